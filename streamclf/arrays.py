@@ -1,0 +1,127 @@
+"""The array shapes that every layer shares."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+import numpy.typing as npt
+import pyarrow as pa
+
+Array: TypeAlias = npt.NDArray[Any]
+CACHE_LINE = 64
+
+
+def aligned(count: int, dtype: npt.DTypeLike, *, zeroed: bool = True) -> Array:
+    """An array that starts on a cache line, so that a row of 16 floats costs one miss and not two."""
+    size = count * np.dtype(dtype).itemsize
+    raw = (np.zeros if zeroed else np.empty)(size + CACHE_LINE, np.uint8)
+    start = -raw.ctypes.data % CACHE_LINE
+    return raw[start : start + size].view(dtype)
+
+
+def offsets_of(lengths: Array | Sequence[int]) -> Array:
+    """[2, 3] -> [0, 2, 5]."""
+    offsets = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, dtype=np.int64, out=offsets[1:])
+    return offsets
+
+
+def owners_of(offsets: Array) -> Array:
+    """[0, 2, 5] -> [0, 0, 1, 1, 1]: the row that each entry belongs to."""
+    return np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
+
+
+def to_arrow(values: Array, present: Array | None = None) -> pa.Array:
+    """Numbers or booleans as Arrow. Unlike `pa.array`, this never stops to import pandas."""
+    bits = None if present is None else pa.py_buffer(np.packbits(present, bitorder="little"))
+    data = np.packbits(values, bitorder="little") if values.dtype == bool else values
+    buffers = [bits, pa.py_buffer(np.ascontiguousarray(data))]
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), buffers)
+
+
+def to_numpy(values: pa.Array) -> Array:
+    """A read-only view of Arrow numbers without nulls; like `to_arrow`, free of pandas."""
+    if pa.types.is_boolean(values.type):
+        return to_numpy(values.cast(pa.uint8())).view(bool)
+    return np.asarray(values.to_tensor()) if len(values) else np.empty(0, np.int64)
+
+
+class Strings(NamedTuple):
+    """UTF-8 strings end to end: string i is `data[offsets[i]:offsets[i + 1]]`."""
+
+    offsets: Array  # int64 [strings + 1]
+    data: Array  # uint8
+
+    @classmethod
+    def of(cls, texts: Iterable[str]) -> Strings:
+        encoded = [text.encode("utf-8", "replace") for text in texts]
+        offsets = offsets_of([len(text) for text in encoded])
+        return cls(offsets, np.frombuffer(b"".join(encoded), np.uint8))
+
+    @classmethod
+    def from_arrow(cls, array: pa.Array) -> Strings:
+        """A view of an Arrow array's strings, in which a null is empty."""
+        array = array.cast(pa.large_string())
+        if array.null_count:
+            array = array.fill_null("")
+        if not len(array):
+            return cls.of([])
+        _, offsets, data = array.buffers()
+        return cls(
+            np.frombuffer(offsets, np.int64, len(array) + 1, array.offset * 8).copy(),
+            np.frombuffer(memoryview(data or b"").toreadonly(), np.uint8),
+        )
+
+    def to_arrow(self) -> pa.Array:
+        buffers = [None, pa.py_buffer(self.offsets), pa.py_buffer(self.data)]
+        return pa.Array.from_buffers(pa.large_string(), len(self.offsets) - 1, buffers)
+
+
+class SparseRows(NamedTuple):
+    """Compressed sparse rows. A row names a column at most once, in no particular order."""
+
+    offsets: Array  # int64 [rows + 1]
+    columns: Array  # uint32
+    values: Array  # float32
+
+    def to_scipy(self, width: int) -> Any:
+        from scipy.sparse import csr_matrix
+
+        parts = self.values.copy(), self.columns.astype(np.int32), self.offsets
+        matrix = csr_matrix(parts, shape=(len(self.offsets) - 1, width))
+        matrix.sort_indices()
+        return matrix
+
+    @classmethod
+    def from_scipy(cls, matrix: Any) -> SparseRows:
+        matrix = matrix.tocsr(copy=True)
+        matrix.sum_duplicates()
+        with np.errstate(over="ignore"):  # readers refuse the infinities that result
+            values = matrix.data.astype(np.float32)
+        return cls(matrix.indptr.astype(np.int64), matrix.indices.astype(np.uint32), values)
+
+
+Rows: TypeAlias = SparseRows | Array  # sparse, or dense [rows, width]
+Inputs: TypeAlias = Strings | Rows
+
+
+def row_count(rows: Inputs) -> int:
+    return len(rows) if isinstance(rows, np.ndarray) else len(rows.offsets) - 1
+
+
+def byte_count(rows: Inputs) -> int:
+    if isinstance(rows, Strings):
+        return int(rows.offsets[-1] - rows.offsets[0])
+    return rows.nbytes if isinstance(rows, np.ndarray) else sum(part.nbytes for part in rows)
+
+
+def pack_rows(rows: Rows) -> dict[str, Array]:
+    return dict(rows._asdict()) if isinstance(rows, SparseRows) else {"matrix": rows}
+
+
+def unpack_rows(arrays: Mapping[str, Array]) -> Rows:
+    if "matrix" in arrays:
+        return arrays["matrix"]
+    return SparseRows(arrays["offsets"], arrays["columns"], arrays["values"])

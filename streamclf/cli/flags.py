@@ -1,0 +1,199 @@
+"""Builds commands from the declared options, and fills them from a file and the environment."""
+
+import functools
+import json
+import time
+import tomllib
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import click
+
+from streamclf import __version__
+from streamclf.cli.display import reporting
+from streamclf.errors import OptionError
+from streamclf.options import Group, Option
+
+Values = dict[str, Any]  # the options that were given, by name
+
+
+class Flag(click.Option):
+    """An option under a heading of `--help`. It is None unless it is given."""
+
+    shown_as: str | None = None  # in --help, if only one side of a switch is worth showing
+
+    def __init__(self, *names: str, heading: str = "Options", **details: Any) -> None:
+        super().__init__(names, default=None, **details)
+        self.heading, self.envvar = heading, f"STREAMCLF_{str(self.name).upper()}"
+
+
+def _flag(option: Option, heading: str) -> Flag:
+    if not option.is_switch:
+        default = f"{option.default:g}" if isinstance(option.default, float) else option.default
+        help = option.help + f" Default: {default}." * (option.default is not None)
+        return Flag(
+            option.flag,
+            option.name,
+            heading=heading,
+            metavar=option.metavar,
+            help=help,
+            multiple=option.name == "text",
+        )
+    flag = Flag(
+        f"{option.flag}/{option.flag_for(False)}", option.name, heading=heading, help=option.help
+    )
+    if option.default is not None:
+        flag.shown_as = option.flag_for(not option.default)
+    return flag
+
+
+def flags(
+    group: type[Group], *, only: Sequence[str] = (), without: Sequence[str] = ()
+) -> list[Flag]:
+    chosen = [
+        each
+        for each in group.declared()
+        if each.name not in without and each.name in (only or [each.name])
+    ]
+    return [_flag(each, str(group.__doc__)) for each in chosen]
+
+
+def _read_config(context: click.Context, parameter: click.Parameter, path: str | None) -> None:
+    """Top-level keys apply to every command that has them; a [table] to the command of its name."""
+    if path is None:
+        return
+    try:
+        with open(path, encoding="utf-8-sig") as file:
+            config = tomllib.loads(file.read())
+    except (OSError, ValueError) as error:
+        raise OptionError(f"--config {path}: {error}") from None
+    commands = context.find_root().command.commands  # type: ignore[attr-defined]
+    sections = {name: config.pop(name) for name in commands if isinstance(config.get(name), dict)}
+    context.default_map = {}
+    for section, values in [(None, config), *sections.items()]:
+        owners = commands.values() if section is None else [commands[section]]
+        known = {
+            flag.lstrip("-"): each
+            for owner in owners
+            for each in owner.params
+            for flag in each.opts
+        }
+        for key, value in values.items():
+            if not isinstance(flag := known.get(key.replace("_", "-")), Flag):
+                raise OptionError(f"--config {path}: there is no option {key!r}.")
+            if section in (None, context.command.name):
+                context.default_map[flag.name] = _as_typed(value, flag)
+
+
+def _as_typed(value: Any, flag: Flag) -> Any:
+    if flag.multiple:
+        return value if isinstance(value, list) else [value]
+    if isinstance(value, dict):
+        value = [f"{key}={weight}" for key, weight in value.items()]
+    return ",".join(map(str, value)) if isinstance(value, list) else value
+
+
+class Command(click.Command):
+    def format_options(self, context: click.Context, formatter: click.HelpFormatter) -> None:
+        sections: dict[str, list[tuple[str, str]]] = {}
+        for each in self.params:
+            if isinstance(each, Flag) and (record := each.get_help_record(context)):
+                sections.setdefault(each.heading, []).append(
+                    (each.shown_as or record[0], record[1])
+                )
+        for heading, records in sections.items():
+            with formatter.section(heading):
+                formatter.write_dl(records, col_max=26)
+
+
+def _write_summary(
+    path: str, command: str, values: Values, summary: Mapping[str, Any], seconds: float
+) -> None:
+    from streamclf.store.atomic import writing
+
+    record = {
+        "command": command,
+        "version": __version__,
+        "options": values,
+        **summary,
+        "total_seconds": seconds,
+    }
+    with writing(path) as file:
+        file.write(json.dumps(record, indent=2).encode() + b"\n")
+
+
+def command(
+    *parameters: click.Parameter, summarised: bool = True
+) -> Callable[[Callable[[Values], Any]], Command]:
+    """A command whose function takes the given values, and returns a summary of its run."""
+    heading = "Reporting"
+    common: list[click.Parameter] = [
+        Flag(
+            "--config",
+            heading=heading,
+            metavar="FILE",
+            is_eager=True,
+            expose_value=False,
+            callback=_read_config,
+            help="Options in TOML.",
+        ),
+        Flag("--summary", heading=heading, metavar="FILE", help="Write a JSON summary of the run."),
+        Flag("-q", "--quiet", heading=heading, is_flag=True, help="Show warnings and errors only."),
+    ]
+
+    def decorate(function: Callable[[Values], Any]) -> Command:
+        @functools.wraps(function)
+        def run(**everything: Any) -> None:
+            values = {name: value for name, value in everything.items() if value not in (None, ())}
+            path, started = values.pop("summary", None), time.perf_counter()
+            if path:
+                _check_summary(path, values)
+            with reporting(values.pop("quiet", False)):
+                summary = function(dict(values))
+            if path:
+                _write_summary(
+                    path, function.__name__, values, summary or {}, time.perf_counter() - started
+                )
+
+        own = common if summarised else common[2:]
+        return Command(
+            function.__name__, callback=run, params=[*parameters, *own], help=function.__doc__
+        )
+
+    return decorate
+
+
+def _check_summary(path: str, values: Values) -> None:
+    from streamclf.readers.sources import would_read
+    from streamclf.store.outputs import check_output
+
+    others = [
+        *values.get("data", ()),
+        *values.get("validation", ()),
+        values.get("output"),
+        values.get("report"),
+    ]
+    if any(would_read(other, path) for other in others if other):
+        raise OptionError(f"--summary {path} is among the inputs or outputs. Choose another file.")
+    check_output(path, "file", [])
+
+
+def take(values: Values, *groups: type[Group]) -> Values:
+    """Remove and return the values of some groups."""
+    return {
+        each.name: values.pop(each.name)
+        for group in groups
+        for each in group.declared()
+        if each.name in values
+    }
+
+
+def refuse(values: Values, reason: str, *names: str) -> None:
+    for each in click.get_current_context().command.params:
+        if each.name in names and each.name in values:
+            raise OptionError(f"{each.opts[-1]} {reason}.")
+
+
+MODEL = click.Argument(["model"])
+DATA = click.Argument(["data"], nargs=-1, required=True)
+JSON = Flag("--json", is_flag=True, help="Print JSON instead of tables.")

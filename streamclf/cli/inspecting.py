@@ -1,0 +1,110 @@
+"""The commands that look into models and scratch data."""
+
+import logging
+
+import click
+
+import streamclf as sc
+from streamclf.cli.applying import DELIVERY, READING, deliver, open_classifier, open_data
+from streamclf.cli.display import print_json, print_table
+from streamclf.cli.flags import JSON, MODEL, Flag, Values, command, flags, refuse
+from streamclf.options import NeighborOptions, RunOptions
+from streamclf.wording import readable_size
+
+log = logging.getLogger(__name__)
+
+_LISTED_CLASSES = 12
+
+
+@command(
+    MODEL,
+    click.Argument(["data"], nargs=-1),
+    Flag("--document", metavar="TEXT", multiple=True, help="Explain this text instead of files."),
+    Flag(
+        "--top",
+        type=click.IntRange(1),
+        metavar="N",
+        help="Terms shown. Default: 10 for a class, all for a row.",
+    ),
+    JSON,
+    *DELIVERY,
+    *READING,
+    *flags(NeighborOptions, without=["metric"]),
+    *flags(RunOptions),
+)
+def explain(values: Values) -> Values:
+    """Show the strongest terms of each class, or the reasons for each row's label.
+
+    \b
+      streamclf explain reviews.model
+      streamclf explain reviews.model --document 'arrived broken'
+    """
+    classifier, as_json = open_classifier(values), values.pop("json", False)
+    if "data" in values:
+        refuse(values, "and DATA exclude each other", "document")
+        return deliver(classifier.explain, open_data(values, classifier), values)
+    refuse(values, "needs DATA", *(str(each.name) for each in READING))
+    if "document" in values:
+        return deliver(classifier.explain, list(values.pop("document")), values)
+    refuse(values, "needs DATA or --document", *(str(each.name) for each in DELIVERY))
+    if isinstance(classifier, sc.KNeighborsClassifier):
+        raise sc.OptionError("A k-NN model has no terms for its classes. Give DATA or --document.")
+    terms = classifier.top_terms(values.get("top", 10))
+    if as_json:
+        print_json(
+            {label: [{"term": t, "weight": w} for t, w in own] for label, own in terms.items()}
+        )
+    else:
+        print_table(
+            [(label, ", ".join(t for t, _ in own)) for label, own in terms.items()],
+            ["label", "strongest terms"],
+        )
+    return {}
+
+
+def _listed(values: Values) -> str:
+    shown = {
+        name: value
+        for name, value in values.items()
+        if value not in (None, []) and name != "history"
+    }
+    return ", ".join(
+        f"{name} {value:.4g}" if isinstance(value, float) else f"{name} {value}"[:80]
+        for name, value in shown.items()
+    )
+
+
+@command(MODEL, JSON, summarised=False)
+def info(values: Values) -> None:
+    """Describe a model, and check all of it for damage."""
+    from streamclf.estimators.loading import describe
+
+    facts = describe(values["model"])
+    if values.get("json"):
+        return print_json(facts)
+    names = list(facts["classes"])
+    more = f", and {len(names) - _LISTED_CLASSES:,} more" * (len(names) > _LISTED_CLASSES)
+    facts["classes"] = f"{len(names):,}: " + ", ".join(names[:_LISTED_CLASSES]) + more
+    facts["size"] = readable_size(facts.pop("bytes"))
+    rows = [
+        (name.replace("_", " "), _listed(v) if isinstance(v, dict) else v)
+        for name, v in facts.items()
+    ]
+    print_table([row for row in rows if row[1] not in (None, "")])
+
+
+@command(click.Argument(["work_dir"], default="."), summarised=False)
+def clean(values: Values) -> None:
+    """Remove the scratch data of interrupted jobs from a work directory.
+
+    Running jobs, and files that streamclf did not write, are left alone.
+    """
+    from streamclf.store.job_folders import clean as remove_idle_jobs
+
+    removed = remove_idle_jobs(values["work_dir"])
+    for folder in removed:
+        log.info("Removed %s.", folder)
+    if not removed:
+        log.info(
+            "There is no scratch data of a finished or interrupted job in %s.", values["work_dir"]
+        )

@@ -1,0 +1,181 @@
+"""The commands that make models."""
+
+import logging
+from typing import Any
+
+import click
+
+import streamclf as sc
+from streamclf.cli.display import print_json, print_table
+from streamclf.cli.flags import DATA, JSON, Flag, Values, command, flags, refuse, take
+from streamclf.cli.recipes import train_command
+from streamclf.options import (
+    ColumnOptions,
+    FileOptions,
+    NeighborOptions,
+    RowOptions,
+    RunOptions,
+    SoftmaxOptions,
+    TextOptions,
+    TuneOptions,
+)
+from streamclf.wording import printable, readable_size
+
+log = logging.getLogger(__name__)
+
+_OUTPUT = Flag("-o", "--output", metavar="MODEL", help="The model file to write.")
+_VALIDATION = Flag(
+    "--validation",
+    heading=str(SoftmaxOptions.__doc__),
+    metavar="DATA",
+    multiple=True,
+    help="Watch these rows, and hold none out.",
+)
+_DRY_RUN = Flag("--dry-run", is_flag=True, help="Only estimate rows, space, memory and model size.")
+_INPUT = [*flags(ColumnOptions), *flags(FileOptions), *flags(TextOptions), *flags(RowOptions)]
+
+
+def _output(values: Values) -> str:
+    if "output" not in values:
+        raise click.UsageError("Missing option '-o' / '--output'.")
+    return values.pop("output")
+
+
+def _corpora(values: Values) -> tuple[Any, Any]:
+    """The training data, and the validation data if there is any."""
+    reading, validation = take(values, ColumnOptions, FileOptions), values.pop("validation", None)
+    return sc.read(values.pop("data"), **reading), validation and sc.read(validation, **reading)
+
+
+def _dry_run(estimator: Any, corpus: Any, as_json: bool) -> Values:
+    estimate = estimator.estimate(corpus)
+    if as_json:
+        print_json(estimate)
+    else:
+        sizes = {
+            name.removesuffix("_bytes"): readable_size(v)
+            for name, v in estimate.items()
+            if "bytes" in name
+        }
+        counts = {name.replace("_", " "): v for name, v in estimate.items() if "bytes" not in name}
+        print_table(list((counts | sizes).items()), ["Estimated", ""])
+    return estimate
+
+
+def _finished(estimator: Any, output: str) -> Values:
+    log.info("Saved %s after %.1f s.", output, sum(estimator.seconds_.values()))
+    model = estimator.model_
+    return {**model.training, "model_options": model.options, "seconds": estimator.seconds_}
+
+
+@command(
+    DATA,
+    _OUTPUT,
+    Flag("--classifier", type=click.Choice(["softmax", "knn"], False), help="Default: softmax."),
+    _DRY_RUN,
+    JSON,
+    *_INPUT,
+    *flags(SoftmaxOptions),
+    _VALIDATION,
+    Flag(
+        "--from",
+        "start_from",
+        heading=str(SoftmaxOptions.__doc__),
+        metavar="MODEL",
+        help="Continue this model.",
+    ),
+    *flags(NeighborOptions),
+    *flags(RunOptions),
+)
+def train(values: Values) -> Values:
+    """Train a model on files, globs, folders or URLs.
+
+    \b
+      streamclf train reviews.csv --text body --label stars -o reviews.model
+    """
+    is_knn, dry_run = values.pop("classifier", None) == "knn", values.pop("dry_run", False)
+    if is_knn:
+        names = [each.name for each in SoftmaxOptions.declared()]
+        refuse(
+            values,
+            "applies to softmax, not to --classifier knn",
+            *names,
+            "validation",
+            "start_from",
+        )
+    else:
+        refuse(
+            values,
+            "needs --classifier knn",
+            "id",
+            *(each.name for each in NeighborOptions.declared()),
+        )
+    if not dry_run:
+        refuse(values, "needs --dry-run", "json")
+    output = values.pop("output", "") if dry_run else _output(values)
+    as_json, start_from = values.pop("json", False), values.pop("start_from", None)
+    corpus, validation = _corpora(values)
+    estimator: Any = sc.KNeighborsClassifier(**values) if is_knn else sc.SoftmaxClassifier(**values)
+    if dry_run:
+        return _dry_run(estimator, corpus, as_json)
+    extras = {} if is_knn else {"validation": validation, "start_from": start_from}
+    return _finished(estimator.fit(corpus, output=output, **extras), output)
+
+
+@command(
+    DATA,
+    _OUTPUT,
+    *flags(TuneOptions),
+    *_INPUT,
+    *flags(SoftmaxOptions),
+    _VALIDATION,
+    *flags(RunOptions, without=["resume"]),
+)
+def tune(values: Values) -> Values:
+    """Search for good options, then train with them.
+
+    Options that you give stay fixed. Prints the train command that gives the same model.
+
+    \b
+      streamclf tune reviews.csv --time-limit 120 -o reviews.model
+    """
+    refuse(values, "does not apply to softmax", "id")
+    given, output = dict(values), _output(values)
+    corpus, validation = _corpora(values)
+    estimator = sc.tune(corpus, validation=validation, output=output, **values)
+    take(given, TuneOptions)
+    recipe = train_command(train, given | estimator.tuned_)
+    click.echo(printable(recipe))
+    return _finished(estimator, output) | {"train_command": recipe, "trials": estimator.trials_}
+
+
+@command(
+    DATA,
+    Flag("-o", "--output", metavar="FOLDER", help="The folder to write."),
+    Flag("--from", "start_from", metavar="FOLDER|FILE", help="Reuse this fitted vectoriser."),
+    _DRY_RUN,
+    JSON,
+    *flags(ColumnOptions, without=["features", "weight"]),
+    *flags(FileOptions),
+    *flags(TextOptions),
+    *flags(RowOptions, without=["scale"]),
+    *flags(RunOptions),
+)
+def vectorize(values: Values) -> Values:
+    """Write text as sparse shards, with labels and the dictionary.
+
+    SciPy opens the shards, and train takes the folder as its data.
+
+    \b
+      streamclf vectorize reviews.csv -o features
+    """
+    dry_run, as_json = values.pop("dry_run", False), values.pop("json", False)
+    output = values.pop("output", "") if dry_run else _output(values)
+    corpus, _ = _corpora(values)
+    start_from = values.pop("start_from", None)
+    vectorizer = sc.load(start_from, **values) if start_from else sc.Vectorizer(**values)
+    if not isinstance(vectorizer, sc.Vectorizer):
+        raise sc.OptionError(f"--from needs a vectoriser, and {start_from} is a classifier.")
+    if dry_run:
+        return _dry_run(vectorizer, corpus, as_json)
+    return _finished(vectorizer.write(corpus, output), output) | vectorizer.written_

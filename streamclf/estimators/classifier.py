@@ -1,0 +1,240 @@
+"""What both classifiers do once they are fitted."""
+
+import os
+import sys
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from streamclf.arrays import Array, Strings
+from streamclf.errors import OptionError
+from streamclf.estimators.base import Estimator, Path
+from streamclf.estimators.inputs import as_corpus
+from streamclf.execution import exporting, tables
+from streamclf.execution.bags import is_lazy
+from streamclf.execution.collections import map_rows, share_lazily
+from streamclf.execution.evaluation import evaluate
+from streamclf.execution.inference import Finding, Inference, examine
+from streamclf.execution.tasks import Shared
+from streamclf.metrics.figures import figures
+from streamclf.metrics.report import render_report
+from streamclf.models.softmax import Softmax
+from streamclf.options import NeighborOptions, OutputOptions, RunOptions
+from streamclf.readers.batch import Batch, Corpus, Skipped
+from streamclf.store.atomic import writing
+from streamclf.store.model import Model
+from streamclf.store.outputs import check_output
+from streamclf.store.writers import Writer, output_format
+
+_FEW_TEXTS, _FEW_CHARACTERS = 1000, 1 << 18  # so few are answered on the spot, without a job
+_NO_VOTING = NeighborOptions()
+
+
+def _labels(finding: Finding) -> Array:
+    classes = finding.model.classes
+    if not classes.multilabel:
+        return classes.typed[
+            np.concatenate([a.preference.argmax(axis=1) for a in finding.answers()])
+        ]
+    lists = np.empty(len(finding.batch), object)
+    for row, labels in enumerate(
+        tables.predictions(OutputOptions(), None, finding)["labels"].to_pylist()
+    ):
+        lists[row] = labels
+    return lists
+
+
+def _probabilities(finding: Finding) -> Array:
+    probabilities = np.concatenate(
+        [answer.probabilities for answer in finding.answers()], dtype=float
+    )
+    if finding.model.classes.multilabel:
+        return probabilities
+    return probabilities / probabilities.sum(axis=1, keepdims=True)  # to 64 bits
+
+
+def _with_gaps(compute: Callable[[Finding], Array], finding: Finding, name: str) -> Array:
+    """A skipped row gets None for a label, or NaN for its numbers."""
+    result, readable = compute(finding), finding.batch.readable
+    if not readable.all():
+        result = result.astype(object if result.ndim == 1 else float)
+        result[~readable] = None
+    return result
+
+
+def _on_partition(
+    kind: Any, model: Shared[Model], options: dict[str, Any], compute: Any, empty: Array, part: Any
+) -> Array:
+    return kind._of(model.get(), **options)._array(compute, empty, part)
+
+
+class Classifier(Estimator):
+    @property
+    def classes_(self) -> Array:
+        return self._model.classes.typed
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import ClassifierTags, InputTags, Tags, TargetTags
+
+        inputs = InputTags(sparse=True, allow_nan=True, string=True)
+        return Tags(
+            "classifier",
+            TargetTags(required=True),
+            classifier_tags=ClassifierTags(),
+            input_tags=inputs,
+        )
+
+    def _voting(self, k: int | None = None) -> NeighborOptions:
+        return _NO_VOTING
+
+    def _array(
+        self,
+        compute: Callable[[Finding], Array],
+        empty: Array,
+        data: Any,
+        names: Any = None,
+        k: int | None = None,
+    ) -> Any:
+        """`compute` over all rows. `empty` is its result for none; `names` labels a lazy result."""
+        model = self._model
+        if (
+            type(data) is list
+            and isinstance(model.classifier, Softmax)
+            and 0 < len(data) <= _FEW_TEXTS
+        ):
+            if all(type(text) is str for text in data) and sum(map(len, data)) <= _FEW_CHARACTERS:
+                return compute(
+                    examine(model, Batch(Strings.of(data), np.ones(len(data), bool)), _NO_VOTING)
+                )
+        if is_lazy(data):
+            run = RunOptions.pick(vars(self))
+            options = self._recorded_options() | {"workers": 1, "memory": run.memory}
+            work = partial(
+                _on_partition, type(self), share_lazily(model, run), options, compute, empty
+            )
+            return map_rows(data, work, empty, names)
+        if isinstance(data, list) and not data:
+            return empty
+        corpus = as_corpus(data)
+        with self._job([corpus]) as job:
+            parts = Inference(job, model, corpus, self._voting(k)).each(
+                "Predicting", partial(_with_gaps, compute)
+            )
+            return np.concatenate([empty, *parts])
+
+    def predict(self, X: Any) -> Any:
+        """Each row's label, or list of labels. For a Dask collection, a lazy one like it."""
+        classes = self._model.classes
+        return self._array(
+            _labels, np.empty(0, object) if classes.multilabel else classes.typed[:0], X, "label"
+        )
+
+    def predict_proba(self, X: Any) -> Any:
+        """[rows, classes], in the order of `classes_`."""
+        return self._array(_probabilities, np.empty((0, len(self.classes_))), X, self.classes_)
+
+    def _deliver(
+        self,
+        tabulate: Any,
+        data: Any,
+        output: Path | None,
+        shards: bool,
+        verbatim: bool,
+        k: int | None = None,
+    ) -> Any:
+        corpus, location = as_corpus(data), None if output is None else os.fspath(output)
+        is_file = location not in (None, "-")
+        shards = shards or bool(location and location.endswith("/"))
+        if shards and not is_file:
+            raise OptionError("--shards needs -o, the folder to write.")
+        if location and is_file:
+            check_output(location, "folder" if shards else "file", [corpus])
+        writer = Writer(output_format(location.rstrip("/")) if location else "jsonl", verbatim)
+        if vars(self)["resume"] and location and not shards:
+            raise OptionError("--resume applies to results written with --shards.")
+        tabulate = partial(tabulate, corpus.columns.id)
+        settings = (
+            [repr(tabulate.args), repr(writer), repr(self._voting(k)), self._model.fingerprint()]
+            if shards
+            else None
+        )
+        with self._job([corpus], location if is_file else None, settings, on_disk=True) as job:
+            inference = Inference(job, self._model, corpus, self._voting(k))
+            if location is None:
+                parts = list(
+                    exporting.each_table(inference, tabulate, Writer("parquet").encode, Skipped())
+                )
+                return pa.concat_tables([part.content for part in parts]) if parts else pa.table({})
+            if shards:
+                summary = exporting.write_shards(inference, tabulate, writer, location)
+            elif is_file:
+                with writing(location) as file:
+                    summary = exporting.write_file(inference, tabulate, writer, file)
+            else:
+                summary = exporting.write_file(inference, tabulate, writer, sys.stdout.buffer)
+        return summary | {"seconds": job.seconds}
+
+    def predictions(
+        self,
+        data: Any,
+        output: Path | None = None,
+        *,
+        top_k: int | None = None,
+        threshold: float | None = None,
+        shards: bool = False,
+        verbatim: bool = False,
+    ) -> Any:
+        """Each row's label, probability and id, as an Arrow table.
+
+        With an `output` (a .jsonl, .csv or .parquet path, or "-"), they are streamed there instead,
+        and a summary is returned. With `shards`, the output is a folder with a file for each block.
+        """
+        tabulate = partial(tables.predictions, OutputOptions(top_k, threshold))
+        return self._deliver(tabulate, data, output, shards, verbatim)
+
+    def explain(
+        self,
+        data: Any,
+        output: Path | None = None,
+        *,
+        top: int | None = None,
+        shards: bool = False,
+        verbatim: bool = False,
+    ) -> Any:
+        """As `predictions`, with the `top` terms behind each, or the neighbours that voted."""
+        return self._deliver(partial(tables.explanations, top), data, output, shards, verbatim)
+
+    def _evaluate(
+        self, corpus: Corpus, ks: Sequence[int | None], report: Path | None
+    ) -> list[dict[str, Any]]:
+        model, classes = self._model, self._model.classes
+        if report:
+            check_output(os.fspath(report), "file", [corpus])
+        with self._job([corpus]) as job:
+            voting = self._voting(max(filter(None, ks), default=None))
+            tallies = evaluate(Inference(job, model, corpus, voting, labelled=True), ks)
+        results = [
+            figures(tally, classes.names, classes.rows, classes.multilabel) for tally in tallies
+        ]
+        if report:
+            terms = (
+                tables.strongest_terms(model, 8) if isinstance(model.classifier, Softmax) else {}
+            )
+            terms = dict(zip(classes.names, terms.values(), strict=False))
+            page = render_report(results[0], tallies[0], model.training.get("history", []), terms)
+            with writing(os.fspath(report)) as file:
+                file.write(page.encode())
+        return results
+
+    def evaluate(self, data: Any, y: Any = None, *, report: Path | None = None) -> dict[str, Any]:
+        """Accuracy, F1, log loss and more. With `report`, also a page of HTML at that path."""
+        return self._evaluate(as_corpus(data, y), [None], report)[0]
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """Accuracy; for multi-label data, that of the likeliest label."""
+        if sample_weight is None:
+            return self.evaluate(X, y)["accuracy"]
+        return float(np.average(self.predict(X) == np.ravel(y), weights=sample_weight))

@@ -1,0 +1,49 @@
+"""Whatever users have, as a corpus."""
+
+import os
+from typing import Any
+
+from streamclf.errors import OptionError
+from streamclf.execution.bags import is_lazy
+from streamclf.execution.collections import DaskCorpus
+from streamclf.options import ColumnOptions, FileOptions, check_names
+from streamclf.readers.batch import Corpus
+from streamclf.readers.files import FileCorpus
+from streamclf.readers.memory import MemoryCorpus
+from streamclf.store.vectors import VectorCorpus, is_vector_folder
+
+
+def read(data: Any, **options: Any) -> Corpus:
+    """Describe a corpus without reading it yet.
+
+    `data` is a path, glob, folder or URL, or a list of them; or a pandas, Polars, Arrow or Dask
+    table, or a Dask bag of dictionaries. The options name its columns (`text`, `label`, `features`,
+    `id`, `weight`) and say how to read files (`format`, `encoding`, `header`, `separator`, `quote`,
+    `skip_bad_rows`).
+    """
+    check_names("read", options, [ColumnOptions, FileOptions])
+    columns, files = ColumnOptions.pick(options), FileOptions.pick(options)
+    paths = [data] if isinstance(data, str | os.PathLike) else data
+    if not isinstance(paths, list | tuple) or not all(
+        isinstance(p, str | os.PathLike) for p in paths
+    ):
+        files.refuse("applies to files only")
+        return as_corpus(data, columns=columns)
+    paths = [os.fspath(path) for path in paths]
+    if not any(map(is_vector_folder, paths)):
+        return FileCorpus(paths, columns, files)
+    if len(paths) > 1:
+        raise OptionError("The output of vectorize is read on its own, not beside other inputs.")
+    files.refuse("does not apply to vectorize's output")
+    return VectorCorpus(paths[0], columns)
+
+
+def as_corpus(
+    data: Any, labels: Any = None, weights: Any = None, columns: ColumnOptions | None = None
+) -> Corpus:
+    if not isinstance(data, Corpus):
+        kind = DaskCorpus if is_lazy(data) else MemoryCorpus
+        return kind(data, labels, weights, columns or ColumnOptions())
+    if labels is not None or weights is not None:
+        raise OptionError("A corpus has its own labels and weights; name their columns in read().")
+    return data

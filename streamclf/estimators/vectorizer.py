@@ -1,0 +1,143 @@
+"""Text features on their own."""
+
+import os
+from functools import partial
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from streamclf.arrays import Array
+from streamclf.errors import OptionError
+from streamclf.estimators.base import Estimator, Path
+from streamclf.estimators.inputs import as_corpus
+from streamclf.execution.collections import map_batches, share_lazily
+from streamclf.execution.fitting import remembered_columns
+from streamclf.execution.inference import growth_for
+from streamclf.execution.tasks import Shared
+from streamclf.execution.vectorising import vectorise
+from streamclf.features.text import TextEncoder
+from streamclf.options import RowOptions, RunOptions, TextOptions
+from streamclf.readers.batch import Batch
+from streamclf.readers.memory import MemoryCorpus
+from streamclf.store.model import Model
+from streamclf.store.outputs import check_output
+
+
+class Chunk(NamedTuple):
+    """Consecutive rows of a corpus."""
+
+    matrix: Any  # SciPy CSR
+    labels: list[Any] | None
+
+
+def _chunk(shared: Shared[Model], batch: Batch, name: str = "") -> Chunk:
+    encoder = shared.get().encoder
+    assert isinstance(encoder, TextEncoder)
+    return Chunk(
+        encoder.export(batch.inputs).to_scipy(encoder.exported_width),
+        batch.labels and batch.labels.to_list(),
+    )
+
+
+class Vectorizer(Estimator):
+    """Turns text into sparse TF-IDF rows of unit length.
+
+    >>> Vectorizer(ngrams=1).fit_transform(["red fox", "red owl"]).shape
+    (2, 3)
+
+    Its keywords are the options of `streamclf vectorize`, with underscores for dashes.
+    """
+
+    kind = "vectorizer"
+    groups = (TextOptions, RowOptions, RunOptions)
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import InputTags, Tags, TargetTags, TransformerTags
+
+        inputs = InputTags(two_d_array=False, string=True)
+        return Tags(
+            None,
+            TargetTags(required=False),
+            transformer_tags=TransformerTags([]),
+            input_tags=inputs,
+        )
+
+    @property
+    def _encoder(self) -> TextEncoder:
+        assert isinstance(self._model.encoder, TextEncoder)
+        return self._model.encoder
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Build the dictionary and document frequencies."""
+        corpus = as_corpus(X)
+        brief = self._brief(corpus, labelled=False)
+        return self._fit([corpus], brief, None, lambda job: vectorise(job, corpus, brief, None))
+
+    def write(self, data: Any, output: Path, y: Any = None) -> Self:
+        """Write a folder of sparse shards with their labels, and the dictionary.
+
+        An unfitted vectoriser is fitted in the same two passes.
+        """
+        corpus, location = as_corpus(data, y), os.fspath(output)
+        if corpus.vectoriser:
+            raise OptionError(f"{corpus.paths[0]} is already vectorize's output.")
+        check_output(location, "folder", [corpus])
+        earlier = vars(self).get("model_")
+        brief = self._brief(
+            corpus, earlier, labelled=corpus.has_labels(), encoder=earlier and earlier.encoder
+        )
+        with self._job(
+            [corpus], location, [brief.options, earlier and earlier.fingerprint()], on_disk=True
+        ) as job:
+            written = vectorise(job, corpus, brief, location)
+        self.model_, self.seconds_, self.written_ = (
+            earlier or written,
+            job.seconds,
+            written.training,
+        )
+        return self
+
+    def transform(self, X: Any) -> Any:
+        """SciPy CSR for data in memory. For a corpus or a Dask collection, a lazy bag of `Chunk`s."""
+        model, corpus = self._model, as_corpus(X)
+        in_memory = isinstance(corpus, MemoryCorpus)
+        with self._job([corpus]) as job:
+            labelled = not in_memory and corpus.has_labels()
+            request = job.request(
+                corpus, remembered_columns(model), labelled=labelled, growth=growth_for(model)
+            )
+            if not in_memory:
+                return map_batches(corpus, request, partial(_chunk, share_lazily(model, job.run)))
+            chunks = list(
+                job.stream(partial(_chunk, Shared(model.ready())), corpus.splits(request), request)
+            )
+        from scipy import sparse
+
+        empty = sparse.csr_matrix((0, self._encoder.exported_width), dtype=np.float32)
+        return sparse.vstack([empty, *(chunk.matrix for chunk in chunks)], "csr")
+
+    def fit_transform(self, X: Any, y: Any = None) -> Any:
+        return self.fit(X).transform(X)
+
+    def get_feature_names_out(self, input_features: Any = None) -> Array:
+        """Each column's term, commonest first. Hashed columns have no names."""
+        if self._encoder.names is None:
+            raise OptionError("Hashed columns have no names; leave out hash_bits for a dictionary.")
+        return np.array(self._encoder.name_columns(np.arange(self._encoder.width)), object)
+
+    @property
+    def vocabulary_(self) -> dict[str, int]:
+        return {term: column for column, term in enumerate(self.get_feature_names_out())}
+
+    @property
+    def document_frequency_(self) -> Array:
+        """For each column, the training documents that have it."""
+        encoder, frequency = self._encoder, np.zeros(self._encoder.exported_width, np.int64)
+        frequency[encoder.buckets if encoder.names is None else slice(None)] = (
+            encoder.document_frequency
+        )
+        return frequency
+
+    @property
+    def idf_(self) -> Array:
+        return self._encoder.idf(np.maximum(self.document_frequency_, 1))

@@ -1,0 +1,39 @@
+"""Runs tasks as the partitions of a Dask bag, on this process's threads."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Any
+
+from streamclf.execution.crew import Crew
+from streamclf.execution.tasks import Task
+
+
+def is_lazy(value: Any) -> bool:
+    return hasattr(value, "__dask_graph__")
+
+
+def as_bag(tasks: Sequence[Task], items: Sequence[Any]) -> Any:
+    """An item may itself be a Dask task, such as a partition of the caller's DataFrame."""
+    import dask
+    import dask.bag
+
+    # Inside `partial`, Dask neither searches an item for tasks nor hashes it.
+    calls = [
+        dask.delayed(partial(task), pure=False)(item)
+        if is_lazy(item)
+        else dask.delayed(partial(task, item), pure=False)()
+        for task, item in zip(tasks, items, strict=True)
+    ]
+    return dask.bag.from_delayed(calls)
+
+
+def run_on_threads(tasks: Sequence[Task], items: Sequence[Any], crew: Crew) -> list[Any]:
+    with ThreadPoolExecutor(crew.threads) as pool:
+        try:
+            return as_bag(tasks, items).compute(
+                scheduler="threads", pool=pool, optimize_graph=False
+            )
+        except BaseException:
+            crew.cancelled.set()  # the pool waits for running tasks, so that none writes later
+            raise

@@ -1,0 +1,104 @@
+"""Pass 2: turn each spilled block into encoded rows, and hand them to whatever stores them."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streamclf.arrays import Array, Rows, SparseRows
+from streamclf.execution.dictionary import with_names
+from streamclf.execution.job import Job
+from streamclf.execution.scanning import Part, Scan, Spill, source_number
+from streamclf.execution.tasks import Shared, report_progress
+from streamclf.features.terms import CountedTerms, count_terms
+from streamclf.features.text import TextEncoder
+from streamclf.features.tokens import Tokens
+from streamclf.kernels.sgd import Targets
+from streamclf.kernels.terms import first_uses
+from streamclf.readers.batch import Batch
+from streamclf.store.model import Model
+from streamclf.store.workspace import Workspace
+
+
+class Encoded(NamedTuple):
+    part: Part
+    spill: Spill
+    rows: Rows
+    model: Model  # without its classifier
+
+    def targets(self) -> Targets:
+        labels = self.spill.labels
+        assert labels
+        classes = self.model.classes.numbers_of(labels.names)[labels.codes]
+        return Targets(labels.offsets, classes.astype(np.uint32), self.spill.weights)
+
+
+@dataclass(frozen=True)
+class _Encoding:
+    workspace: Workspace
+    source: str
+    step: str
+    model: Shared[Model]
+    naming: Shared[Mapping[str, Array]]
+    store: Callable[[Encoded], Any]
+    exporting: bool
+
+    def _spell(self, part: Part, counted: CountedTerms, columns: Array, width: int) -> bool:
+        sources = self.naming.get()["sources"]
+        wanted = np.zeros(width, bool)
+        np.equal(sources, source_number(part.name), out=wanted[width - len(sources) :])
+        uses = np.empty(np.count_nonzero(wanted), np.int64)
+        if not len(uses):
+            return False
+        uses = uses[: first_uses(columns, np.packbits(wanted, bitorder="little"), uses)]
+        names = counted.spell(uses)
+        arrays = {"columns": columns[uses], "lengths": np.diff(names.offsets).astype(np.uint16)}
+        self.workspace.write(f"{self.step}-names/{part.name}", arrays | {"data": names.data})
+        return True
+
+    def _encode(self, part: Part, inputs: Tokens | Rows, model: Model) -> tuple[Rows, bool]:
+        encoder = model.encoder
+        if not isinstance(inputs, Tokens):
+            encoded = isinstance(inputs, SparseRows) and isinstance(encoder, TextEncoder)
+            return model.encode(Batch(inputs, np.empty(0), encoded=encoded)), False
+        if not isinstance(encoder, TextEncoder):
+            return encoder.encode(inputs.spelling), False  # which it refuses
+        counted = count_terms(inputs, encoder.options)
+        look_up = encoder.look_up_for_export if self.exporting else encoder.look_up
+        columns, idf = look_up(counted.terms.keys)
+        spelled = self._spell(part, counted, columns, encoder.width)
+        return encoder.weigh(counted.terms, columns, idf), spelled
+
+    def __call__(self, part: Part) -> list[Any]:
+        spill, model = Spill.read(self.workspace, f"{self.source}/{part.name}"), self.model.get()
+        rows, spelled = self._encode(part, spill.inputs, model)
+        stored = self.store(Encoded(part, spill, rows, model))
+        report_progress(len(spill.places))
+        return [stored, spelled]
+
+
+def encode(
+    job: Job,
+    step: str,
+    scan: Scan,
+    model: Model,
+    store: Callable[[Encoded], Any],
+    sources: Array | None = None,
+    *,
+    exporting: bool = False,
+) -> tuple[Model, list[Any]]:
+    """The model with its terms named by their `sources`, and what `store` returned for each part."""
+    with job.phase("Encoding", scan.census.rows, "rows"):
+        naming = job.share_arrays(
+            f"{step}-sources", {"sources": np.empty(0) if sources is None else sources}
+        )
+        shared = job.share_model(f"{step}-encoder", model)
+        work = _Encoding(job.workspace, scan.group, step, shared, naming, store, exporting)
+        results = job.map(step, work, scan.parts, lambda part: job.budget.share_of_block(part.size))
+        if isinstance(model.encoder, TextEncoder):
+            pairs = zip(scan.parts, results, strict=True)
+            files = [f"{step}-names/{part.name}" for part, (_, spelled) in pairs if spelled]
+            model = replace(model, encoder=with_names(job, model.encoder, files))
+        job.forget_shared()
+    return model, [stored for stored, _ in results]

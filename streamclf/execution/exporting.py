@@ -1,0 +1,116 @@
+"""Delivers a table for each block: to one file, as a folder of shards, or into memory."""
+
+import logging
+import posixpath
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import asdict
+from functools import partial
+from typing import Any, TypeVar
+
+import pyarrow as pa
+
+from streamclf.execution.inference import Finding, Inference
+from streamclf.execution.job import Job
+from streamclf.locations import open_for_reading
+from streamclf.readers.batch import Skipped
+from streamclf.store.outputs import Publication
+from streamclf.store.workspace import Workspace
+from streamclf.store.writers import Writer
+
+log = logging.getLogger(__name__)
+
+Result = TypeVar("Result")
+Tabulate = Callable[[Finding], pa.Table]
+_TITLE = "Predicting"
+
+
+def _park(workspace: Workspace, tabulate: Tabulate, finding: Finding, name: str) -> list[Any]:
+    table = tabulate(finding)
+    with (
+        workspace.create(f"tables/{name}") as file,
+        pa.ipc.new_stream(file, table.schema) as stream,
+    ):
+        stream.write_table(table)
+    return [name, asdict(finding.batch.skipped)]
+
+
+def each_table(
+    inference: Inference, tabulate: Tabulate, then: Callable[[pa.Table], Result], skipped: Skipped
+) -> Iterator[Result]:
+    """`then` of each block's table, in order. Malformed rows are added to `skipped`."""
+    if inference.streams:
+        for result, own in inference.stream(
+            _TITLE, lambda f, _: (then(tabulate(f)), f.batch.skipped)
+        ):
+            skipped.add(own)
+            yield result
+        return
+    workspace = inference.job.workspace
+    for name, own in inference.gather(_TITLE, partial(_park, workspace, tabulate), "tables"):
+        skipped.add(Skipped(**own))
+        with open_for_reading(str(workspace.source(f"tables/{name}"))) as file:
+            yield then(pa.ipc.open_stream(file.read()).read_all())
+
+
+def _summary(rows: int, guarded: int, skipped: Skipped) -> dict[str, int]:
+    if skipped.rows:
+        log.warning("Gave no label to %s", skipped)
+    if guarded:
+        message = (
+            "Put an apostrophe before %s CSV cells that a spreadsheet would run (see --verbatim)."
+        )
+        log.warning(message, f"{guarded:,}")
+    return {"rows": rows, "rows_skipped": skipped.rows}
+
+
+def write_file(
+    inference: Inference, tabulate: Tabulate, writer: Writer, file: Any
+) -> dict[str, int]:
+    skipped = Skipped()
+    with closing(each_table(inference, tabulate, writer.encode, skipped)) as pieces:
+        return _summary(*writer.write(file, pieces), skipped)
+
+
+def _write_shard(
+    workspace: Workspace, tabulate: Tabulate, writer: Writer, finding: Finding, name: str
+) -> list[Any]:
+    with workspace.create(f"shards/{name}") as file:
+        rows, guarded = writer.write(file, [writer.encode(tabulate(finding))])
+    return [f"shards/{name}", rows, guarded, asdict(finding.batch.skipped)]
+
+
+def shard_names(shards: Sequence[str], suffix: str) -> dict[str, str]:
+    digits = max(len(str(len(shards))), 5)
+    return {shard: f"part-{number:0{digits}}.{suffix}" for number, shard in enumerate(shards)}
+
+
+def publish(job: Job, output: str, names: dict[str, str], rows: int) -> None:
+    """Make the folder `output` of files in the workspace, under new `names`."""
+    publication = Publication(output, posixpath.basename(job.workspace.location))
+    try:
+        publication.begin()
+        if job.cluster and publication.draft != publication.output:
+            job.cluster.check([publication.draft])
+        pairs = [(str(job.workspace.source(own)), name) for own, name in names.items()]
+        job.map(
+            "", publication.add, [pairs[first : first + 64] for first in range(0, len(pairs), 64)]
+        )
+        publication.finish(list(names.values()), rows)
+    except BaseException:
+        publication.abandon(list(names.values()))
+        raise
+
+
+def write_shards(
+    inference: Inference, tabulate: Tabulate, writer: Writer, output: str
+) -> dict[str, int]:
+    job, skipped = inference.job, Skipped()
+    shards = list(
+        inference.gather(_TITLE, partial(_write_shard, job.workspace, tabulate, writer), "shards")
+    )
+    for shard in shards:
+        skipped.add(Skipped(**shard[3]))
+    rows = sum(shard[1] for shard in shards)
+    publish(job, output, shard_names([shard[0] for shard in shards], writer.format), rows)
+    return _summary(rows, sum(shard[2] for shard in shards), skipped)

@@ -1,0 +1,151 @@
+"""Runs a model over a corpus, block by block."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from streamclf.arrays import Rows
+from streamclf.errors import DataError
+from streamclf.execution import searching
+from streamclf.execution.fitting import remembered_columns
+from streamclf.execution.job import Job
+from streamclf.execution.tasks import Shared
+from streamclf.features.terms import growth_of
+from streamclf.features.text import TextEncoder
+from streamclf.models.answers import Answer
+from streamclf.models.search import Neighbors
+from streamclf.models.softmax import Softmax
+from streamclf.models.voting import vote
+from streamclf.options import NeighborOptions
+from streamclf.readers.batch import Batch, Corpus, Request
+from streamclf.store.index import Index
+from streamclf.store.model import Model, open_model
+
+Result = TypeVar("Result")
+
+
+class Finding(NamedTuple):
+    """What a model makes of one batch."""
+
+    model: Model
+    batch: Batch
+    rows: Rows
+    neighbors: Neighbors | None
+    voting: NeighborOptions
+
+    def answers(self, k: int | None = None) -> Iterator[Answer]:
+        classifier = self.model.classifier
+        if isinstance(classifier, Softmax):
+            return classifier.answers(self.rows)
+        assert isinstance(classifier, Index) and self.neighbors
+        priors = np.array(self.model.classes.rows) / self.model.training["rows"]
+        labels = classifier.labels_of(self.neighbors)
+        return vote(
+            self.neighbors, labels, priors, k or self.voting.k, self.voting.vote == "distance"
+        )
+
+
+def examine(
+    model: Model,
+    batch: Batch,
+    voting: NeighborOptions,
+    find: Callable[[Rows], Neighbors] | None = None,
+) -> Finding:
+    """Unless told how to `find` neighbours, searches the whole index on this thread."""
+    rows, neighbors = model.encode(batch), None
+    if isinstance(model.classifier, Index):
+        neighbors = find(rows) if find else searching.search_chunks(model, voting.k, rows)
+    return Finding(model, batch, rows, neighbors, voting)
+
+
+@dataclass(frozen=True)
+class _Examination:
+    model: Shared[Model]
+    voting: NeighborOptions
+    finder: Callable[[str, Rows], Neighbors] | None
+    finish: Callable[[Finding, str], Any]
+
+    def __call__(self, batch: Batch, name: str) -> Any:
+        find = partial(self.finder, name) if self.finder else None
+        return self.finish(examine(self.model.get(), batch, self.voting, find), name)
+
+
+def growth_for(model: Model, k: int = 0) -> float:
+    """Many terms for each word, or many neighbours for each row, call for smaller blocks."""
+    growth = growth_of(model.encoder.options) if isinstance(model.encoder, TextEncoder) else 1
+    return growth * (1 + k / 15 if isinstance(model.classifier, Index) else 1)
+
+
+def _check_vectoriser(model: Model, corpus: Corpus) -> None:
+    if corpus.vectoriser:
+        file, encoder = open_model(corpus.vectoriser), model.encoder
+        theirs = TextEncoder.unpack(
+            file.meta["encoder"], file.read("encoder/", ["keys", "document_frequency"])
+        )
+        if not (
+            isinstance(encoder, TextEncoder)
+            and np.array_equal(encoder.keys, theirs.keys)
+            and encoder.options == theirs.options
+        ):
+            raise DataError(f"{corpus.paths[0]} was not encoded by the vectoriser of this model.")
+
+
+class Inference:
+    def __init__(
+        self,
+        job: Job,
+        model: Model,
+        corpus: Corpus,
+        voting: NeighborOptions,
+        *,
+        labelled: bool = False,
+    ) -> None:
+        _check_vectoriser(model, corpus)
+        self.job, self.corpus, self.voting = job, corpus, voting
+        growth = growth_for(model, voting.k)
+        self.request: Request = job.request(
+            corpus, remembered_columns(model), labelled=labelled, growth=growth
+        )
+        self.splits: Sequence[Any] = corpus.splits(self.request)
+        self.streams = job.can_stream(self.splits)
+        job.check_fits(model)
+        self.model, self._searches = (
+            job.share_model("model", model),
+            isinstance(model.classifier, Index),
+        )
+
+    def _work(self, finish: Callable[[Finding, str], Any], *, streaming: bool) -> _Examination:
+        finder = None
+        if self._searches and streaming:
+            finder = partial(searching.search_on_threads, self.job, self.model, self.voting.k)
+        elif self._searches:
+            finder = searching.search_ahead(
+                self.job, self.model, self.voting.k, self.splits, self.request
+            )
+        return _Examination(self.model, self.voting, finder, finish)
+
+    def stream(self, title: str, finish: Callable[[Finding, str], Result]) -> Iterator[Result]:
+        """Each block's result as soon as it is known, in order. Only if `streams`."""
+        with self.job.phase(title, self.corpus.size, "B"):
+            yield from self.job.stream(
+                self._work(finish, streaming=True), self.splits, self.request, nested=self._searches
+            )
+
+    def gather(
+        self, title: str, finish: Callable[[Finding, str], Result], step: str = "", fold: Any = list
+    ) -> Iterator[Result]:
+        """The same from tasks, for small results. `fold` may shorten each split's list of them."""
+        work = self._work(finish, streaming=False)
+        with self.job.phase(title, self.corpus.size, "B"):
+            return chain.from_iterable(
+                self.job.map_blocks(step, work, self.splits, self.request, fold)
+            )
+
+    def each(
+        self, title: str, finish: Callable[[Finding, str], Result], fold: Any = list
+    ) -> Iterator[Result]:
+        return self.stream(title, finish) if self.streams else self.gather(title, finish, fold=fold)

@@ -1,0 +1,201 @@
+"""Rounds of SGD: each lane descends through its own chunks, then the lanes' changes are merged."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from streamclf.arrays import Array, aligned
+from streamclf.errors import DataError
+from streamclf.execution.job import Job
+from streamclf.execution.mixing import Chunks, read_examples
+from streamclf.execution.shuffle import Cell
+from streamclf.execution.tasks import Shared, report_progress
+from streamclf.features.counts import scramble
+from streamclf.models.descent import Recipe, descend, merge
+from streamclf.models.layout import Layout
+from streamclf.models.softmax import Softmax
+from streamclf.store.workspace import Workspace
+
+_ROWS_BETWEEN_REPORTS = 1 << 14
+
+
+class State(NamedTuple):
+    """Weights in the workspace: file i has the features from `cuts[i]`. No files means zeros."""
+
+    files: Sequence[str] = ()
+    cuts: Sequence[int] = ()
+
+
+class Round(NamedTuple):
+    name: str
+    epoch: int
+    start: State
+    rates: tuple[float, float]
+    penalised_steps: float  # see `merge`
+
+
+@dataclass(frozen=True)
+class Trainer:
+    """All that a task needs to train, small enough to send with each."""
+
+    workspace: Workspace
+    shape: tuple[int, int]  # classes, head
+    tail: Shared[Mapping[str, Array]]
+    recipe: Recipe
+    independent: bool
+    mean_weight: float
+    seed: int
+    sparing: bool  # whether held-out rows are left out
+
+    @property
+    def layout(self) -> Layout:
+        return Layout(*self.shape, **self.tail.get())
+
+    def read(self, state: State, first: int, last: int) -> tuple[Array, Array]:
+        """The parameters and accumulators of a range of features."""
+        layout = self.layout
+        start, stop = layout.starts(np.array([first, last]))
+        parameters = aligned(stop - start, np.float32, zeroed=not state.files)
+        accumulators = np.full(last - first, self.recipe.initial_accumulator, np.float32)
+        for name, (own_first, own_last) in zip(state.files, pairwise(state.cuts), strict=True):
+            low, high = max(first, own_first), min(last, own_last)
+            if low < high:
+                base, begin, end = layout.starts(np.array([own_first, low, high]))
+                file = self.workspace.open(name)
+                with file.opened() as handle:
+                    file.read_into(
+                        handle, "parameters", begin - base, parameters[begin - start : end - start]
+                    )
+                    file.read_into(
+                        handle,
+                        "accumulators",
+                        low - own_first,
+                        accumulators[low - first : high - first],
+                    )
+        return parameters, accumulators
+
+    def write(self, name: str, parameters: Array, accumulators: Array) -> State:
+        if not np.isfinite(accumulators.max(initial=0)):
+            raise DataError("Training diverged. Lower --rate, or scale the numbers and weights.")
+        self.workspace.write(name, {"parameters": parameters, "accumulators": accumulators})
+        return State([name], [0, len(accumulators)])
+
+    def model(self, state: State) -> Softmax:
+        return Softmax(
+            self.layout, *self.read(state, 0, self.layout.features + 1), self.independent
+        )
+
+    def _descend(self, model: Softmax, cell: Cell, epoch: int, rates: Array) -> None:
+        examples = read_examples(self.workspace, cell)
+        np.divide(
+            examples.targets.weights, np.float32(self.mean_weight), out=examples.targets.weights
+        )
+        order = np.argsort(scramble(examples.keys, self.seed + epoch))
+        order = order[~examples.held_out[order]] if self.sparing else order
+        cuts = np.append(np.arange(0, len(order), _ROWS_BETWEEN_REPORTS), len(order))
+        at_cuts = np.interp(cuts, [0, max(len(order), 1)], rates).tolist()
+        for (start, stop), own_rates in zip(pairwise(cuts), pairwise(at_cuts), strict=True):
+            descend(model, examples, order[start:stop], self.recipe, own_rates)
+            report_progress(int(stop - start))
+
+    def run_lane(self, round: Round, lane: tuple[str, Sequence[Cell]]) -> None:
+        name, cells = lane
+        model, rates = self.model(round.start), np.linspace(*round.rates, len(cells) + 1)
+        for number, cell in enumerate(cells):
+            self._descend(model, cell, round.epoch, rates[number : number + 2])
+        self.write(name, model.parameters, model.accumulators)
+
+    def merge_shard(self, round: Round, lanes: Sequence[str], shard: tuple[str, int, int]) -> None:
+        name, first, last = shard
+        layout, features = self.layout, np.arange(first, last + 1)
+        states = (State([lane], [0, layout.features + 1]) for lane in lanes)
+        offsets = layout.starts(features)
+        steps = np.float32(round.penalised_steps) * (
+            features[:-1] < layout.features
+        )  # not the bias
+        start, changed = (
+            self.read(round.start, first, last),
+            (self.read(s, first, last) for s in states),
+        )
+        self.write(
+            name,
+            *merge(start, changed, offsets - offsets[0], sum(round.rates) / 2, steps, self.recipe),
+        )
+
+
+def _shard_cuts(layout: Layout, size: int) -> list[int]:
+    """Ranges of features with about `size` weights and accumulators each."""
+    features = np.unique(np.linspace(0, layout.features + 1, 4097).astype(np.int64))
+    load = layout.starts(features) + 8 * features
+    return np.unique(
+        features[np.searchsorted(load, [*range(0, load[-1], size), load[-1]])]
+    ).tolist()
+
+
+class Descent:
+    """Runs a trainer's epochs."""
+
+    def __init__(
+        self, job: Job, name: str, trainer: Trainer, chunks: Chunks, lanes: int, fewest_rounds: int
+    ) -> None:
+        self.job, self.name, self.trainer, self.chunks, self.lanes = (
+            job,
+            name,
+            trainer,
+            chunks,
+            lanes,
+        )
+        weight_bytes = 4 * (trainer.layout.size + trainer.layout.features)
+        self.share = job.budget.share_of_lane(weight_bytes)
+        # Long enough that moving weights costs little; short enough that a failure loses little.
+        lane_bytes = max(4 * weight_bytes, 16 * job.budget.chunk_bytes)
+        rounds = max(-(-chunks.size // (lanes * lane_bytes)), fewest_rounds)
+        self.rounds = max(min(rounds, len(chunks.cells) // lanes), 1)
+        self._cuts = _shard_cuts(trainer.layout, job.budget.chunk_bytes // 16)
+
+    def _run_round(self, round: Round, cells: Sequence[Cell]) -> State:
+        job, trainer = self.job, self.trainer
+        lanes = [
+            (f"{round.name}/lane{n}", cells[n :: self.lanes])
+            for n in range(min(self.lanes, len(cells)))
+        ]
+        job.map(f"{round.name}-lanes", partial(trainer.run_lane, round), lanes, self.share)
+        names = [name for name, _ in lanes]
+        if len(lanes) == 1 and not round.penalised_steps:
+            return State(names, [0, self._cuts[-1]])
+        shards = [(f"{round.name}/{first}", first, last) for first, last in pairwise(self._cuts)]
+        job.map(f"{round.name}-merge", partial(trainer.merge_shard, round, names), shards)
+        for name in names:
+            job.workspace.delete(name)
+        return State([name for name, _, _ in shards], self._cuts)
+
+    def discard(self, state: State) -> None:
+        if state.files:
+            self.job.workspace.delete_group(state.files[0].split("/")[0])
+
+    def run_epoch(self, epoch: int, start: State, rates: tuple[float, float], rows: int) -> State:
+        """The state after one pass over `rows` rows. `start` is left in place."""
+        cells, recipe = self.chunks.cells, self.trainer.recipe
+        order = np.argsort(scramble(np.arange(len(cells)), self.trainer.seed + epoch))
+        # Each round but the last gives every lane the same number of chunks.
+        turns = np.linspace(0, -(-len(cells) // self.lanes), self.rounds + 1).round().astype(int)
+        cuts = np.minimum(turns * self.lanes, len(cells))
+        at_cuts, state = np.interp(cuts, [0, len(cells)], rates).tolist(), start
+        for number, (first, last) in enumerate(pairwise(cuts)):
+            penalised = bool(recipe.l1 or recipe.l2) and last == len(cells)
+            steps = rows * sum(rates) / 2 * penalised
+            round = Round(
+                f"{self.name}{epoch}.{number}",
+                epoch,
+                state,
+                (at_cuts[number], at_cuts[number + 1]),
+                steps,
+            )
+            state = self._run_round(round, [cells[place] for place in order[first:last]])
+            if round.start != start:
+                self.discard(round.start)
+        return state

@@ -1,0 +1,188 @@
+"""Pass 1: read each block once, tokenise it, spill it, and count what is in it."""
+
+import zlib
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from streamclf.arrays import Array, Rows, SparseRows, Strings, byte_count, pack_rows, unpack_rows
+from streamclf.execution.census import Census
+from streamclf.execution.counting import write_counts
+from streamclf.execution.job import Job
+from streamclf.features import numbers
+from streamclf.features.counts import count_keys, is_among
+from streamclf.features.terms import count_terms
+from streamclf.features.tokens import Tokens, tokenise
+from streamclf.kernels.rows import take_rows
+from streamclf.options import RowOptions, TextOptions
+from streamclf.readers.batch import Batch, Corpus, Labels, Request
+from streamclf.store.index import pack_ids
+from streamclf.store.workspace import Workspace
+
+
+class Part(NamedTuple):
+    """A block that has been spilled."""
+
+    name: str
+    first_row: int  # among all rows of the input
+    first_kept: int  # among the rows that are used
+    size: int  # bytes of input, weighed by what they will grow to
+
+
+class Spill(NamedTuple):
+    """The rows of one block that are used."""
+
+    inputs: Tokens | Rows
+    places: Array  # among the block's rows
+    prints: Array  # of their contents
+    labels: Labels | None
+    weights: Array
+    ids: Mapping[str, Array]
+
+    def write(self, workspace: Workspace, name: str) -> None:
+        inputs = (
+            self.inputs._asdict() if isinstance(self.inputs, Tokens) else pack_rows(self.inputs)
+        )
+        arrays = {f"inputs/{key}": array for key, array in inputs.items()}
+        arrays |= {f"ids/{key}": array for key, array in self.ids.items()}
+        arrays |= {"places": self.places, "prints": self.prints, "weights": self.weights}
+        meta = None
+        if labels := self.labels:
+            arrays |= {"offsets": labels.offsets, "codes": labels.codes, "present": labels.present}
+            meta = {"names": labels.names, "listed": labels.listed}
+        workspace.write(name, arrays, meta)
+
+    @classmethod
+    def read(cls, workspace: Workspace, name: str) -> "Spill":
+        file = workspace.open(name)
+        inputs, own = file.read("inputs/"), file.read("", ["places", "prints", "weights"])
+        labels = file.meta and Labels(**file.meta, **file.read("", ["offsets", "codes", "present"]))
+        rows = Tokens(**inputs) if "word_ids" in inputs else unpack_rows(inputs)
+        return cls(rows, labels=labels, ids=file.read("ids/"), **own)
+
+
+def source_number(name: str) -> int:
+    """Tells blocks apart before they are numbered. Two that share one merely both name a term."""
+    return zlib.crc32(name.encode())
+
+
+def count_block(
+    workspace: Workspace, group: str, name: str, tokens: Tokens, options: TextOptions
+) -> list[int]:
+    """Write the block's document frequencies. Returns their number, and their sum."""
+    keys = count_terms(tokens, options).terms.keys
+    counts = count_keys(keys, source_number(name))
+    write_counts(workspace, f"{group}/{name}", counts)
+    return [len(counts.keys), len(keys)]
+
+
+@dataclass(frozen=True)
+class Scanner:
+    workspace: Workspace
+    group: str
+    text: TextOptions
+    rows: RowOptions
+    growth: float
+    counting: bool  # whether to gather what fitting an encoder needs
+    keep_unlabelled: bool
+
+    def _spill(self, batch: Batch, usable: Array) -> Spill:
+        inputs: Any = batch.inputs
+        if isinstance(inputs, Strings):
+            inputs = tokenise(inputs, self.text.keep_case)
+        prints = inputs.row_prints() if isinstance(inputs, Tokens) else numbers.row_prints(inputs)
+        places = np.flatnonzero(usable & is_among(prints, self.rows.sample, self.rows.seed))
+        if len(places) < len(batch):
+            inputs = (
+                inputs.take(places) if isinstance(inputs, Tokens) else take_rows(inputs, places)
+            )
+        weights = (
+            np.ones(len(places), np.float32) if batch.weights is None else batch.weights[places]
+        )
+        ids = {} if batch.ids is None else pack_ids(batch.ids.take(places))
+        return Spill(
+            inputs, places, prints[places], batch.labels and batch.labels.take(places), weights, ids
+        )
+
+    def _describe(self, batch: Batch, spill: Spill, census: Census) -> None:
+        inputs = spill.inputs
+        if isinstance(inputs, Tokens):
+            census.forms, census.entries = ["text"], len(inputs.word_ids)
+        elif isinstance(inputs, SparseRows):
+            census.forms, census.entries = ["sparse"], len(inputs.columns)
+            census.width = batch.width or int(inputs.columns.max(initial=0)) + 1
+        else:
+            census.forms, census.entries = [f"{inputs.shape[1]} numbers"], inputs.size
+            census.width = inputs.shape[1]
+        if batch.ids is not None:
+            census.id_types = ["integer" if _are_integers(batch.ids) else "text"]
+        if labels := spill.labels:
+            counts = np.bincount(labels.codes, minlength=len(labels.names)).tolist()
+            census.class_rows = +Counter(dict(zip(labels.names, counts, strict=True)))
+            census.label_types, census.multilabel = [batch.label_type], labels.listed
+
+    def __call__(self, batch: Batch, name: str) -> dict[str, Any]:
+        usable = batch.readable
+        if batch.labels and not self.keep_unlabelled:
+            usable = usable & batch.labels.present
+        census = Census(skipped=batch.skipped)
+        census.unlabelled = int(np.count_nonzero(batch.readable & ~usable))
+        spill = self._spill(batch, usable)
+        census.parts = [
+            [name, len(batch), len(spill.places), int(byte_count(batch.inputs) * self.growth)]
+        ]
+        if len(spill.places):
+            self._describe(batch, spill, census)
+            census.check()
+            spill.write(self.workspace, f"{self.group}/{name}")
+            if self.counting and isinstance(spill.inputs, Tokens):
+                counted = count_block(self.workspace, "counts", name, spill.inputs, self.text)
+                census.counted_keys, census.counted_terms = counted
+            elif self.counting:
+                self.workspace.write(f"moments/{name}", numbers.Moments.of(spill.inputs)._asdict())
+        return census.to_json()
+
+
+def _are_integers(ids: pa.Array) -> bool:
+    return pa.types.is_integer(ids.type) and ids.type != pa.uint64()
+
+
+def _fold(censuses: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    return Census.total(censuses).to_json()
+
+
+class Scan(NamedTuple):
+    group: str
+    census: Census
+    parts: list[Part]
+
+
+def scan(
+    job: Job,
+    corpus: Corpus,
+    request: Request,
+    text: TextOptions,
+    rows: RowOptions,
+    *,
+    what: str,
+    counting: bool,
+    keep_unlabelled: bool = False,
+) -> Scan:
+    """`what` names the corpus in messages."""
+    group = what.replace(" ", "-")
+    scanner = Scanner(job.workspace, group, text, rows, request.growth, counting, keep_unlabelled)
+    with job.phase(f"Reading the {what}", corpus.size, "B"):
+        census = Census.total(
+            job.map_blocks(group, scanner, corpus.splits(request), request, _fold)
+        )
+    census.report(what)
+    parts, first_row, first_kept = [], 0, 0
+    for name, read, kept, size in census.parts:
+        if kept:
+            parts.append(Part(name, first_row, first_kept, size))
+        first_row, first_kept = first_row + read, first_kept + kept
+    return Scan(group, census, parts)

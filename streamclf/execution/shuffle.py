@@ -1,0 +1,128 @@
+"""A distributed sort by 64-bit key, in which no task reads from more than `FAN_IN` files.
+
+A run is a file of items in key order, with fences that cut its range of keys into 64 equal parts.
+Each level merges groups of runs and splits their range, as in a butterfly network. The last level is
+not written: a cell lists the slices that make it up, and whoever needs it reads them.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from streamclf.arrays import Array, offsets_of
+from streamclf.execution.job import Job
+from streamclf.store.workspace import Workspace
+
+FAN_BITS = 6
+FAN_IN = 1 << FAN_BITS
+
+
+class Cell(NamedTuple):
+    """All items in one range of keys: those between two fences of each of some runs."""
+
+    runs: Sequence[str]
+    first: int = 0
+    last: int = FAN_IN
+
+
+class Run(NamedTuple):
+    keys: Array
+    arrays: Mapping[str, Array]
+    offsets: Mapping[str, Array]  # for the arrays that have several entries for each key
+
+
+Combine = Callable[[Workspace, Cell], Run]
+
+
+def write_run(workspace: Workspace, name: str, run: Run, depth: int = 0) -> None:
+    """All of the run's keys share their first `depth` bits."""
+    base = int(run.keys[0]) >> (64 - depth) << (64 - depth) if len(run.keys) else 0
+    starts = [base + (part << (64 - depth - FAN_BITS)) for part in range(FAN_IN)]
+    places = np.append(np.searchsorted(run.keys, np.array(starts, np.uint64)), len(run.keys))
+    fences = {array: offsets[places].tolist() for array, offsets in run.offsets.items()}
+    workspace.write(name, run.arrays, {"": places.tolist(), **fences})
+
+
+def read_cell(workspace: Workspace, cell: Cell) -> tuple[dict[str, Array], Array]:
+    """Each array's slices end to end, and where each run's keys start among them."""
+    files = [workspace.open(name) for name in cell.runs]
+    arrays, starts, ends = {}, {}, {}
+    for name in files[0].entries:
+        fences = [file.meta.get(name, file.meta[""]) for file in files]
+        starts[name] = [fence[cell.first] for fence in fences]
+        ends[name] = offsets_of([fence[cell.last] - fence[cell.first] for fence in fences]).tolist()
+        arrays[name] = files[0].empty(name, ends[name][-1])
+    for number, file in enumerate(files):
+        with file.opened() as handle:
+            for name, array in arrays.items():
+                part = array[ends[name][number] : ends[name][number + 1]]
+                file.read_into(handle, name, starts[name][number], part)
+    return arrays, offsets_of(
+        [file.meta[""][cell.last] - file.meta[""][cell.first] for file in files]
+    )
+
+
+def _divide(runs: Sequence[str], bits: int) -> list[Cell]:
+    width = FAN_IN >> bits
+    return [Cell(runs, first, first + width) for first in range(0, FAN_IN, width)]
+
+
+def _groups(runs: Sequence[str]) -> list[Sequence[str]]:
+    count = -(-len(runs) // FAN_IN)
+    return [runs[group::count] for group in range(count)]
+
+
+def _merge(workspace: Workspace, combine: Combine, depth: int, task: tuple[str, Cell]) -> None:
+    name, cell = task
+    write_run(workspace, name, combine(workspace, cell), depth)
+
+
+def depth_for(size: float, limit: float) -> int:
+    """The fewest halvings that bring `size` within `limit`."""
+    return max(int(-(-size // limit)) - 1, 0).bit_length()
+
+
+def sort_out(job: Job, runs: Sequence[str], depth: int, combine: Combine) -> list[Cell]:
+    """The `2 ** depth` cells of some runs, in key order. The runs are one group of the workspace."""
+    ranges, reached, group = [runs], 0, runs[0].split("/")[0]
+    while len(ranges[0]) > FAN_IN or depth - reached > FAN_BITS:
+        bits, previous, group = min(depth - reached, FAN_BITS), group, group + "+"
+        tasks: list[tuple[str, Cell]] = []
+        narrower: list[Sequence[str]] = []
+        for own in ranges:
+            for cells in zip(*(_divide(some, bits) for some in _groups(own)), strict=True):
+                narrower.append([f"{group}/{len(tasks) + number}" for number in range(len(cells))])
+                tasks += zip(narrower[-1], cells, strict=True)
+        ranges, reached = narrower, reached + bits
+        job.map(group, partial(_merge, job.workspace, combine, reached), tasks)
+        job.workspace.delete_group(previous)
+    return [cell for own in ranges for cell in _divide(own, depth - reached)]
+
+
+def delete_cells(workspace: Workspace, cells: Sequence[Cell]) -> None:
+    workspace.delete_group(cells[0].runs[0].split("/")[0])
+
+
+Arrays = Mapping[str, Array]
+
+
+def _reduce(
+    workspace: Workspace, combine: Callable[[list[Arrays]], Arrays], task: tuple[str, Sequence[str]]
+) -> None:
+    name, parts = task
+    workspace.write(name, combine([workspace.open(part).read() for part in parts]))
+
+
+def reduce_files(
+    job: Job, names: Sequence[str], combine: Callable[[list[Arrays]], Arrays]
+) -> Arrays:
+    """`combine` over files of one group, as a tree."""
+    group = names[0].split("/")[0]
+    while len(names) > FAN_IN:
+        group += "+"
+        tasks = [(f"{group}/{number}", some) for number, some in enumerate(_groups(names))]
+        job.map(group, partial(_reduce, job.workspace, combine), tasks)
+        names = [name for name, _ in tasks]
+    return combine([job.workspace.open(name).read() for name in names])

@@ -1,0 +1,95 @@
+"""Exact counts of 64-bit keys: count a partition, add counts up, keep the commonest."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from streamclf.arrays import Array
+from streamclf.kernels import counting, hashing
+from streamclf.kernels.counting import Counts
+
+
+def _first(counts: Counts, size: int) -> Counts:
+    return Counts(*(part[:size] for part in counts))
+
+
+def count_keys(keys: Array, source: int) -> Counts:
+    """Sorts `keys` in place."""
+    keys.sort()
+    counts = np.empty(len(keys), np.int64)
+    size = counting.count_sorted(keys, counts)
+    return Counts(keys[:size], counts[:size], np.full(size, source, np.uint32))
+
+
+def add_up(parts: Sequence[Counts]) -> Counts:
+    if len(parts) == 1:
+        return parts[0]
+    left, right = add_up(parts[: len(parts) // 2]), add_up(parts[len(parts) // 2 :])
+    total = Counts(*(np.empty(len(left.keys) + len(right.keys), part.dtype) for part in left))
+    return _first(total, counting.add_counts(left, right, total))
+
+
+def select(counts: Counts, chosen: Array) -> Counts:
+    places = np.flatnonzero(chosen)
+    return Counts(*(part[places] for part in counts))
+
+
+def histogram(counts: Array) -> list[list[int]]:
+    """[count, keys with that count] pairs."""
+    return np.column_stack(np.unique(counts, return_counts=True)).tolist()
+
+
+class Cut(NamedTuple):
+    """Keeps keys counted more than `count` times, and the first `ties` counted just that often."""
+
+    count: int
+    ties: int
+
+    def apply(self, counts: Counts) -> Counts:
+        chosen = counts.counts > self.count
+        chosen[np.flatnonzero(counts.counts == self.count)[: self.ties]] = True
+        return select(counts, chosen)
+
+
+def cuts_for(histograms: Sequence[list[list[int]]], limit: int) -> list[Cut]:
+    """For shards in key order, the cuts that keep the `limit` commonest keys of them all."""
+    shards = [Counter({count: keys for count, keys in pairs}) for pairs in histograms]
+    total: Counter[int] = Counter()
+    for shard in shards:
+        total.update(shard)
+    last = 0
+    for count in sorted(total, reverse=True):
+        if total[count] > limit:
+            last = count
+            break
+        limit -= total[count]
+    cuts = []
+    for shard in shards:
+        cuts.append(Cut(last, min(limit, shard[last])))
+        limit -= cuts[-1].ties
+    return cuts
+
+
+def commonest_first(counts: Array) -> Array:
+    """A stable order by descending count. NumPy sorts 16-bit keys in linear time."""
+    clipped = np.minimum(counts, 0xFFFF)
+    order = np.argsort((0xFFFF - clipped).astype(np.uint16), kind="stable")
+    top = order[: np.count_nonzero(clipped == 0xFFFF)]
+    top[:] = top[np.argsort(-counts[top], kind="stable")]
+    return order
+
+
+def scramble(values: Array, seed: int) -> Array:
+    """Distinct integers as distinct, evenly spread uint64 keys."""
+    mixed = np.empty(len(values), np.uint64)
+    hashing.mix_all(values.astype(np.uint64), np.uint64(seed), mixed)
+    return mixed
+
+
+def is_among(prints: Array, share: float, seed: int) -> Array:
+    """A seeded share of fingerprints. A smaller share is part of a larger one."""
+    if share >= 1:
+        return np.ones(len(prints), bool)
+    return scramble(prints, seed) < np.uint64(share * 2**64)

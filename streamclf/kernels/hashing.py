@@ -1,0 +1,88 @@
+"""64-bit fingerprints, and tables keyed by them. Saved models depend on these exact values."""
+
+import numpy as np
+
+from streamclf.arrays import Array
+from streamclf.kernels.jit import kernel, step
+from streamclf.kernels.simd import load_word, prefetch
+
+GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+AHEAD = 24  # look-ups in flight: enough to hide a trip to memory
+_LOW_BYTES = np.array([(1 << 8 * count) - 1 for count in range(9)], np.uint64)
+
+# One entry answers a look-up in one cache miss. `rank` is the column plus one; 0 is a free slot.
+ENTRY = np.dtype([("key", np.uint64), ("rank", np.uint32), ("weight", np.float32)])
+
+
+@step
+def mix(value: np.uint64) -> np.uint64:
+    """SplitMix64's finaliser: a bijection in which every bit moves every other."""
+    value = (value ^ (value >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    value = (value ^ (value >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return value ^ (value >> np.uint64(31))
+
+
+@step
+def extend(prefix: np.uint64, key: np.uint64) -> np.uint64:
+    """The fingerprint of a sequence with one more item. Order matters."""
+    return mix(prefix * GOLDEN + key)
+
+
+@step
+def _eight_bytes(data: Array, start: int, stop: int) -> np.uint64:
+    return load_word(data, start) & _LOW_BYTES[min(max(stop - start, 0), 8)]
+
+
+@step
+def fingerprint(data: Array, start: int, stop: int, seed: np.uint64) -> np.uint64:
+    """Of `data[start:stop]`, zero-padded to at least 16 bytes so that most words take no branch."""
+    value = mix(seed ^ _eight_bytes(data, start, stop))
+    value = mix(value ^ _eight_bytes(data, start + 8, stop))
+    for at in range(start + 16, stop, 8):
+        value = mix(value ^ _eight_bytes(data, at, stop))
+    return value
+
+
+@step
+def home(key: np.uint64, slots: int) -> int:
+    """The first slot to try for a key, from its top bits."""
+    return np.int64((key >> np.uint64(32)) * np.uint64(slots) >> np.uint64(32))
+
+
+@step
+def next_slot(slot: int, slots: int) -> int:
+    return slot + 1 if slot + 1 < slots else 0
+
+
+@step
+def find(table: Array, key: np.uint64) -> int:
+    """The slot that holds `key`, or the free one where it belongs."""
+    slot = home(key, len(table))
+    while table[slot].key != key and table[slot].rank != 0:
+        slot = next_slot(slot, len(table))
+    return slot
+
+
+@kernel
+def fill_table(keys: Array, weights: Array, table: Array) -> None:
+    """Enter `keys[column]` for every column. Early columns get the slots that are found first."""
+    for column in range(len(keys)):
+        prefetch(table, home(keys[min(column + AHEAD, len(keys) - 1)], len(table)))
+        entry = table[find(table, keys[column])]
+        entry.key, entry.rank, entry.weight = keys[column], column + 1, weights[column]
+
+
+@kernel
+def mix_all(values: Array, seed: np.uint64, mixed: Array) -> None:
+    for at in range(len(values)):
+        mixed[at] = extend(mix(seed + GOLDEN), values[at])
+
+
+@kernel
+def fingerprint_rows(offsets: Array, items: Array, keys: Array, prints: Array) -> None:
+    """One fingerprint for each row's sequence of `keys[items]`; without keys, of the items."""
+    for row in range(len(prints)):
+        total = np.uint64(0)
+        for at in range(offsets[row], offsets[row + 1]):
+            total = total * GOLDEN + (keys[items[at]] if len(keys) else np.uint64(items[at]))
+        prints[row] = mix(total)

@@ -1,0 +1,223 @@
+"""Exact nearest neighbours.
+
+A fast float32 estimate rules out nearly every pair of query and row. The few pairs that it cannot
+rule out are measured in float64, in a way that does not depend on how the work was divided.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from streamclf.arrays import Array, SparseRows
+from streamclf.kernels.jit import kernel, step
+from streamclf.kernels.linear import entries_of
+from streamclf.kernels.simd import LANES, load, lowest_bit, not_below, prefetch, splat, store
+
+ROUNDING = 2.0**-23
+STRIP = 4 * LANES  # queries whose sums stay in registers together
+NOBODY = np.iinfo(np.int64).max  # the row of a place that no neighbour has taken
+
+
+class Heaps(NamedTuple):
+    """For each query, a heap of its k nearest rows so far with the farthest on top."""
+
+    distances: Array  # float64 [queries, k]
+    rows: Array  # int64 [queries, k]
+
+
+class QueryTile(NamedTuple):
+    """Queries by term: the commonest terms as dense rows, the others as postings."""
+
+    slots: Array  # int32 [width]: 0 for a term in no query, else its number from 1, commonest first
+    dense: Array  # float32 [dense terms * padded queries]
+    dense_terms: int
+    starts: Array  # uint32 [terms + 2], by slot
+    queries: Array  # uint16 [postings]
+    values: Array  # float32 [postings]
+
+
+@step
+def _is_farther(distance: float, row: int, other_distance: float, other_row: int) -> bool:
+    return distance > other_distance or (distance == other_distance and row > other_row)
+
+
+@step
+def offer(heaps: Heaps, query: int, distance: float, row: int) -> None:
+    distances, rows, at = heaps.distances[query], heaps.rows[query], 0
+    if not _is_farther(distances[0], rows[0], distance, row):
+        return
+    while (child := 2 * at + 1) < len(rows):
+        if child + 1 < len(rows):
+            child += _is_farther(
+                distances[child + 1], rows[child + 1], distances[child], rows[child]
+            )
+        if not _is_farther(distances[child], rows[child], distance, row):
+            break
+        distances[at], rows[at], at = distances[child], rows[child], child
+    distances[at], rows[at] = distance, row
+
+
+@step
+def _squared_length(values: Array) -> float:
+    total = 0.0
+    for at in range(len(values)):
+        total += np.float64(values[at]) ** 2
+    return total
+
+
+@kernel
+def squared_lengths(rows: SparseRows, out: Array) -> None:
+    for row in range(len(out)):
+        out[row] = _squared_length(entries_of(rows, row)[1])
+
+
+@step
+def _estimate(tile: QueryTile, columns: Array, values: Array, found: Array, sums: Array) -> None:
+    """sums = the row's dot product with each query. `found` is scratch for its dense terms."""
+    count, padded = 0, len(sums)
+    for at in range(len(columns)):
+        slot = tile.slots[columns[at]]
+        prefetch(tile.starts, np.int64(slot))
+        found[count] = at
+        count += 0 < slot <= tile.dense_terms
+    for strip in range(0, padded, STRIP):
+        a = b = c = d = splat(0)
+        for at in found[:count]:
+            value, place = splat(values[at]), (tile.slots[columns[at]] - 1) * padded + strip
+            a = a + value * load(tile.dense, place)
+            b = b + value * load(tile.dense, place + LANES)
+            c = c + value * load(tile.dense, place + 2 * LANES)
+            d = d + value * load(tile.dense, place + 3 * LANES)
+        store(sums, strip, a)
+        store(sums, strip + LANES, b)
+        store(sums, strip + 2 * LANES, c)
+        store(sums, strip + 3 * LANES, d)
+    for at in range(len(columns)):
+        slot, value = np.uint32(tile.slots[columns[at]]), values[at]
+        for posting in range(np.uint64(tile.starts[slot]), np.uint64(tile.starts[slot + 1])):
+            sums[tile.queries[posting]] += value * tile.values[posting]
+
+
+@step
+def _sparse_distance(
+    columns: Array, values: Array, spread: Array, lengths: tuple[float, float], cosine: bool
+) -> float:
+    """From a query's entries to a row spread out by column, given their squared lengths."""
+    product = gaps = covered = 0.0
+    for at in range(len(columns)):
+        own, other = np.float64(values[at]), np.float64(spread[columns[at]])
+        product, gaps, covered = (
+            product + own * other,
+            gaps + (own - other) ** 2,
+            covered + other**2,
+        )
+    if cosine:
+        return max(1 - product / np.sqrt(lengths[0] * lengths[1]), 0.0)
+    rest = lengths[1] - covered
+    return np.sqrt(gaps + (rest if rest > 1e-15 * covered else 0.0))
+
+
+@step
+def _sparse_bar(farthest: float, length: float, cosine: bool, margin: float) -> float:
+    """A query's part of the least dot product that could beat its farthest neighbour."""
+    if not cosine:
+        return (length * (1 - margin) - farthest**2) / 2
+    if farthest <= 1:  # a product of exactly zero never ties its way in
+        return max((1 - farthest - margin) * np.sqrt(length), 1e-37) if length else np.inf
+    return (1 - farthest - margin) * np.sqrt(length) if length else np.inf
+
+
+@kernel
+def search_sparse(
+    tile: QueryTile,
+    queries: SparseRows,
+    query_lengths: Array,
+    index: SparseRows,
+    numbers: Array,
+    cosine: bool,
+    margin: float,
+    heaps: Heaps,
+    scratch: tuple[Array, Array, Array, Array],
+) -> None:
+    """Offer every row of `index`, known by `numbers`, to every query. Lengths are squared."""
+    sums, bars, found, spread = scratch
+    for query in range(len(bars)):
+        bars[query] = np.inf
+        if query < len(query_lengths):
+            bars[query] = _sparse_bar(
+                heaps.distances[query, 0], query_lengths[query], cosine, margin
+            )
+    for row in range(len(numbers)):
+        for column in entries_of(index, min(row + 1, len(numbers) - 1))[0]:
+            prefetch(tile.slots, np.int64(column))
+        columns, values = entries_of(index, row)
+        length = _squared_length(values)
+        if cosine and not length:
+            continue
+        _estimate(tile, columns, values, found, sums)
+        factor = splat(1 / np.sqrt(length) if cosine else 1)
+        lift, is_spread = splat(0 if cosine else length * (1 - margin) / 2), False
+        for block in range(0, len(query_lengths), LANES):
+            hopeful = not_below(load(sums, block) * factor - lift, load(bars, block))
+            while hopeful and (query := block + lowest_bit(hopeful)) < len(query_lengths):
+                hopeful &= hopeful - 1
+                if not is_spread:
+                    is_spread = True
+                    for at in range(len(columns)):
+                        spread[columns[at]] = values[at]
+                own_columns, own_values = entries_of(queries, query)
+                lengths = query_lengths[query], length
+                distance = _sparse_distance(own_columns, own_values, spread, lengths, cosine)
+                offer(heaps, query, distance, numbers[row])
+                bars[query] = _sparse_bar(heaps.distances[query, 0], lengths[0], cosine, margin)
+        if is_spread:
+            for column in columns:
+                spread[column] = 0
+
+
+@step
+def _dense_distance(query: Array, row: Array, cosine: bool) -> float:
+    total = 0.0
+    for at in range(len(query)):
+        total += (query[at] - row[at]) ** 2
+    return total / 2 if cosine else np.sqrt(total)  # for unit rows, |q - x|² / 2 = 1 - cos
+
+
+@kernel
+def search_dense(
+    products: Array,
+    query_halves: Array,
+    row_halves: Array,
+    queries: Array,
+    index: Array,
+    numbers: Array,
+    cosine: bool,
+    heaps: Heaps,
+) -> None:
+    """`products` [queries * len(row_halves)] are float32 dot products of centred rows.
+
+    The halves are half of their squared lengths, less a margin for rounding. `queries` and `index`
+    are the exact float64 rows.
+    """
+    for query in range(len(queries)):
+        for block in range(0, len(numbers), LANES):
+            farthest = heaps.distances[query, 0]
+            bar = splat(query_halves[query] - (farthest if cosine else farthest**2 / 2))
+            estimate = load(products, query * len(row_halves) + block) - load(row_halves, block)
+            hopeful = not_below(estimate, bar)
+            while hopeful and (row := block + lowest_bit(hopeful)) < len(numbers):
+                hopeful &= hopeful - 1
+                offer(
+                    heaps, query, _dense_distance(queries[query], index[row], cosine), numbers[row]
+                )
+
+
+@kernel
+def search_manhattan(queries: Array, index: Array, numbers: Array, heaps: Heaps) -> None:
+    for query in range(len(queries)):
+        own = queries[query]
+        for row in range(len(numbers)):
+            other, total = index[row], 0.0
+            for at in range(len(own)):
+                total += abs(own[at] - other[at])
+            offer(heaps, query, total, numbers[row])

@@ -1,0 +1,210 @@
+"""Minibatch SGD on cross-entropy, with one AdaGrad accumulator for each feature."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from streamclf.arrays import Array, SparseRows
+from streamclf.kernels.jit import blas_kernel, kernel, step
+from streamclf.kernels.linear import Weights, entries_of, score, squash, tail_of
+from streamclf.kernels.simd import LANES, load, not_below, prefetch, splat, store, sum_of_lanes
+
+
+class Targets(NamedTuple):
+    """Each row's classes (one, unless the data is multi-label) and its weight."""
+
+    offsets: Array  # int64 [rows + 1]
+    classes: Array  # uint32
+    weights: Array  # float32 [rows]
+
+
+class Descent(NamedTuple):
+    first_rate: float
+    last_rate: float
+    batch_size: int
+    independent: bool  # a sigmoid for each class instead of one softmax
+    bias_feature: float  # the bias learns like a feature with this value; 0 keeps it still
+    negligible: float  # an error this small moves no weights
+
+
+@step
+def _to_errors(scores: Array, classes: int, targets: Targets, row: int, independent: bool) -> float:
+    """Scores become the loss's gradient, weight * (p - y). Returns its squared length."""
+    squash(scores, classes, independent)
+    for at in range(targets.offsets[row], targets.offsets[row + 1]):
+        scores[targets.classes[at]] -= np.float32(1)
+    weight, squares = splat(targets.weights[row]), splat(0)
+    for block in range(0, len(scores), LANES):
+        error = load(scores, block) * weight
+        store(scores, block, error)
+        squares = squares + error * error
+    return sum_of_lanes(squares)
+
+
+@step
+def _stride(accumulators: Array, feature: int, squared_gradient: float, rate: float) -> float:
+    """AdaGrad: the rate over the root of all squared gradients so far."""
+    accumulators[feature] += np.float32(squared_gradient)
+    return np.float32(rate) / np.sqrt(accumulators[feature])
+
+
+@step
+def _descend_bias(
+    weights: Weights, accumulators: Array, errors: Array, squares: float, value: float, rate: float
+) -> None:
+    stride = _stride(accumulators, len(accumulators) - 1, value * value * squares, rate)
+    move = splat(stride * value * value)
+    for block in range(0, len(errors), LANES):
+        store(weights.bias, block, load(weights.bias, block) - move * load(errors, block))
+
+
+@step
+def _blocks_that_matter(errors: Array, negligible: float, blocks: Array) -> int:
+    count, least = 0, splat(negligible * negligible)
+    for block in range(0, len(errors), LANES):
+        blocks[count] = block
+        count += not_below(load(errors, block) * load(errors, block), least) != 0
+    return count
+
+
+@step
+def _descend_row(
+    columns: Array,
+    values: Array,
+    errors: Array,
+    squares: float,
+    blocks: Array,
+    rate: float,
+    weights: Weights,
+    accumulators: Array,
+) -> None:
+    for at in range(len(columns)):
+        feature, value = np.int64(columns[at]), values[at]
+        move = value * _stride(accumulators, feature, value * value * squares, rate)
+        if feature < weights.head:
+            # The last block spills into the next feature's weights, where its errors are zero.
+            for block in blocks:
+                place = feature * weights.classes + block
+                moved = load(weights.values, place) - splat(move) * load(errors, block)
+                store(weights.values, place, moved)
+        else:
+            own_classes, own_weights = tail_of(weights, feature)
+            for entry in range(len(own_classes)):
+                own_weights[entry] -= move * errors[own_classes[entry]]
+
+
+@step
+def _prefetch_entries(rows: SparseRows, row: int) -> None:
+    for at in range(rows.offsets[row], rows.offsets[row + 1] + LANES, LANES):
+        prefetch(rows.columns, at)
+        prefetch(rows.values, at)
+
+
+@step
+def _rate_at(descent: Descent, progress: float) -> float:
+    return descent.first_rate + (descent.last_rate - descent.first_rate) * progress
+
+
+@kernel
+def descend_sparse(
+    rows: SparseRows,
+    targets: Targets,
+    order: Array,
+    descent: Descent,
+    weights: Weights,
+    accumulators: Array,
+    errors: Array,
+    blocks: Array,
+) -> None:
+    """One pass over `rows[order]`. `accumulators` is [features + 1], the bias's last.
+
+    `errors` [batch size, len(bias)] and `blocks` [len(bias)] are scratch space.
+    """
+    last = len(order) - 1
+    for first in range(0, len(order), descent.batch_size):
+        size = min(descent.batch_size, len(order) - first)
+        for member in range(size):
+            _prefetch_entries(rows, order[min(first + member + 3, last)])
+            columns, values = entries_of(rows, order[first + member])
+            upcoming, _ = entries_of(rows, order[min(first + member + 1, last)])
+            score(columns, values, upcoming, weights, errors[member])
+            for column in columns:
+                prefetch(accumulators, np.int64(column))
+
+        rate = _rate_at(descent, first / len(order))
+        for member in range(size):
+            row, own = order[first + member], errors[member]
+            squares = _to_errors(own, weights.classes, targets, row, descent.independent)
+            count = _blocks_that_matter(own, descent.negligible * targets.weights[row], blocks)
+            if count:
+                columns, values = entries_of(rows, row)
+                _descend_row(
+                    columns, values, own, squares, blocks[:count], rate, weights, accumulators
+                )
+                _descend_bias(weights, accumulators, own, squares, descent.bias_feature, rate)
+
+
+@blas_kernel
+def descend_dense(
+    rows: Array,
+    targets: Targets,
+    order: Array,
+    descent: Descent,
+    weights: Weights,
+    accumulators: Array,
+    errors: Array,
+    matrix: Array,
+) -> None:
+    """As `descend_sparse`, by two matrix products a minibatch. `matrix` is the weights as 2-D."""
+    width, classes = matrix.shape
+    gathered = np.empty((descent.batch_size, width), np.float32)
+    for first in range(0, len(order), descent.batch_size):
+        batch = gathered[: min(descent.batch_size, len(order) - first)]
+        for member in range(len(batch)):
+            source, target = rows[order[first + member]], batch[member]
+            for feature in range(width):
+                target[feature] = source[feature]
+
+        rate = _rate_at(descent, first / len(order))
+        products = np.dot(batch, matrix)
+        for member in range(len(batch)):
+            for label in range(classes):
+                errors[member, label] = products[member, label] + weights.bias[label]
+        for member in range(len(batch)):
+            own = errors[member]
+            squares = _to_errors(own, classes, targets, order[first + member], descent.independent)
+            _descend_bias(weights, accumulators, own, squares, descent.bias_feature, rate)
+            for label in range(classes):
+                products[member, label] = own[label]
+
+        gradient = np.dot(batch.T, products)
+        for feature in range(width):
+            squares = np.float32(0)
+            for label in range(classes):
+                squares += gradient[feature, label] * gradient[feature, label]
+            stride = _stride(accumulators, feature, squares, rate)
+            for label in range(classes):
+                matrix[feature, label] -= stride * gradient[feature, label]
+
+
+@kernel
+def apply_changes(
+    offsets: Array,
+    weights: Array,
+    change: Array,
+    damping: Array,
+    strides: Array,
+    l1: float,
+    l2: float,
+) -> None:
+    """Add the damped change, then take the elastic net's proximal step, of length `strides`.
+
+    Feature f owns `offsets[f]:offsets[f + 1]`.
+    """
+    for feature in range(len(damping)):
+        factor, threshold = damping[feature], np.float32(l1) * strides[feature]
+        decay = np.float32(1) / (np.float32(1) + np.float32(l2) * strides[feature])
+        for at in range(np.uint64(offsets[feature]), np.uint64(offsets[feature + 1])):
+            moved = weights[at] + factor * change[at]
+            shrunk = (moved - np.copysign(threshold, moved)) * decay
+            weights[at] = np.float32(0) if abs(moved) <= threshold else shrunk

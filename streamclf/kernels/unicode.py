@@ -1,0 +1,197 @@
+"""Folds text to normalised tokens separated by spaces, from a pinned table of Unicode traits.
+
+Each code point is decomposed and case-folded by the table; marks are put in canonical order and
+composed again. The result is NFKC with case folding.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from streamclf.arrays import Array, Strings
+from streamclf.kernels.jit import kernel, step
+
+SEPARATOR, LETTER, MARK, UNSPACED, EMOJI, IGNORED = range(6)
+SPACE = 32
+MAX_GROWTH = 12  # U+FDFA becomes 33 bytes from 3
+MAX_CLUSTER = 32  # marks ordered together; longer runs are ordered piece by piece
+_HANGUL, _LEAD, _VOWEL, _TAIL = 0xAC00, 0x1100, 0x1161, 0x11A7
+
+
+class UnicodeTable(NamedTuple):
+    # Bits: 0-2 kind, 3 may compose with what precedes it, 4-11 combining class,
+    # 12-16 length of its replacement (0 for itself), 17-31 where that starts.
+    traits: Array  # uint32 [0x110000]
+    replacements: Array  # uint32 code points
+    pairs: Array  # int64, sorted: first << 21 | second
+    composites: Array  # uint32 [pairs]
+    keep_case: bool
+
+
+@step
+def kind_of(traits: int) -> int:
+    return traits & 7
+
+
+@step
+def _combining_class(traits: int) -> int:
+    return traits >> 4 & 255
+
+
+@step
+def decode(data: Array, at: int) -> tuple[int, int]:
+    """The code point at `at` in valid UTF-8, and where the next one starts."""
+    lead = np.int64(data[at])
+    if lead < 0x80:
+        return lead, at + 1
+    low = np.int64(data[at + 1]) & 63
+    if lead < 0xE0:
+        return (lead & 31) << 6 | low, at + 2
+    low = low << 6 | np.int64(data[at + 2]) & 63
+    if lead < 0xF0:
+        return (lead & 15) << 12 | low, at + 3
+    return min((lead & 7) << 18 | low << 6 | np.int64(data[at + 3]) & 63, 0x10FFFF), at + 4
+
+
+@step
+def encode(point: int, out: Array, at: int) -> int:
+    """Write a code point as UTF-8, and return where it ends."""
+    if point < 0x80:
+        out[at] = point
+        return at + 1
+    if point < 0x800:
+        out[at] = 0xC0 | point >> 6
+    elif point < 0x10000:
+        out[at] = 0xE0 | point >> 12
+        at += 1
+        out[at] = 0x80 | point >> 6 & 63
+    else:
+        out[at] = 0xF0 | point >> 18
+        out[at + 1] = 0x80 | point >> 12 & 63
+        at += 2
+        out[at] = 0x80 | point >> 6 & 63
+    out[at + 1] = 0x80 | point & 63
+    return at + 2
+
+
+@step
+def _composite(table: UnicodeTable, first: int, second: int) -> int:
+    """The one code point that stands for two, or 0."""
+    if _LEAD <= first < _LEAD + 19 and _VOWEL <= second < _VOWEL + 21:
+        return _HANGUL + ((first - _LEAD) * 21 + second - _VOWEL) * 28
+    if _HANGUL <= first < _HANGUL + 11172:
+        fits = (first - _HANGUL) % 28 == 0 and _TAIL < second < _TAIL + 28
+        return first + second - _TAIL if fits else 0
+    pair, low, span = first << 21 | second, 0, len(table.pairs)
+    while span > 1:
+        low += (span >> 1) * (table.pairs[low + (span >> 1)] <= pair)
+        span -= span >> 1
+    return np.int64(table.composites[low]) if table.pairs[low] == pair else 0
+
+
+@step
+def _compose(table: UnicodeTable, cluster: Array, size: int) -> int:
+    """Compose a base with the ordered marks after it, in place. Returns the new size."""
+    base, kept, blocking = 0, 1, -1
+    for at in range(1, size):
+        point = cluster[at]
+        traits = np.int64(table.traits[point])
+        if traits & 8 and blocking < _combining_class(traits):
+            composite = _composite(table, cluster[base], point)
+            if composite:
+                cluster[base] = composite
+                continue
+        blocking = _combining_class(traits)
+        if blocking == 0:
+            base, blocking = kept, -1
+        cluster[kept] = point
+        kept += 1
+    return kept
+
+
+@step
+def _emit(
+    table: UnicodeTable, cluster: Array, size: int, previous: int, out: Array, end: int
+) -> tuple[int, int]:
+    """Write a cluster. Returns the kind of token now open, and the new end of `out`."""
+    if size > 1:
+        size = _compose(table, cluster, size)
+    for at in range(size):
+        kind = kind_of(np.int64(table.traits[cluster[at]]))
+        if kind == MARK:
+            if previous in (LETTER, UNSPACED):
+                end = encode(cluster[at], out, end)
+            continue
+        out[end] = SPACE
+        end += kind != LETTER or previous != LETTER
+        if kind != SEPARATOR:
+            end = encode(cluster[at], out, end)
+        previous = kind
+    return previous, end
+
+
+@step
+def _fold_unicode(
+    table: UnicodeTable, data: Array, at: int, stop: int, cluster: Array, out: Array, end: int
+) -> int:
+    size, previous = 0, SEPARATOR
+    while at < stop:
+        source, at = decode(data, at)
+        entry = np.int64(table.traits[source])
+        length = entry >> 12 & 31
+        for part in range(max(length, 1)):
+            point = np.int64(table.replacements[(entry >> 17) + part]) if length else source
+            traits = np.int64(table.traits[point])
+            if kind_of(traits) == IGNORED:
+                continue
+            if not traits & 0xFF8 or size == MAX_CLUSTER:  # nothing ties it to what came before
+                previous, end = _emit(table, cluster, size, previous, out, end)
+                size = 0
+            place, order = size, _combining_class(traits)
+            while place and 0 < order < _combining_class(
+                np.int64(table.traits[cluster[place - 1]])
+            ):
+                cluster[place] = cluster[place - 1]
+                place -= 1
+            cluster[place] = point
+            size += 1
+    return _emit(table, cluster, size, previous, out, end)[1]
+
+
+@step
+def _fold_ascii(text: Array, keep_case: bool, out: Array) -> bool:
+    """Fold byte for byte, without a branch. False if the text turns out not to be ASCII."""
+    seen, lower = np.uint8(0), np.uint8(0 if keep_case else 32)
+    for at in range(len(text)):
+        byte = text[at]
+        letter = np.uint8((byte | 32) - 97) < 26
+        other = (np.uint8(byte - 48) < 10) | (byte == 95)
+        out[at] = np.uint8(byte | lower) if letter else (byte if other else np.uint8(SPACE))
+        seen = np.uint8(seen | byte)
+    return seen < 128
+
+
+@step
+def _next_space(data: Array, at: int, stop: int) -> int:
+    while at < stop and data[at] != SPACE:
+        at += 1
+    return min(at, stop)
+
+
+@kernel
+def fold(texts: Strings, table: UnicodeTable, cluster: Array, folded: Strings) -> None:
+    """Write each text as its tokens with spaces between, and a space after the last."""
+    data, out, end = texts.data, folded.data, 0
+    for row in range(len(texts.offsets) - 1):
+        at, last = texts.offsets[row], texts.offsets[row + 1]
+        while at < last:
+            # In stretches, so that one curly quote does not slow a whole document down.
+            stop = _next_space(data, at + 256, last)
+            if _fold_ascii(data[at:stop], table.keep_case, out[end:]):
+                end += stop - at
+            else:
+                end = _fold_unicode(table, data, at, stop, cluster, out, end)
+            at = stop
+        out[end] = SPACE
+        end += 1
+        folded.offsets[row + 1] = end

@@ -1,0 +1,43 @@
+"""Local paths and fsspec URLs, treated alike."""
+
+import os
+from typing import Any
+
+import fsspec
+from fsspec.implementations.local import LocalFileSystem
+
+from streamclf.errors import OptionError
+
+FILE_MAGIC = b"\x89STREAMCLF\r\n"  # starts every model and scratch file
+JOB_PREFIX = "streamclf-job-"  # starts the name of every scratch folder
+
+
+def is_url(location: str) -> bool:
+    return "://" in location and not location.startswith("file://")
+
+
+def locate(location: str) -> tuple[Any, str]:
+    """The file system, and the path within it."""
+    if not is_url(location):
+        return LocalFileSystem(), absolute(location)
+    try:
+        return fsspec.core.url_to_fs(location)
+    except (ImportError, ValueError) as error:
+        hint = "For S3 and Google Cloud Storage, install streamclf's s3 or gcs extra."
+        raise OptionError(f"Cannot open {location}: {error}. {hint}") from None
+
+
+def absolute(location: str | os.PathLike[str]) -> str:
+    """A location that means the same in a worker with another working directory."""
+    location = os.fspath(location)
+    if is_url(location):
+        return location.rstrip("/")
+    path = os.path.abspath(os.path.expanduser(location.removeprefix("file://")))
+    return path.replace(os.sep, "/")
+
+
+def open_for_reading(location: str) -> Any:
+    if not is_url(location):
+        return open(location, "rb")
+    filesystem, path = locate(location)
+    return filesystem.open(path, "rb", cache_type="none")

@@ -1,0 +1,1 @@
+"""The classifiers' mathematics, for one batch at a time."""

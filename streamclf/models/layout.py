@@ -1,0 +1,86 @@
+"""Which weights exist.
+
+With few classes, every feature has a weight for each. With many, only the commonest features (the
+head) do. Each other feature (the tail) has weights for the classes it occurs with most often.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from streamclf.arrays import Array, aligned, offsets_of, owners_of
+from streamclf.kernels.linear import Weights
+from streamclf.kernels.simd import LANES
+
+MAX_CLASSES = 2**16 - 1
+TAIL_CLASSES = 32  # of one tail feature, at most
+_HEAD_BYTES = 10 * 10**6  # every row reads much of the head, so it should stay in the cache
+_SMALLEST_HEAD = 256
+
+
+class Layout(NamedTuple):
+    classes: int
+    head: int
+    tail_offsets: Array  # int64 [tail features + 1]
+    tail_classes: Array  # uint16
+
+    @classmethod
+    def dense(cls, features: int, classes: int) -> "Layout":
+        return cls(classes, features, np.zeros(1, np.int64), np.zeros(0, np.uint16))
+
+    @classmethod
+    def from_pairs(cls, features: int, classes: int, head: int, pairs: Array) -> "Layout":
+        """`pairs` are the tail's `feature << 16 | class`, ascending."""
+        starts = np.arange(head, features + 1) << 16
+        return cls(classes, head, np.searchsorted(pairs, starts), pairs.astype(np.uint16))
+
+    def pairs(self) -> Array:
+        return (owners_of(self.tail_offsets) + self.head) << 16 | self.tail_classes
+
+    @property
+    def features(self) -> int:
+        return self.head + len(self.tail_offsets) - 1
+
+    @property
+    def weight_count(self) -> int:
+        return self.head * self.classes + len(self.tail_classes)
+
+    @property
+    def size(self) -> int:
+        """Of the parameters: the weights, then the bias padded to whole vectors."""
+        return self.weight_count + -(-self.classes // LANES) * LANES
+
+    def starts(self, features: Array) -> Array:
+        """Where features' weights start. The bias counts as one more feature."""
+        in_tail = np.clip(features - self.head, 0, len(self.tail_offsets) - 1)
+        starts = np.minimum(features, self.head) * self.classes + self.tail_offsets[in_tail]
+        return np.where(features > self.features, self.size, starts)
+
+    def zeros(self) -> Array:
+        return aligned(self.size, np.float32)
+
+    def view(self, parameters: Array) -> Weights:
+        return Weights(parameters, parameters[self.weight_count :], *self)
+
+    def matrix(self, parameters: Array) -> Array:
+        """The head's weights as [head, classes]."""
+        return parameters[: self.head * self.classes].reshape(self.head, self.classes)
+
+    def keep(self, features: Array) -> "Layout":
+        """Of the given features only, which must ascend."""
+        tail = features[features >= self.head] - self.head
+        chosen = np.isin(owners_of(self.tail_offsets), tail)
+        offsets = offsets_of(np.diff(self.tail_offsets)[tail])
+        return Layout(self.classes, len(features) - len(tail), offsets, self.tail_classes[chosen])
+
+
+def weights_per_feature(classes: int) -> int:
+    """To size a dictionary by: in the tail, an average that includes the class numbers."""
+    return classes if classes <= TAIL_CLASSES else TAIL_CLASSES // 2
+
+
+def head_size(features: int, classes: int, room: int) -> int:
+    """How many features get a weight for every class, given `room` bytes for the model."""
+    if classes <= TAIL_CLASSES or 4 * features * classes <= room // 16:
+        return features
+    return min(max(_HEAD_BYTES // (4 * classes), _SMALLEST_HEAD), room // (16 * classes), features)

@@ -1,0 +1,180 @@
+"""One set of queries against chunk after chunk of an index."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from streamclf.arrays import Array, Rows, SparseRows, aligned, offsets_of, owners_of, row_count
+from streamclf.kernels import nearest
+from streamclf.kernels.nearest import NOBODY, Heaps
+from streamclf.kernels.rows import take_rows
+from streamclf.kernels.simd import LANES
+
+_SPARSE_TILE = 2048  # queries: their sums stay in the first-level cache
+_DENSE_TERMS = 96  # of a tile, so that their rows stay in the second-level cache
+_DENSE_FROM = 1 / 24  # the share of queries from which a dense row beats a term's postings
+_DENSE_TILE = 1024  # queries in one matrix product
+_MANHATTAN_CELLS = 1 << 15  # of the index, which then stay in the cache
+
+
+class Neighbors(NamedTuple):
+    """Each query's nearest rows, by distance and then row number. `NOBODY` fills empty places."""
+
+    distances: Array  # float64 [queries, k]
+    rows: Array  # int64 [queries, k]
+
+    @property
+    def found(self) -> Array:
+        return self.rows != NOBODY
+
+
+def merge_neighbors(parts: Sequence[Neighbors]) -> Neighbors:
+    """Of the same queries, from different rows of the index."""
+    distances, rows = (np.concatenate(arrays, axis=1) for arrays in zip(*parts, strict=True))
+    order = np.lexsort((rows, distances))[:, : parts[0].rows.shape[1]]
+    return Neighbors(np.take_along_axis(distances, order, 1), np.take_along_axis(rows, order, 1))
+
+
+def _tiles(count: int, most: int) -> list[slice]:
+    size = -(-count // -(-count // most)) if count else 1
+    return [slice(start, min(start + size, count)) for start in range(0, count, size)]
+
+
+def _of(heaps: Heaps, tile: slice) -> Heaps:
+    return Heaps(heaps.distances[tile], heaps.rows[tile])
+
+
+class _SparseTile:
+    """Some queries, turned around so that a term leads to the queries that have it."""
+
+    def __init__(self, queries: SparseRows) -> None:
+        self.queries, count = queries, row_count(queries)
+        self.padded = -(-count // nearest.STRIP) * nearest.STRIP
+        self.lengths = np.empty(count)
+        nearest.squared_lengths(queries, self.lengths)
+        terms, places, uses = np.unique(queries.columns, return_inverse=True, return_counts=True)
+        order = np.argsort(-uses, kind="stable")
+        self.terms, slots = terms[order], np.argsort(order)[places] + 1
+        dense_terms = min(int(np.count_nonzero(uses > self.padded * _DENSE_FROM)), _DENSE_TERMS)
+
+        owners, is_dense = owners_of(queries.offsets), slots <= dense_terms
+        dense = aligned(dense_terms * self.padded, np.float32)
+        dense[((slots - 1) * self.padded + owners)[is_dense]] = queries.values[is_dense]
+        posted = np.flatnonzero(~is_dense)
+        posted = posted[np.argsort(slots[posted] << 16 | owners[posted])]
+        starts = offsets_of(np.bincount(slots[posted], minlength=len(terms) + 1)).astype(np.uint32)
+        postings = owners[posted].astype(np.uint16), queries.values[posted]
+        self.by_term = dense, dense_terms, starts, *postings
+
+
+def _search_sparse(
+    queries: SparseRows,
+    chunks: Iterable[tuple[Rows, Array]],
+    width: int,
+    cosine: bool,
+    heaps: Heaps,
+) -> None:
+    stretches = _tiles(row_count(queries), _SPARSE_TILE)
+    tiles = [_SparseTile(SparseRows(*take_rows(queries, stretch))) for stretch in stretches]
+    slots, spread = np.zeros(width, np.int32), np.zeros(width, np.float32)
+    found = np.empty(_DENSE_TERMS + 1, np.int64)
+    margin = (int(np.diff(queries.offsets).max(initial=0)) + 8) * nearest.ROUNDING
+    for index, numbers in chunks:
+        for stretch, tile in zip(stretches, tiles, strict=True):
+            slots[tile.terms] = np.arange(1, len(tile.terms) + 1)
+            by_term = nearest.QueryTile(slots, *tile.by_term)
+            scratch = (
+                aligned(tile.padded, np.float32),
+                aligned(tile.padded, np.float32),
+                found,
+                spread,
+            )
+            nearest.search_sparse(
+                by_term,
+                tile.queries,
+                tile.lengths,
+                index,
+                numbers,
+                cosine,
+                margin,
+                _of(heaps, stretch),
+                scratch,
+            )
+            slots[tile.terms] = 0
+
+
+def _exact(rows: Rows, cosine: bool) -> Array:
+    """In float64; for cosine as unit rows, and NaN where a row has no direction."""
+    exact = np.asarray(rows, np.float64)
+    with np.errstate(invalid="ignore"):
+        return exact / np.sqrt(np.einsum("ij,ij->i", exact, exact))[:, None] if cosine else exact
+
+
+def _rounded(exact: Array, centre: Array, padded: int) -> tuple[Array, Array]:
+    """Centred float32 rows, which lose little to large values, and their lowered half squares."""
+    rounded = np.zeros((padded, exact.shape[1]), np.float32)
+    np.subtract(exact, centre, out=rounded[: len(exact)], casting="same_kind")
+    margin = (exact.shape[1] + 16) * nearest.ROUNDING
+    return rounded, np.einsum("ij,ij->i", rounded, rounded) * np.float32((1 - margin) / 2)
+
+
+def _search_dense(
+    queries: Array, chunks: Iterable[tuple[Rows, Array]], cosine: bool, heaps: Heaps
+) -> None:
+    queries = _exact(queries, cosine)
+    centre = np.nan_to_num(np.median(queries[:: len(queries) // 64 + 1], axis=0))
+    rounded_queries, query_halves = _rounded(queries, centre, len(queries))
+    for rows, numbers in chunks:
+        for part in _tiles(len(numbers), _DENSE_TILE):
+            index = _exact(take_rows(rows, part), cosine)
+            rounded, halves = _rounded(index, centre, -(-len(index) // LANES) * LANES)
+            for tile in _tiles(len(queries), _DENSE_TILE):
+                products = (rounded_queries[tile] @ rounded.T).ravel()
+                nearest.search_dense(
+                    products,
+                    query_halves[tile],
+                    halves,
+                    queries[tile],
+                    index,
+                    numbers[part],
+                    cosine,
+                    _of(heaps, tile),
+                )
+
+
+def _search_manhattan(queries: Array, chunks: Iterable[tuple[Rows, Array]], heaps: Heaps) -> None:
+    queries = _exact(queries, False)
+    for rows, numbers in chunks:
+        for part in _tiles(len(numbers), _MANHATTAN_CELLS // queries.shape[1] + 1):
+            nearest.search_manhattan(
+                queries, _exact(take_rows(rows, part), False), numbers[part], heaps
+            )
+
+
+def search(
+    queries: Rows,
+    chunks: Iterable[tuple[Rows, Array]],
+    k: int,
+    metric: str,
+    width: int,
+    within: float = np.inf,
+) -> Neighbors:
+    """The k nearest among `chunks` of (rows, their numbers), at distances below `within`."""
+    shape = row_count(queries), k
+    # Row -1 loses no tie, so a row at exactly `within` stays out.
+    heaps = Heaps(np.full(shape, within), np.full(shape, -1, np.int64))
+    with np.errstate(
+        over="ignore", invalid="ignore"
+    ):  # an estimate that overflows is checked exactly
+        if not shape[0]:
+            pass
+        elif isinstance(queries, SparseRows):
+            _search_sparse(queries, chunks, width, metric == "cosine", heaps)
+        elif metric == "manhattan":
+            _search_manhattan(queries, chunks, heaps)
+        else:
+            _search_dense(queries, chunks, metric == "cosine", heaps)
+    empty = heaps.rows < 0
+    heaps.distances[empty], heaps.rows[empty] = np.inf, NOBODY
+    return merge_neighbors([Neighbors(*heaps)])

@@ -1,0 +1,1 @@
+"""From files and in-memory data to batches of inputs and labels."""

@@ -1,0 +1,164 @@
+"""Finds columns by name, and converts them to text, numbers and weights."""
+
+import difflib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from streamclf.arrays import Array, Inputs, SparseRows, Strings, owners_of, to_arrow, to_numpy
+from streamclf.errors import DataError
+from streamclf.readers.batch import is_list
+
+LARGEST_NUMBER = float(np.finfo(np.float32).max)
+_MISSING_NUMBERS = ["", "na", "n/a", "#n/a", "nan", "null", "none", "?"]
+_NUMBER = r"^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)$"
+
+
+def plain(name: str) -> str:
+    return " ".join(name.replace("\ufeff", "").split()).casefold()
+
+
+def find_column(wanted: str, found: Sequence[str], source: str, hint: str = "") -> int:
+    """The place of `wanted` among the names `found`, in any case and spacing if not exactly."""
+    places = [place for place, name in enumerate(found) if name == wanted]
+    places = places or [place for place, name in enumerate(found) if plain(name) == plain(wanted)]
+    if len(places) == 1:
+        return places[0]
+    if places:
+        raise DataError(
+            f"{source}: {len(places)} columns are named {wanted!r}. Rename all but one."
+        )
+    listed = ", ".join(repr(name[:40]) for name in found[:20]) + (", ..." * (len(found) > 20))
+    nearest = difflib.get_close_matches(plain(wanted), [name[:40] for name in found], 1, 0.5)
+    guess = f" Did you mean {nearest[0]!r}?" if nearest else ""
+    raise DataError(
+        f"{source}: no column {wanted!r}; found {listed or 'none'}.{guess}"
+        f" Name the columns with --text, --label or --features.{hint}"
+    )
+
+
+@dataclass
+class Cells:
+    """A stretch of rows as a format holds them, before conversion."""
+
+    columns: dict[str, pa.Array]
+    rows: int
+    place: Callable[[int], str]  # where a row is, for messages
+    problems: dict[int, str] = field(default_factory=dict)  # why a row is malformed
+    inputs: Inputs | None = None  # for formats whose inputs are not columns
+    decimal_comma: bool = False
+    integers: set[str] = field(default_factory=set)  # text columns that were written as numbers
+
+    def reject(self, rows: Array, cause: str) -> None:
+        for row in np.flatnonzero(rows).tolist():
+            self.problems.setdefault(row, cause)
+
+
+def spread(column: pa.Array, present: Array) -> pa.Array:
+    """Values for the rows marked `present`, with nulls for the others."""
+    return column if present.all() else column.take(to_arrow(np.cumsum(present) - 1, present))
+
+
+def is_text(kind: pa.DataType) -> bool:
+    return pa.types.is_string(kind) or pa.types.is_large_string(kind) or kind == pa.string_view()
+
+
+def as_text(cells: Cells, name: str) -> pa.Array:
+    column = cells.columns[name]
+    try:
+        return column.cast(pa.large_string())
+    except pa.ArrowException:
+        raise DataError(
+            f"{cells.place(0)}: column {name!r} holds {column.type}, not UTF-8 text."
+            " For numbers, use --features."
+        ) from None
+
+
+def joined_text(cells: Cells, names: Sequence[str]) -> Strings:
+    columns = [as_text(cells, name) for name in names]
+    if len(columns) == 1:
+        return Strings.from_arrow(columns[0])
+    newline = pa.scalar("\n", pa.large_string())
+    return Strings.from_arrow(
+        pc.binary_join_element_wise(*columns, newline, null_handling="replace")
+    )
+
+
+def parse_numbers(texts: pa.Array, decimal_comma: bool = False) -> tuple[pa.Array, Array]:
+    """The numbers, and which texts are neither a number nor a way to write a missing one."""
+    if decimal_comma:
+        texts = pc.replace_substring(texts, ",", ".")
+    try:
+        return texts.cast(pa.float64()), np.zeros(len(texts), bool)
+    except pa.ArrowInvalid:
+        texts = pc.utf8_lower(pc.utf8_trim_whitespace(texts)).fill_null("")
+    for pattern, replacement in [("^true$", "1"), ("^false$", "0"), ("^−", "-")]:
+        texts = pc.replace_substring_regex(texts, pattern, replacement)
+    numeric = pc.match_substring_regex(texts, _NUMBER)
+    understood = pc.or_(numeric, pc.is_in(texts, pa.array(_MISSING_NUMBERS, texts.type)))
+    return pc.if_else(numeric, texts, None).cast(pa.float64()), ~to_numpy(understood)
+
+
+def _numbers(cells: Cells, name: str) -> Array:
+    """[rows, width], with NaN for missing values. A list column is as wide as its lists."""
+    column, width, filled = cells.columns[name], 1, np.ones(cells.rows, bool)
+    if pa.types.is_dictionary(column.type):
+        column = column.dictionary_decode()
+    if is_list(column.type):
+        lengths = to_numpy(column.value_lengths().fill_null(0))
+        width = int(np.bincount(lengths[lengths > 0], minlength=1).argmax())
+        filled = lengths == width
+        cells.reject(~filled, f"column {name!r} should be a list of {width} numbers")
+        column = (column if filled.all() else column.filter(to_arrow(filled))).flatten()
+
+    if is_text(column.type):
+        texts = column.cast(pa.large_string())
+        column, bad = parse_numbers(texts, cells.decimal_comma)
+        owners = np.flatnonzero(filled)
+        for at in np.flatnonzero(bad).tolist():
+            cause = f"{texts[at].as_py()[:40]!r} in column {name!r} is not a number"
+            cells.problems.setdefault(int(owners[at // width]), cause)
+    elif not (pa.types.is_integer(column.type) or pa.types.is_floating(column.type)):
+        try:
+            column = column.cast(pa.float64())
+        except pa.ArrowException:
+            message = f"{cells.place(0)}: column {name!r} holds {column.type}, not numbers."
+            raise DataError(f"{message} Leave it out of --features.") from None
+    if column.null_count:
+        column = column.cast(pa.float64(), safe=False).fill_null(np.nan)
+
+    values = to_numpy(column).reshape(np.count_nonzero(filled), width)
+    if filled.all():
+        return values
+    padded = np.full((cells.rows, width), np.nan)
+    padded[filled] = values
+    return padded
+
+
+def number_matrix(cells: Cells, names: Sequence[str]) -> Array:
+    parts = [_numbers(cells, name) for name in names]
+    return parts[0] if len(parts) == 1 else np.concatenate([part.T for part in parts]).T
+
+
+def without_infinities(cells: Cells, rows: Array | SparseRows) -> Array | SparseRows:
+    """Rejects the rows that have one, and clears it so that a skipped row does no harm."""
+    values = rows.values if isinstance(rows, SparseRows) else rows
+    if values.dtype.kind != "f" or not (huge := np.abs(values) > np.float32(LARGEST_NUMBER)).any():
+        return rows
+    cause = f"a number is infinite, or beyond {LARGEST_NUMBER:.1e}"
+    cleared = np.where(huge, 0, values)
+    if isinstance(rows, SparseRows):
+        cells.reject(np.bincount(owners_of(rows.offsets)[huge], minlength=cells.rows), cause)
+        return rows._replace(values=cleared)
+    cells.reject(huge.any(axis=1), cause)
+    return cleared
+
+
+def row_weights(cells: Cells, name: str) -> Array:
+    weights = _numbers(cells, name)[:, 0].astype(np.float64)
+    usable = (weights >= 0) & (weights <= LARGEST_NUMBER)
+    cells.reject(~usable, f"the weight in column {name!r} must be a finite number of at least 0")
+    return np.where(usable, weights, 0).astype(np.float32)

@@ -1,0 +1,183 @@
+"""A corpus of files, divided into splits that follow bytes and not files."""
+
+import logging
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
+
+import numpy as np
+
+from streamclf.arrays import Strings
+from streamclf.errors import DataError, OptionError
+from streamclf.options import ColumnOptions, FileOptions
+from streamclf.readers import formats, parquet
+from streamclf.readers.assembly import assemble, too_large
+from streamclf.readers.batch import Batch, Block, Corpus, Request
+from streamclf.readers.columns import Cells, plain
+from streamclf.readers.formats import Part
+from streamclf.readers.naming import choose_columns
+from streamclf.readers.sources import Source, find_sources
+from streamclf.readers.streams import Span, Stream, decode_whole
+
+log = logging.getLogger(__name__)
+
+_MOST_SPLITS = 4096  # beyond this, a split holds several blocks
+_DOCUMENTS_IN_A_PART = 256
+_WITHOUT_FIELDS = {"jsonl", "parquet", "fasttext", "libsvm", "lines", "folders"}
+
+
+def _parse_block(parts: Sequence[Part], request: Request, options: FileOptions) -> Batch:
+    return assemble([part.parse() for part in parts], request, options.skip_bad_rows)
+
+
+def _document_cells(sources: Sequence[Source], texts: list[bytes], request: Request) -> Cells:
+    documents = [decode_whole(text, "utf-8", s) for text, s in zip(texts, sources, strict=True)]
+    cells = Cells({}, len(sources), lambda row: sources[row].name, inputs=Strings.of(documents))
+    if request.label:
+        classes = [source.folders[0] if source.folders else "" for source in sources]
+        cells.columns[request.label] = Strings.of(classes).to_arrow()
+    if request.id:
+        cells.columns[request.id] = Strings.of(source.name for source in sources).to_arrow()
+    return cells
+
+
+def _read_documents(spans: Sequence[Span], encoding: str, request: Request) -> Iterator[Part]:
+    """One row for each file. Its folder is its label, and its path its id."""
+    if request.weight or request.features:
+        raise OptionError("Folders of text files have no columns for --weight or --features.")
+    sources, texts, size = [], [], 0
+    for number, span in enumerate(spans, 1):
+        with Stream(span, encoding, request) as stream:
+            text = bytearray()
+            while more := stream.read(min(span.source.size or 0, request.block_bytes) + 4096):
+                text += more
+                if len(text) > request.max_row_bytes:
+                    raise too_large(span.source.name, request)
+        sources.append(span.source)
+        texts.append(bytes(text))
+        size += len(text)
+        if number == len(spans) or len(texts) == _DOCUMENTS_IN_A_PART or size > request.block_bytes:
+            consumed = sum(source.size or 0 for source in sources)
+            yield Part(partial(_document_cells, sources, texts, request), size, consumed)
+            sources, texts, size = [], [], 0
+
+
+@dataclass(frozen=True)
+class FileSplit:
+    spans: tuple[Span, ...]
+    options: FileOptions
+
+    def _parts(self, request: Request) -> Iterable[Part]:
+        if self.options.format == "folders":
+            return _read_documents(self.spans, self.options.encoding, request)
+        return (
+            part for span in self.spans for part in formats.read_parts(span, self.options, request)
+        )
+
+    def blocks(self, request: Request) -> Iterator[Block]:
+        live = self.spans[0].source.size is None and not request.label  # someone awaits answers
+        held: list[Part] = []
+        size = consumed = 0
+        for part in self._parts(request):
+            held.append(part)
+            size, consumed = size + part.size, consumed + part.consumed
+            if live or size >= request.block_bytes * 0.7:
+                yield Block(partial(_parse_block, held, request, self.options), size, consumed)
+                held, size, consumed = [], 0, 0
+        if held:
+            yield Block(partial(_parse_block, held, request, self.options), size, consumed)
+
+
+class FileCorpus(Corpus):
+    def __init__(self, paths: Sequence[str], columns: ColumnOptions, options: FileOptions) -> None:
+        if not paths:
+            raise OptionError("No input was given.")
+        self.paths, self.columns = [os.fspath(path) for path in paths], columns
+        self.sources = find_sources(self.paths)
+        self.options = (
+            options.replace(format="folders") if self._has_class_folders(options) else options
+        )
+        if {options.format or source.named_format for source in self.sources} <= _WITHOUT_FIELDS:
+            options.refuse("applies to CSV and TSV only", "header", "separator", "quote")
+        self.locations, self.header = [source.location for source in self.sources], options.header
+        if all(source.size is not None for source in self.sources):
+            self.size = sum(source.size or 0 for source in self.sources)
+            self.identity = [
+                [(s.location, s.size, s.stamp) for s in self.sources],
+                self.options.values(),
+            ]
+            self.identity.append(columns.values())
+
+    def __repr__(self) -> str:
+        return f"<Corpus of {len(self.sources):,} files: {', '.join(self.paths[:3])}>"
+
+    def _has_class_folders(self, options: FileOptions) -> bool:
+        nested = [s for s in self.sources if s.folders and not all("=" in f for f in s.folders)]
+        documents = [source for source in nested if not source.named_format]
+        if options.format or not documents:
+            return False
+        first = next((source for source in documents if source.size), documents[0])
+        head = formats.peek(first, options, Request())
+        if (
+            len(documents) < len(self.sources)
+            or formats.detect(head, options, Request()) != "lines"
+        ):
+            raise DataError(
+                f"{first.name}: cannot tell whether each file here is one document, labelled by its"
+                " folder, or holds many rows. Pass --format folders, or the files' format."
+            )
+        log.info("Reading each file as one document, labelled by its folder.")
+        return True
+
+    def _column_names(self, request: Request) -> list[str]:
+        source = next((source for source in self.sources if source.size != 0), self.sources[0])
+        if source.size is None:
+            raise OptionError("--features all cannot look ahead in a pipe. Name the columns.")
+        if formats.format_of(source, self.options, request) == "parquet":
+            return parquet.column_names(source)
+        head = formats.peek(source, self.options, request)
+        layout = formats.layout_of(source, head, self.options, request)
+        return (
+            [name for name in layout.names if plain(name)]
+            if layout.named
+            else ["features", *layout.names]
+        )
+
+    def has_labels(self) -> bool:
+        if self.columns.label or self.options.format == "folders" or self.size is None:
+            return bool(self.columns.label) or self.options.format == "folders"
+        names = self._column_names(self.request(Request(), labelled=False))
+        return "label" in map(plain, [*names, *self.sources[0].constants])
+
+    def request(self, remembered: Request, *, labelled: bool) -> Request:
+        return choose_columns(self.columns, remembered, labelled, self._column_names)
+
+    def _is_splittable(self, source: Source, request: Request) -> bool:
+        if source.compression or self.options.format == "folders":
+            return False
+        name = formats.format_of(source, self.options, request)
+        return name == "parquet" or (
+            formats.LAYOUTS[name].splittable and self.options.encoding == "utf-8"
+        )
+
+    def splits(self, request: Request) -> list[FileSplit]:
+        """Large files are cut and small ones packed together."""
+        target = max(request.block_bytes, (self.size or 0) // _MOST_SPLITS)
+        groups: list[list[Span]] = []
+        room = 0
+        for source in self.sources:
+            size = target if source.size is None else source.size
+            if size > target and self._is_splittable(source, request):
+                cuts = np.linspace(0, size, -(-size // target) + 1).astype(np.int64).tolist()
+                groups += [[Span(source, start, stop)] for start, stop in pairwise(cuts)]
+                room = 0
+                continue
+            size = size * (4 if source.compression else 1) + 1024  # opening a file has its cost
+            if size > room:
+                groups.append([])
+                room = target
+            groups[-1].append(Span(source))
+            room -= size
+        return [FileSplit(tuple(group), self.options) for group in groups]

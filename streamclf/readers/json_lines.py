@@ -1,0 +1,91 @@
+"""JSON Lines: one object on each line. Nested fields have dotted names."""
+
+import json
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import reduce
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from streamclf.arrays import Array, Strings, offsets_of, owners_of, to_arrow
+from streamclf.errors import DataError
+from streamclf.kernels import json_lines as kernel
+from streamclf.options import FileOptions
+from streamclf.readers.columns import Cells
+from streamclf.readers.layout import Layout
+from streamclf.readers.streams import Piece
+
+_SAMPLED_ROWS = 50
+
+
+def _leaves(value: Any, path: str) -> Iterator[tuple[str, Any]]:
+    if not isinstance(value, dict):
+        yield path[1:], value
+        return
+    for key, inner in value.items():
+        yield from _leaves(inner, f"{path}.{key}")
+
+
+def _path_hash(name: str) -> int:
+    data = f".{name}".encode("utf-8", "replace")
+    unsigned = reduce(lambda total, byte: (total * kernel.PATH_BASE + byte) % 2**64, data, 0)
+    return unsigned - (unsigned >> 63 << 64)
+
+
+def _column(cells: pa.Array, kinds: Array, firsts: Array, lengths: Array) -> pa.Array:
+    present = (kinds == kernel.SCALAR) | (kinds == kernel.LIST)
+    if not (kinds == kernel.LIST).any():
+        return cells.take(to_arrow(firsts, present))
+    offsets = offsets_of(lengths * present)
+    places = np.arange(offsets[-1]) + (firsts - offsets[:-1])[owners_of(offsets)]
+    values = cells.take(to_arrow(places))
+    return pa.LargeListArray.from_arrays(to_arrow(offsets), values, mask=to_arrow(~present))
+
+
+class JsonLines(Layout):
+    def learn(self, head: bytes, options: FileOptions, wanted: list[str]) -> None:
+        self._integers: dict[str, bool] = {}
+        for number, line in enumerate(head.split(b"\n")):
+            if number >= _SAMPLED_ROWS and self._integers.keys() >= set(wanted):
+                break
+            with suppress(ValueError, RecursionError):
+                row = json.loads(line.decode("utf-8", "replace"), strict=False)
+                for name, value in _leaves(row if isinstance(row, dict) else {}, ""):
+                    integer = value is None or type(value) is int
+                    self._integers[name] = self._integers.get(name, True) and integer
+        self.names = list(self._integers)
+        if not self.names or head.lstrip().startswith(b"["):
+            raise DataError(
+                f"{self.source.name}, line 1: this is not JSON Lines, which has one whole object"
+                " on each line. A JSON array converts with: jq -c '.[]'"
+            )
+
+    def parse(self, piece: Piece, wanted: list[str]) -> Cells:
+        found = [self.names[self.place_of(name)] for name in wanted]
+        distinct = list(dict.fromkeys(found))
+        shape = piece.lines, len(distinct)
+        fields = kernel.Fields(np.zeros(shape, np.uint8), *np.zeros((2, *shape), np.int64))
+        strings = Strings(np.empty(piece.size // 2 + 2, np.int64), np.empty_like(piece.data))
+        strings.offsets[0] = 0
+        status, stack = np.empty(piece.lines, np.int8), np.empty((kernel.MAX_DEPTH, 3), np.int64)
+        paths = np.array([_path_hash(name) for name in distinct], np.int64)
+        count = kernel.extract_fields(
+            piece.data, piece.lines, paths, stack, strings, fields, status
+        )
+
+        fields.kinds[status < 0] = kernel.MISSING
+        lines = np.flatnonzero(status)
+        values = Strings(strings.offsets[: count + 1], strings.data).to_arrow()
+        cells = Cells({}, len(lines), lambda row: piece.origin.place(int(lines[row])))
+        cells.reject(status[lines] < 0, "the line is not one whole JSON object")
+        for name, actual in zip(wanted, found, strict=True):
+            kinds, firsts, lengths = (part[lines, distinct.index(actual)] for part in fields)
+            cells.reject(
+                kinds == kernel.NESTED, f"field {actual!r} holds an object or nested lists"
+            )
+            cells.columns[name] = _column(values, kinds, firsts, lengths)
+            if self._integers[actual]:
+                cells.integers.add(name)
+        return cells

@@ -1,0 +1,38 @@
+"""Settles which columns a job reads."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from streamclf.errors import DataError, OptionError
+from streamclf.options import ColumnOptions
+from streamclf.readers.batch import Request
+from streamclf.readers.columns import plain
+
+
+def choose_columns(
+    named: ColumnOptions,
+    remembered: Request,
+    labelled: bool,
+    available: Callable[[Request], list[str]],
+) -> Request:
+    """Columns that the user `named` come first, then those a model remembers, then the defaults."""
+    label = named.label or remembered.label or "label"
+    request = replace(
+        remembered, label=label if labelled else None, id=named.id, weight=named.weight
+    )
+    if named.features == ("all",) and remembered.features:
+        return request  # by name, so that another order or an extra column does no harm
+    if named.features == ("all",):
+        others = {plain(name) for name in (label, named.id, named.weight) if name}
+        names = available(replace(request, text=(), features=()))
+        features = tuple(name for name in names if plain(name) not in others)
+        if not features:
+            raise DataError("--features all found no column beside the label.")
+        return replace(request, text=(), features=features)
+    if named.text or named.features:
+        request = replace(request, text=named.text or (), features=named.features or ())
+    elif not request.text and not request.features:
+        request = replace(request, text=("text",))
+    if labelled and plain(label) in map(plain, request.text + request.features):
+        raise OptionError(f"Column {label!r} cannot be both the label and an input.")
+    return request

@@ -1,0 +1,1 @@
+"""Everything that is written: model files, scratch data and results."""

@@ -1,0 +1,134 @@
+"""A file of named arrays and some JSON, used for models and for scratch data.
+
+magic (12 bytes) | format version (uint32) | arrays, little-endian | footer (JSON) |
+footer length (uint64) | footer CRC-32 (uint32) | "END\\n"
+"""
+
+import io
+import json
+import math
+import struct
+import zlib
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from streamclf.arrays import Array, aligned
+from streamclf.errors import ModelError
+from streamclf.locations import FILE_MAGIC, open_for_reading
+
+FORMAT_VERSION = 1
+_HEADER, _TRAILER, _END = struct.Struct("<12sI"), struct.Struct("<QI4s"), b"END\n"
+
+
+def _bytes_of(array: Array) -> memoryview:
+    return array.reshape(-1).view(np.uint8).data
+
+
+def write_arrays(
+    file: Any, meta: Mapping[str, Any], arrays: Iterable[tuple[str, Array]], *, checked: bool
+) -> None:
+    """Takes the arrays one at a time, so they need not fit in memory together."""
+    file.write(_HEADER.pack(FILE_MAGIC, FORMAT_VERSION))
+    entries, offset = {}, _HEADER.size
+    for name, array in arrays:
+        data = _bytes_of(np.ascontiguousarray(array))
+        entries[name] = [
+            array.dtype.str,
+            array.shape,
+            offset,
+            zlib.crc32(data) if checked else None,
+        ]
+        file.write(data)
+        offset += len(data)
+    footer = json.dumps({"meta": meta, "arrays": entries}, separators=(",", ":")).encode()
+    file.write(footer + _TRAILER.pack(len(footer), zlib.crc32(footer), _END))
+
+
+class ArrayFile:
+    """Reads such a file from a location, or from its bytes. Holds nothing open."""
+
+    def __init__(self, source: str | bytes) -> None:
+        self.source = source
+        with self.opened() as file:
+            header = file.read(_HEADER.size)
+            if not header.startswith(FILE_MAGIC):
+                raise ModelError(
+                    f"{self.name} is not a streamclf model. Check the arguments' order."
+                )
+            self.size = file.seek(0, io.SEEK_END)
+            if self.size < _HEADER.size + _TRAILER.size:
+                raise self.damaged("it is cut short")
+            if (version := _HEADER.unpack(header)[1]) != FORMAT_VERSION:
+                raise ModelError(
+                    f"{self.name} has format version {version}, and this release reads version"
+                    f" {FORMAT_VERSION}. Upgrade streamclf."
+                )
+            file.seek(self.size - _TRAILER.size)
+            length, checksum, end = _TRAILER.unpack(file.read(_TRAILER.size))
+            if end != _END or length > self.size - _TRAILER.size:
+                raise self.damaged("it is cut short")
+            file.seek(self.size - _TRAILER.size - length)
+            footer = file.read(length)
+        if zlib.crc32(footer) != checksum:
+            raise self.damaged("its table of contents fails its checksum")
+        contents = json.loads(footer)
+        self.meta, self.entries = contents["meta"], contents["arrays"]
+
+    @property
+    def name(self) -> str:
+        return self.source if isinstance(self.source, str) else "The model"
+
+    def damaged(self, how: str) -> ModelError:
+        return ModelError(f"{self.name} is damaged: {how}. Copy it again, or train again.")
+
+    @contextmanager
+    def opened(self) -> Iterator[Any]:
+        source = self.source
+        with io.BytesIO(source) if isinstance(source, bytes) else open_for_reading(source) as file:
+            yield file
+
+    def empty(self, name: str, length: int | None = None) -> Array:
+        """Room for `length` items of an array; by default, all."""
+        kind, shape = np.dtype(self.entries[name][0]), self.entries[name][1]
+        if kind.kind not in "biuf" or math.prod(shape) * kind.itemsize > self.size:
+            raise self.damaged(f"array {name} is not what it should be")
+        shape = [shape[0] if length is None else length, *shape[1:]]
+        return aligned(math.prod(shape), kind, zeroed=False).reshape(shape)
+
+    def read_into(self, file: Any, name: str, start: int, out: Array) -> None:
+        """`out[:] = array[start : start + len(out)]`, unchecked, from the `opened` file."""
+        if out.size:
+            file.seek(self.entries[name][2] + start * (out.nbytes // len(out)))
+            if file.readinto(_bytes_of(out)) != out.nbytes:
+                raise self.damaged("it is cut short")
+
+    def read(self, prefix: str = "", names: Iterable[str] | None = None) -> dict[str, Array]:
+        """The arrays `prefix + name`, checked. By default, all that start with `prefix`."""
+        if names is None:
+            names = [name.removeprefix(prefix) for name in self.entries if name.startswith(prefix)]
+        arrays = {}
+        with self.opened() as file:
+            for name in names:
+                array = arrays[name] = self.empty(prefix + name)
+                self.read_into(file, prefix + name, 0, array)
+                self._check(prefix + name, [_bytes_of(array)])
+        return arrays
+
+    def verify(self, name: str) -> None:
+        """Check an array without holding it."""
+        kind, shape, offset, _ = self.entries[name]
+        size, piece = math.prod(shape) * np.dtype(kind).itemsize, 1 << 24
+        with self.opened() as file:
+            file.seek(offset)
+            self._check(name, (file.read(min(piece, size - at)) for at in range(0, size, piece)))
+
+    def _check(self, name: str, pieces: Iterable[Any]) -> None:
+        expected = self.entries[name][3]
+        if expected is not None and expected != reduce(
+            lambda crc, piece: zlib.crc32(piece, crc), pieces, 0
+        ):
+            raise self.damaged(f"array {name} fails its checksum")

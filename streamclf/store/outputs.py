@@ -1,0 +1,140 @@
+"""Checks where results may go, and publishes folders of shards."""
+
+import json
+import os
+import posixpath
+import shutil
+from collections.abc import Sequence
+from contextlib import suppress
+
+from streamclf.errors import OptionError
+from streamclf.locations import FILE_MAGIC, absolute, is_url, locate, open_for_reading
+from streamclf.readers.batch import Corpus
+from streamclf.readers.sources import would_read
+from streamclf.store.atomic import writing
+
+COMPLETE = "_SUCCESS"
+
+
+def beside(output: str) -> str:
+    return posixpath.dirname(absolute(output))
+
+
+def _is_model(location: str) -> bool:
+    with open_for_reading(absolute(location)) as file:
+        return file.read(len(FILE_MAGIC)) == FILE_MAGIC
+
+
+def _is_same(one: str, other: str) -> bool:
+    with suppress(OSError):
+        return absolute(one) == absolute(other) or os.path.samefile(one, other)
+    return False
+
+
+def published_files(folder: str) -> list[str] | None:
+    """The files of a complete folder that streamclf wrote; None for any other folder."""
+    with (
+        suppress(OSError, ValueError, KeyError, TypeError),
+        open_for_reading(f"{absolute(folder)}/{COMPLETE}") as file,
+    ):
+        return list(json.loads(file.read(1 << 26))["streamclf_files"])
+    return None
+
+
+def _names_in(folder: str) -> set[str]:
+    filesystem, path = locate(folder)
+    filesystem.invalidate_cache()
+    entries = filesystem.ls(path, detail=False) if filesystem.exists(path) else []
+    return {posixpath.basename(entry.rstrip("/")) for entry in entries}
+
+
+def check_output(output: str, kind: str, corpora: Sequence[Corpus]) -> None:
+    """Refuse, before any work, to write a "model", "file" or "folder" where it would do harm."""
+    filesystem, path = locate(output)
+    for corpus in corpora:
+        if any(_is_same(output, location) for location in corpus.locations):
+            raise OptionError(f"{output} is also an input. Choose another output.")
+        if kind != "model" and any(would_read(given, output) for given in corpus.paths):
+            raise OptionError(f"{output} is among the inputs, and would be read as data next time.")
+    if not is_url(output) and not os.path.isdir(beside(output)):
+        raise OptionError(f"Cannot write {output}: the folder {beside(output)} does not exist.")
+    if filesystem.isdir(path):
+        if kind != "folder":
+            raise OptionError(f"{output} is a folder, not a {kind}. Name a file to write.")
+        if not _names_in(output) <= {COMPLETE, *(published_files(output) or [])} or (
+            _names_in(output) and published_files(output) is None
+        ):
+            raise OptionError(
+                f"{output} holds files that streamclf did not write. Name a new folder."
+            )
+    elif filesystem.isfile(path) and kind == "folder":
+        raise OptionError(f"{output} is a file, and this output is a folder.")
+    elif (
+        filesystem.isfile(path) and filesystem.size(path) and _is_model(output) != (kind == "model")
+    ):
+        what = "is not a model" if kind == "model" else "is a model"
+        raise OptionError(
+            f"{output} exists and {what}, so it is not replaced. Choose another output."
+        )
+    if not is_url(output) and not os.access(
+        path if os.path.exists(path) else beside(output), os.W_OK
+    ):
+        raise OptionError(f"Cannot write {output}: permission denied.")
+
+
+def _remove_published(folder: str) -> None:
+    filesystem, path = locate(folder)
+    present = _names_in(folder)
+    for name in [COMPLETE, *(published_files(folder) or [])]:
+        if name in present:
+            filesystem.rm_file(f"{path}/{name}")
+    if not is_url(folder):
+        with suppress(OSError):
+            os.rmdir(path)
+
+
+class Publication:
+    """A folder that appears whole: locally by one rename, in an object store by its marker."""
+
+    def __init__(self, output: str, tag: str) -> None:
+        self.output = absolute(output) if is_url(output) else os.path.realpath(absolute(output))
+        hidden = f"{beside(self.output)}/.{posixpath.basename(self.output)}.{tag}"
+        self.draft = self.output if is_url(output) else hidden
+
+    def begin(self) -> None:
+        if is_url(self.output):
+            _remove_published(self.output)
+        else:
+            os.makedirs(self.draft, exist_ok=True)
+
+    def add(self, files: Sequence[tuple[str, str]]) -> None:
+        """Give scratch files names in the folder."""
+        for source, name in files:
+            self._copy(source, f"{self.draft}/{name}")
+
+    @staticmethod
+    def _copy(source: str, target: str) -> None:
+        with suppress(OSError):  # a link costs nothing, where one is possible
+            if not is_url(source) and not is_url(target):
+                return os.link(source, target)
+        if is_url(source) and source.split("://")[0] == target.split("://")[0]:
+            return locate(source)[0].cp_file(locate(source)[1], locate(target)[1])
+        with open_for_reading(source) as reader, writing(target) as writer:
+            shutil.copyfileobj(reader, writer, 1 << 24)
+
+    def finish(self, names: Sequence[str], rows: int) -> None:
+        with writing(f"{self.draft}/{COMPLETE}") as file:
+            file.write(json.dumps({"rows": rows, "streamclf_files": names}).encode())
+        if self.draft != self.output:
+            replaced = self.draft + ".old"
+            with suppress(FileNotFoundError):
+                os.rename(self.output, replaced)
+            os.rename(self.draft, self.output)
+            _remove_published(replaced)
+
+    def abandon(self, names: Sequence[str]) -> None:
+        if self.draft != self.output:
+            shutil.rmtree(self.draft, ignore_errors=True)
+        elif written := _names_in(self.output) & set(names):
+            filesystem, path = locate(self.output)
+            filesystem.rm([f"{path}/{name}" for name in written])

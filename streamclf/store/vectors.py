@@ -1,0 +1,146 @@
+"""The folder that `vectorize` writes, which SciPy opens and `train` reads back."""
+
+import io
+import zipfile
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from streamclf.arrays import Array, SparseRows, Strings, offsets_of, row_count, to_arrow
+from streamclf.errors import DataError
+from streamclf.features.text import TextEncoder
+from streamclf.locations import absolute, locate, open_for_reading
+from streamclf.options import ColumnOptions
+from streamclf.readers.batch import Batch, Block, Corpus, Labels, Request
+from streamclf.store.model import open_model
+from streamclf.store.outputs import published_files
+
+VECTORISER, DICTIONARY = "vectorizer.model", "dictionary.tsv"
+
+
+def write_dictionary(file: Any, encoder: TextEncoder) -> None:
+    """A line for each column; under hashing, for each bucket that training filled."""
+    import pyarrow.csv
+
+    columns = {"document_frequency": to_arrow(encoder.document_frequency)}
+    if encoder.names is None:
+        columns = {"column": to_arrow(encoder.buckets), **columns}
+    else:
+        columns = {"term": encoder.names.to_arrow(), **columns}
+    file.write("\t".join(columns).encode() + b"\n")
+    options = pyarrow.csv.WriteOptions(False, 1 << 16, "\t", quoting_style="none")
+    pyarrow.csv.write_csv(pa.table(columns), file, options)
+
+
+def label_arrays(labels: Labels) -> dict[str, Array]:
+    """One label for each row (empty where it has none), or lists with their offsets."""
+    names = np.array([*labels.names, ""])
+    if labels.listed:
+        return {
+            "labels": names[labels.codes],
+            "label_offsets": labels.offsets,
+            "labelled": labels.present,
+        }
+    codes = np.full(len(labels.present), -1)
+    codes[labels.present] = labels.codes
+    return {"labels": names[codes]}
+
+
+def write_shard(
+    file: Any,
+    rows: SparseRows,
+    width: int,
+    numbers: Array,
+    labels: Labels | None,
+    ids: pa.Array | None,
+) -> None:
+    """As `scipy.sparse.save_npz` would, with further arrays that it ignores."""
+    arrays: dict[str, Any] = {
+        "format": b"csr",
+        "shape": (row_count(rows), width),
+        "indptr": rows.offsets.astype(np.int32),
+        "indices": rows.columns.view(np.int32),
+        "data": rows.values,
+        "rows": numbers,
+    }
+    if ids is not None:
+        arrays["ids"] = np.array([each or "" for each in ids.to_pylist()])
+    np.savez(file, **arrays, **(label_arrays(labels) if labels else {}))
+
+
+def _labels_of(shard: Any, location: str) -> Labels:
+    if "labels" not in shard:
+        raise DataError(f"{location} has no labels. Run vectorize with --label.")
+    names, codes = np.unique(shard["labels"], return_inverse=True)
+    column = Strings.of(names.tolist()).to_arrow().take(to_arrow(codes))
+    if "label_offsets" in shard:
+        column = pa.LargeListArray.from_arrays(
+            shard["label_offsets"], column, mask=to_arrow(~shard["labelled"])
+        )
+    return Labels.from_arrow(column)
+
+
+@dataclass(frozen=True)
+class Shard:
+    location: str
+    size: int
+    width: int
+
+    def _parse(self, request: Request) -> Batch:
+        try:
+            with open_for_reading(self.location) as file, np.load(io.BytesIO(file.read())) as shard:
+                offsets, columns = (
+                    offsets_of(np.diff(shard["indptr"])),
+                    shard["indices"].view(np.uint32),
+                )
+                rows = SparseRows(offsets, columns, shard["data"].astype(np.float32, copy=False))
+                sound = (
+                    offsets[-1] == len(columns) == len(rows.values)
+                    and (np.diff(offsets) >= 0).all()
+                )
+                if not sound or columns.max(initial=0) >= self.width:
+                    raise ValueError("its matrix does not fit the dictionary")
+                batch = Batch(rows, np.ones(row_count(rows), bool), encoded=True)
+                batch.labels = _labels_of(shard, self.location) if request.label else None
+                batch.ids = Strings.of(shard["ids"].tolist()).to_arrow() if request.id else None
+                return batch
+        except (ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
+            raise DataError(f"{self.location} cannot be used: {error}") from None
+
+    def blocks(self, request: Request) -> Iterator[Block]:
+        yield Block(partial(self._parse, request), self.size // 4, self.size)
+
+
+def is_vector_folder(path: str) -> bool:
+    return VECTORISER in (published_files(path) or [])
+
+
+class VectorCorpus(Corpus):
+    def __init__(self, folder: str, columns: ColumnOptions) -> None:
+        columns.refuse("does not apply to vectorize's output", "text", "features", "weight")
+        self.columns, self.paths = columns, [folder]
+        self.vectoriser = f"{absolute(folder)}/{VECTORISER}"
+        names = [name for name in published_files(folder) or [] if name.endswith(".npz")]
+        self.locations = [f"{absolute(folder)}/{name}" for name in names]
+        filesystem = locate(folder)[0]
+        try:
+            self._sizes = [filesystem.size(location) for location in self.locations]
+        except FileNotFoundError as error:
+            raise DataError(f"{folder} has lost a shard: {error}") from None
+        self.size = sum(self._sizes)
+        self.identity = [[filesystem.ukey(each) for each in self.locations], columns.values()]
+        self._file = open_model(self.vectoriser)
+
+    def request(self, remembered: Request, *, labelled: bool) -> Request:
+        columns = self._file.meta["columns"]
+        label = (columns["label"] or "label") if labelled else None
+        return replace(remembered, text=tuple(columns["text"]), label=label, id=self.columns.id)
+
+    def splits(self, request: Request) -> list[Shard]:
+        bits = self._file.meta["encoder"]["options"]["hash_bits"]
+        width = 1 << bits if bits else self._file.entries["encoder/keys"][1][0]
+        return [Shard(*pair, width) for pair in zip(self.locations, self._sizes, strict=True)]

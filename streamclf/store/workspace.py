@@ -1,0 +1,113 @@
+"""One job's scratch data: a private folder that all workers see, or a dictionary in memory."""
+
+import io
+import os
+import shutil
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+from streamclf.arrays import Array
+from streamclf.locations import is_url, locate
+from streamclf.store.atomic import writing
+from streamclf.store.container import ArrayFile, write_arrays
+
+SUFFIX = ".scratch"
+
+
+class Workspace:
+    """Files are named `group/item`. Each appears whole or not at all."""
+
+    def __init__(self, location: str) -> None:
+        self.location = location
+
+    def _path(self, name: str) -> str:
+        return f"{self.location}/{name}{SUFFIX}"
+
+    def create(self, name: str) -> Any:
+        """A context that gives the file to write."""
+        if not is_url(self.location):
+            with suppress(
+                FileExistsError
+            ):  # never the job's folder: a late task must not revive it
+                os.mkdir(os.path.dirname(self._path(name)))
+        return writing(self._path(name))
+
+    def write(self, name: str, arrays: Mapping[str, Array], meta: Any = None) -> None:
+        with self.create(name) as file:
+            write_arrays(file, meta, arrays.items(), checked=False)
+
+    def source(self, name: str) -> str | bytes:
+        return self._path(name)
+
+    def open(self, name: str) -> ArrayFile:
+        return ArrayFile(self.source(name))
+
+    def has(self, name: str) -> bool:
+        filesystem, path = locate(self._path(name))
+        filesystem.invalidate_cache(os.path.dirname(path))
+        return bool(filesystem.exists(path))
+
+    def delete(self, name: str) -> None:
+        filesystem, path = locate(self._path(name))
+        with suppress(FileNotFoundError):
+            filesystem.rm_file(path)
+
+    def delete_group(self, group: str) -> None:
+        remove_scratch(f"{self.location}/{group}")
+
+    def free_bytes(self) -> int | None:
+        return None if is_url(self.location) else shutil.disk_usage(self.location).free
+
+
+def remove_scratch(location: str) -> None:
+    """Remove the scratch files and their drafts below a folder, and the folders that this empties."""
+    filesystem, path = locate(location)
+    filesystem.invalidate_cache()
+    if is_url(location):
+        if files := [name for name in filesystem.find(path) if name.endswith(SUFFIX)]:
+            filesystem.rm(files)
+        return
+    for folder, _, names in os.walk(path, topdown=False):
+        for name in names:
+            if name.endswith(SUFFIX) or (name.startswith(".") and f"{SUFFIX}." in name):
+                with suppress(FileNotFoundError):
+                    os.remove(os.path.join(folder, name))
+        with suppress(OSError):
+            os.rmdir(folder)
+
+
+class _Draft(io.BytesIO):
+    def __init__(self, files: dict[str, bytes], name: str) -> None:
+        super().__init__()
+        self._files, self._name = files, name
+
+    def __exit__(self, *error: object) -> None:
+        self._files[self._name] = self.getvalue()
+
+
+class MemoryWorkspace(Workspace):
+    """For small data that is in memory anyway."""
+
+    def __init__(self) -> None:
+        super().__init__("")
+        self._files: dict[str, bytes] = {}
+
+    def create(self, name: str) -> Any:
+        return _Draft(self._files, name)
+
+    def source(self, name: str) -> bytes:
+        return self._files[name]
+
+    def has(self, name: str) -> bool:
+        return name in self._files
+
+    def delete(self, name: str) -> None:
+        self._files.pop(name, None)
+
+    def delete_group(self, group: str) -> None:
+        for name in [name for name in self._files if name.startswith(group + "/")]:
+            del self._files[name]
+
+    def free_bytes(self) -> None:
+        return None
