@@ -10,7 +10,7 @@ import unicodedata
 import numpy as np
 import regex
 
-SEPARATOR, LETTER, MARK, UNSPACED, EMOJI, IGNORED = range(6)
+SEPARATOR, LETTER, MARK, UNSPACED, EMOJI, IGNORED, PUNCTUATION = range(7)
 UNSPACED_SCRIPTS = "Han Hiragana Katakana Yi Thai Lao Khmer Myanmar Tai_Le New_Tai_Lue Tai_Tham"
 KINDS = [
     (SEPARATOR, "\u200b"),  # the zero-width space ends words in Thai and Khmer
@@ -31,6 +31,8 @@ def kind_of(character):
         return MARK
     if category[0] == "L" and IS_UNSPACED.match(character):
         return UNSPACED
+    if category[0] in "PS" and character != "_":
+        return PUNCTUATION
     # Unassigned code points count as letters, so that scripts added later still give words.
     return LETTER if category[0] in "LN" or category == "Cn" or character == "_" else SEPARATOR
 

@@ -47,3 +47,13 @@ def as_corpus(
     if labels is not None or weights is not None:
         raise OptionError("A corpus has its own labels and weights; name their columns in read().")
     return data
+
+
+def as_corpora(data: Any, labels: Any, weights: Any, validation: Any) -> list[Corpus]:
+    """The training data, and then any validation data: a corpus or an (X, y) pair."""
+    corpora = [as_corpus(data, labels, weights)]
+    if validation is not None:
+        corpora.append(
+            as_corpus(*validation) if isinstance(validation, tuple) else as_corpus(validation)
+        )
+    return corpora

@@ -8,7 +8,7 @@ from streamclf.arrays import Array
 from streamclf.errors import OptionError
 from streamclf.estimators.base import Path
 from streamclf.estimators.classifier import Classifier
-from streamclf.estimators.inputs import as_corpus
+from streamclf.estimators.inputs import as_corpora, as_corpus
 from streamclf.execution.inference import Finding
 from streamclf.execution.softmax import train_softmax
 from streamclf.execution.tables import strongest_terms
@@ -22,10 +22,7 @@ from streamclf.store.model import Classes, Model, load_model
 def _scores(finding: Finding) -> Array:
     classifier = finding.model.classifier
     assert isinstance(classifier, Softmax)
-    scores = (
-        classifier.scores(finding.rows)[:, : classifier.layout.classes].astype(float)
-        / classifier.temperature
-    )
+    scores = classifier.scores(finding.rows)[:, : classifier.layout.classes].astype(float)
     return (
         scores[:, 1] - scores[:, 0]
         if scores.shape[1] == 2 and not classifier.independent
@@ -45,6 +42,8 @@ class SoftmaxClassifier(Classifier):
 
     kind = "softmax"
     groups = (TextOptions, RowOptions, SoftmaxOptions, RunOptions)
+    tuned_: dict[str, Any]  # set by `streamclf.tune`
+    trials_: list[dict[str, Any]]
 
     def fit(
         self,
@@ -61,11 +60,7 @@ class SoftmaxClassifier(Classifier):
         `validation` is a corpus or an (X, y) pair to watch instead of held-out rows. `start_from` is
         an earlier model to continue. With `output`, the model is saved there as part of the job.
         """
-        corpora = [as_corpus(X, y, sample_weight)]
-        if validation is not None:
-            corpora.append(
-                as_corpus(*validation) if isinstance(validation, tuple) else as_corpus(validation)
-            )
+        corpora = as_corpora(X, y, sample_weight, validation)
         earlier: Model | None = None
         if start_from is not None:
             earlier = (
@@ -115,7 +110,7 @@ class SoftmaxClassifier(Classifier):
 
     @property
     def coef_(self) -> Any:
-        """[classes, features], for encoded rows and before the temperature. Sparse with many classes."""
+        """[classes, features], for encoded rows. Sparse with many classes."""
         return self._classifier.coefficients()
 
     @property

@@ -12,7 +12,6 @@ from streamclf.estimators.base import Estimator, Path
 from streamclf.estimators.inputs import as_corpus
 from streamclf.execution.collections import map_batches, share_lazily
 from streamclf.execution.fitting import remembered_columns
-from streamclf.execution.inference import growth_for
 from streamclf.execution.tasks import Shared
 from streamclf.execution.vectorising import vectorise
 from streamclf.features.text import TextEncoder
@@ -104,7 +103,7 @@ class Vectorizer(Estimator):
         with self._job([corpus]) as job:
             labelled = not in_memory and corpus.has_labels()
             request = job.request(
-                corpus, remembered_columns(model), labelled=labelled, growth=growth_for(model)
+                corpus, remembered_columns(model), labelled=labelled, growth=model.growth
             )
             if not in_memory:
                 return map_batches(corpus, request, partial(_chunk, share_lazily(model, job.run)))

@@ -21,7 +21,6 @@ class Census:
     skipped: Skipped = field(default_factory=Skipped)
     entries: int = 0  # tokens, or stored numbers
     counted_keys: int = 0  # distinct terms of each block, added up
-    counted_terms: int = 0  # distinct terms of each row, added up
     id_types: list[str] = field(default_factory=list)
     class_rows: Counter[str] = field(default_factory=Counter)
     label_types: list[str] = field(default_factory=list)
@@ -42,7 +41,7 @@ class Census:
     def total(cls, parts: Iterable[Mapping[str, Any]]) -> "Census":
         total = cls()
         for part in parts:
-            for name in ("parts", "unlabelled", "entries", "counted_keys", "counted_terms"):
+            for name in ("parts", "unlabelled", "entries", "counted_keys"):
                 vars(total)[name] += part[name]
             for name in ("id_types", "label_types", "forms"):
                 vars(total)[name] = sorted({*vars(total)[name], *part[name]})

@@ -95,7 +95,9 @@ def encode(
         )
         shared = job.share_model(f"{step}-encoder", model)
         work = _Encoding(job.workspace, scan.group, step, shared, naming, store, exporting)
-        results = job.map(step, work, scan.parts, lambda part: job.budget.share_of_block(part.size))
+        results = job.map(
+            step, work, scan.parts, lambda part: job.budget.share_of_block(part.size * model.growth)
+        )
         if isinstance(model.encoder, TextEncoder):
             pairs = zip(scan.parts, results, strict=True)
             files = [f"{step}-names/{part.name}" for part, (_, spelled) in pairs if spelled]

@@ -33,13 +33,15 @@ def read_held_out(trainer: Trainer, cell: Cell, room: int) -> Examples:
 
 
 def _assess(trainer: Trainer, cell: Cell, room: int, state: State) -> list[float]:
-    return list(assess(trainer.model(state), read_held_out(trainer, cell, room)))
+    held_out = read_held_out(trainer, cell, room)
+    scores = trainer.model(state).scores(held_out.rows)
+    return list(assess(scores, trainer.shape[0], trainer.independent, held_out.targets))
 
 
 def best_epoch(history: list[Assessment]) -> int:
     """The last epoch, counted from 1, that is not clearly worse than the best."""
-    bar = min(each.calibrated_loss for each in history) * _CLEARLY_WORSE + 1e-3
-    return max(n for n, each in enumerate(history, 1) if not each.calibrated_loss > bar)
+    bar = min(each.loss for each in history) * _CLEARLY_WORSE + 1e-3
+    return max(n for n, each in enumerate(history, 1) if not each.loss > bar)
 
 
 def run_epochs(
@@ -68,7 +70,7 @@ def run_epochs(
                 [figures] = job.map(f"{descent.name}{epoch}-assess", work, [state], descent.share)
                 kept.history.append(latest := Assessment(*figures))
                 message = "Epoch %d of %d: held-out loss %.4f, accuracy %.2f%%."
-                job.inform(message, epoch, epochs, latest.calibrated_loss, 100 * latest.accuracy)
+                job.inform(message, epoch, epochs, latest.loss, 100 * latest.accuracy)
                 best = best_epoch(kept.history) if early_stopping else epoch
             if best == epoch:
                 kept = Outcome(state, epoch, kept.history)

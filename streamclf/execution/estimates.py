@@ -47,7 +47,7 @@ def estimate(
     weights = weights_per_feature(len(labels)) if kind == "softmax" else 0
     inputs = [batch.inputs for batch in batches]
     if isinstance(inputs[0], Strings):
-        tokens = [tokenise(Strings(*texts), text.keep_case) for texts in inputs]
+        tokens = [tokenise(Strings(*texts), text) for texts in inputs]
         counts = [count_keys(count_terms(each, text).terms.keys, 0) for each in tokens]
         total, spilled = add_up(counts), sum(4 * len(each.word_ids) for each in tokens)
         entries = int(total.counts.sum())

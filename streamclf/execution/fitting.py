@@ -11,7 +11,7 @@ from streamclf.execution.census import check_classes
 from streamclf.execution.dictionary import build_dictionary, fit_scaling
 from streamclf.execution.estimates import check_scratch_space
 from streamclf.execution.job import Job
-from streamclf.execution.scanning import Scan, scan
+from streamclf.execution.scanning import Scan, Scanner, scan
 from streamclf.features.numbers import NumberEncoder
 from streamclf.features.terms import growth_of
 from streamclf.features.text import TextEncoder
@@ -19,6 +19,8 @@ from streamclf.models.layout import weights_per_feature
 from streamclf.options import RowOptions, TextOptions
 from streamclf.readers.batch import Corpus, Request
 from streamclf.store.model import Classes, Encoder, Model
+
+_GROWTH_WHILE_TUNING = 3
 
 
 @dataclass(frozen=True)
@@ -33,11 +35,12 @@ class Brief:
     classes: Classes = field(default_factory=Classes)  # known beforehand
     encoder: TextEncoder | None = None  # fitted beforehand
     labelled: bool = True
+    tuning: bool = False  # the tokens must serve other text options too
 
 
 class Groundwork(NamedTuple):
-    request: Request
     scan: Scan
+    validation: Scan | None
     model: Model  # without a classifier yet
     sources: Array | None  # of the terms that are still unnamed
 
@@ -64,8 +67,9 @@ def remembered_columns(model: Model | None) -> Request:
 
 
 def request_for(job: Job, corpus: Corpus, brief: Brief) -> Request:
+    growth = max(growth_of(brief.text), _GROWTH_WHILE_TUNING * brief.tuning)
     remembered = remembered_columns(brief.earlier)
-    request = job.request(corpus, remembered, labelled=brief.labelled, growth=growth_of(brief.text))
+    request = job.request(corpus, remembered, labelled=brief.labelled, growth=growth)
     if brief.kind == "knn" and request.weight:
         raise OptionError("--weight applies to softmax only; k-NN gives every row one vote.")
     return request if brief.kind != "softmax" else replace(request, id=None)
@@ -74,7 +78,7 @@ def request_for(job: Job, corpus: Corpus, brief: Brief) -> Request:
 def _fit_encoder(
     job: Job, first_pass: Scan, brief: Brief, classes: Classes
 ) -> tuple[Encoder, Array | None]:
-    earlier = brief.earlier and brief.earlier.encoder
+    earlier = brief.earlier.encoder if brief.earlier else None
     weights = weights_per_feature(len(classes)) if brief.kind == "softmax" else 2
     is_text = first_pass.census.forms == ["text"]
     if is_text or brief.encoder:
@@ -97,29 +101,39 @@ def _fit_encoder(
     return fit_scaling(job, first_pass, weights, scaled=scaled, precise=brief.kind == "knn"), None
 
 
-def lay_groundwork(job: Job, corpus: Corpus, brief: Brief) -> Groundwork:
+def lay_groundwork(
+    job: Job, corpus: Corpus, brief: Brief, validation: Corpus | None = None
+) -> Groundwork:
     request = request_for(job, corpus, brief)
     job.remember("space", lambda: check_scratch_space(job, corpus, request, brief.text, brief.rows))
-    counting, kept = not brief.encoder, brief.kind == "vectorizer"
-    first_pass = scan(
-        job,
-        corpus,
-        request,
-        brief.text,
-        brief.rows,
-        what="training data",
-        counting=counting,
-        keep_unlabelled=kept,
+    scanner = Scanner(job.workspace, "training", brief.text, brief.rows, brief.tuning)
+    watched = None
+    if validation:  # first, so that a fault in it shows before the long pass
+        own = job.request(validation, request, labelled=True, growth=request.growth)
+        watched = scan(
+            job, validation, own, replace(scanner, group="validation", rows=RowOptions())
+        )
+    scanner = replace(
+        scanner, counting=not brief.encoder, keep_unlabelled=brief.kind == "vectorizer"
     )
+    first_pass = scan(job, corpus, request, scanner)
+
     census = first_pass.census
     classes = census.classes(brief.classes) if brief.labelled else Classes()
     if brief.kind != "vectorizer":
         check_classes(
-            classes, request.label, may_be_unique=brief.kind == "knn" or bool(brief.classes.names)
+            classes, request.label, may_be_unique=brief.kind == "knn" or bool(brief.classes)
         )
     encoder, sources = _fit_encoder(job, first_pass, brief, classes)
-    columns = {"text": request.text, "features": request.features, "label": request.label}
-    columns["header"] = corpus.header
+    counts = f"{census.rows:,} rows, " + f"{len(classes):,} classes, " * bool(classes)
+    job.inform("%s%s features.", counts, f"{encoder.width:,}")
+
+    columns = {
+        "text": request.text,
+        "features": request.features,
+        "label": request.label,
+        "header": corpus.header,
+    }
     training = {
         "rows": census.rows,
         "rows_skipped": census.skipped.rows,
@@ -127,11 +141,5 @@ def lay_groundwork(job: Job, corpus: Corpus, brief: Brief) -> Groundwork:
         "memory": job.budget.total,
         "block_bytes": request.block_bytes,
     }
-    what = f"{census.rows:,} rows, " + f"{len(classes):,} classes, " * bool(classes)
-    job.inform("%s%s features.", what, f"{encoder.width:,}")
-    return Groundwork(
-        request,
-        first_pass,
-        Model(encoder, None, classes, columns, brief.options, training),
-        sources,
-    )
+    model = Model(encoder, None, classes, columns, brief.options, training)
+    return Groundwork(first_pass, watched, model, sources)

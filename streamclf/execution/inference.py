@@ -14,7 +14,6 @@ from streamclf.execution import searching
 from streamclf.execution.fitting import remembered_columns
 from streamclf.execution.job import Job
 from streamclf.execution.tasks import Shared
-from streamclf.features.terms import growth_of
 from streamclf.features.text import TextEncoder
 from streamclf.models.answers import Answer
 from streamclf.models.search import Neighbors
@@ -74,12 +73,6 @@ class _Examination:
         return self.finish(examine(self.model.get(), batch, self.voting, find), name)
 
 
-def growth_for(model: Model, k: int = 0) -> float:
-    """Many terms for each word, or many neighbours for each row, call for smaller blocks."""
-    growth = growth_of(model.encoder.options) if isinstance(model.encoder, TextEncoder) else 1
-    return growth * (1 + k / 15 if isinstance(model.classifier, Index) else 1)
-
-
 def _check_vectoriser(model: Model, corpus: Corpus) -> None:
     if corpus.vectoriser:
         file, encoder = open_model(corpus.vectoriser), model.encoder
@@ -106,7 +99,10 @@ class Inference:
     ) -> None:
         _check_vectoriser(model, corpus)
         self.job, self.corpus, self.voting = job, corpus, voting
-        growth = growth_for(model, voting.k)
+        # Many neighbours for each row call for smaller blocks, as many terms do.
+        growth = model.growth * (
+            max(voting.k / 15, 1) if isinstance(model.classifier, Index) else 1
+        )
         self.request: Request = job.request(
             corpus, remembered_columns(model), labelled=labelled, growth=growth
         )
@@ -119,7 +115,7 @@ class Inference:
         )
 
     def _work(self, finish: Callable[[Finding, str], Any], *, streaming: bool) -> _Examination:
-        finder = None
+        finder: Callable[[str, Rows], Neighbors] | None = None
         if self._searches and streaming:
             finder = partial(searching.search_on_threads, self.job, self.model, self.voting.k)
         elif self._searches:
@@ -142,7 +138,7 @@ class Inference:
         work = self._work(finish, streaming=False)
         with self.job.phase(title, self.corpus.size, "B"):
             return chain.from_iterable(
-                self.job.map_blocks(step, work, self.splits, self.request, fold)
+                self.job.map_blocks(step, [work], self.splits, self.request, fold)
             )
 
     def each(

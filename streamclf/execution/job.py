@@ -241,13 +241,12 @@ class Job:
     def map_blocks(
         self,
         step: str,
-        functions: BlockFunction | list[BlockFunction],
+        functions: Sequence[BlockFunction],
         splits: Sequence[Any],
         request: Request,
         fold: Callable[[list[Any]], Any] = list,
     ) -> list[Any]:
         """For each function and split, `fold` of `function(batch, block's name)` over the blocks."""
-        functions = functions if isinstance(functions, list) else [functions]
         count = len(functions) * len(splits)
         helpers = 1 if count >= 2 * self.threads else 2 * self.threads // max(count, 1)
         checkpoints = self._checkpoints if step else None

@@ -93,6 +93,7 @@ class Mixer:
         return {
             "name": name,
             "rows": len(examples.keys),
+            "entries": len(values),
             "bytes": _size(examples),
             "weight": float(examples.targets.weights.sum(dtype=np.float64)),
             "squares": float(np.einsum("i,i", values, values)),
@@ -115,6 +116,7 @@ class Chunks(NamedTuple):
     cells: list[Cell]
     rows: int
     size: int
+    entries: int
     mean_weight: float
     mean_squares: float  # of a row's length
 
@@ -129,13 +131,16 @@ def mix(job: Job, group: str, stored: Sequence[dict[str, Any]], fewest_chunks: i
         sum(s[key] for s in stored) for key in ("rows", "bytes", "weight", "squares")
     )
     if not weight:
-        raise DataError("Every row has weight 0. Check --weight and --class-weight.")
+        raise DataError("Every row has a weight of zero. Check --weight and --class-weight.")
     if not math.isfinite(squares):
         raise DataError("The numbers are too large to learn from unscaled. Leave out --no-scale.")
     depth = max(depth_for(size, job.budget.chunk_bytes), depth_for(fewest_chunks, 1))
     with job.phase("Mixing"):
         cells = sort_out(job, [f"{group}/{each['name']}" for each in stored], depth, _combine)
-    return Chunks(cells, rows, size, _rounded(weight / rows, 6), _rounded(squares / rows, 2))
+    entries = sum(each["entries"] for each in stored)
+    return Chunks(
+        cells, rows, size, entries, _rounded(weight / rows, 6), _rounded(squares / rows, 2)
+    )
 
 
 def held_out_cell(job: Job, group: str, stored: Sequence[dict[str, Any]]) -> Cell | None:

@@ -180,6 +180,8 @@ class Descent:
     def run_epoch(self, epoch: int, start: State, rates: tuple[float, float], rows: int) -> State:
         """The state after one pass over `rows` rows. `start` is left in place."""
         cells, recipe = self.chunks.cells, self.trainer.recipe
+        if recipe.l1 or recipe.l2:  # the penalty is weighed against all rows' gradients equally
+            rates = (sum(rates) / 2,) * 2
         order = np.argsort(scramble(np.arange(len(cells)), self.trainer.seed + epoch))
         # Each round but the last gives every lane the same number of chunks.
         turns = np.linspace(0, -(-len(cells) // self.lanes), self.rounds + 1).round().astype(int)

@@ -30,7 +30,7 @@ class Part(NamedTuple):
     name: str
     first_row: int  # among all rows of the input
     first_kept: int  # among the rows that are used
-    size: int  # bytes of input, weighed by what they will grow to
+    size: int  # bytes of input
 
 
 class Spill(NamedTuple):
@@ -72,12 +72,11 @@ def source_number(name: str) -> int:
 
 def count_block(
     workspace: Workspace, group: str, name: str, tokens: Tokens, options: TextOptions
-) -> list[int]:
-    """Write the block's document frequencies. Returns their number, and their sum."""
-    keys = count_terms(tokens, options).terms.keys
-    counts = count_keys(keys, source_number(name))
+) -> int:
+    """Write the block's document frequencies, and return their number."""
+    counts = count_keys(count_terms(tokens, options).terms.keys, source_number(name))
     write_counts(workspace, f"{group}/{name}", counts)
-    return [len(counts.keys), len(keys)]
+    return len(counts.keys)
 
 
 @dataclass(frozen=True)
@@ -86,14 +85,16 @@ class Scanner:
     group: str
     text: TextOptions
     rows: RowOptions
-    growth: float
-    counting: bool  # whether to gather what fitting an encoder needs
-    keep_unlabelled: bool
+    keep_punctuation: bool  # in the tokens, even if it makes no terms under these options
+    counting: bool = False  # whether to gather what fitting an encoder needs
+    keep_unlabelled: bool = False
 
     def _spill(self, batch: Batch, usable: Array) -> Spill:
         inputs: Any = batch.inputs
         if isinstance(inputs, Strings):
-            inputs = tokenise(inputs, self.text.keep_case)
+            inputs = tokenise(
+                inputs, self.text.replace(punctuation=True) if self.keep_punctuation else self.text
+            )
         prints = inputs.row_prints() if isinstance(inputs, Tokens) else numbers.row_prints(inputs)
         places = np.flatnonzero(usable & is_among(prints, self.rows.sample, self.rows.seed))
         if len(places) < len(batch):
@@ -132,16 +133,15 @@ class Scanner:
         census = Census(skipped=batch.skipped)
         census.unlabelled = int(np.count_nonzero(batch.readable & ~usable))
         spill = self._spill(batch, usable)
-        census.parts = [
-            [name, len(batch), len(spill.places), int(byte_count(batch.inputs) * self.growth)]
-        ]
+        census.parts = [[name, len(batch), len(spill.places), byte_count(batch.inputs)]]
         if len(spill.places):
             self._describe(batch, spill, census)
             census.check()
             spill.write(self.workspace, f"{self.group}/{name}")
             if self.counting and isinstance(spill.inputs, Tokens):
-                counted = count_block(self.workspace, "counts", name, spill.inputs, self.text)
-                census.counted_keys, census.counted_terms = counted
+                census.counted_keys = count_block(
+                    self.workspace, "counts", name, spill.inputs, self.text
+                )
             elif self.counting:
                 self.workspace.write(f"moments/{name}", numbers.Moments.of(spill.inputs)._asdict())
         return census.to_json()
@@ -161,25 +161,13 @@ class Scan(NamedTuple):
     parts: list[Part]
 
 
-def scan(
-    job: Job,
-    corpus: Corpus,
-    request: Request,
-    text: TextOptions,
-    rows: RowOptions,
-    *,
-    what: str,
-    counting: bool,
-    keep_unlabelled: bool = False,
-) -> Scan:
-    """`what` names the corpus in messages."""
-    group = what.replace(" ", "-")
-    scanner = Scanner(job.workspace, group, text, rows, request.growth, counting, keep_unlabelled)
-    with job.phase(f"Reading the {what}", corpus.size, "B"):
+def scan(job: Job, corpus: Corpus, request: Request, scanner: Scanner) -> Scan:
+    group = scanner.group
+    with job.phase(f"Reading the {group} data", corpus.size, "B"):
         census = Census.total(
-            job.map_blocks(group, scanner, corpus.splits(request), request, _fold)
+            job.map_blocks(group, [scanner], corpus.splits(request), request, _fold)
         )
-    census.report(what)
+    census.report(f"{group} data")
     parts, first_row, first_kept = [], 0, 0
     for name, read, kept, size in census.parts:
         if kept:

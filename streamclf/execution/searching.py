@@ -34,14 +34,13 @@ def search_chunks(model: Model, k: int, queries: Rows, span: int = 0, spans: int
             report_progress(0)  # notices a cancelled job
             yield chunk
 
-    # Texts that share no term are at distance 1, and are not neighbours.
-    within = (
-        1.0
-        if isinstance(model.encoder, TextEncoder) and index.meta["metric"] == "cosine"
-        else np.inf
-    )
-    k = min(k, model.training["rows"])
-    return search(queries, chunks(), k, index.meta["metric"], index.meta["width"], within)
+    k, metric, width = min(k, model.training["rows"]), index.meta["metric"], index.meta["width"]
+    if not isinstance(model.encoder, TextEncoder):
+        return search(queries, chunks(), k, metric, width)
+    # Texts that share no term are at cosine distance 1, and are not neighbours. Their rows have
+    # unit length, so the Euclidean distance follows from the cosine.
+    distances, rows = search(queries, chunks(), k, "cosine", width, within=1.0)
+    return Neighbors(distances if metric == "cosine" else np.sqrt(2 * distances), rows)
 
 
 def search_on_threads(

@@ -9,18 +9,18 @@ import numpy as np
 from streamclf.errors import DataError, JobError, OptionError
 from streamclf.execution.encoding import encode
 from streamclf.execution.epochs import Outcome, run_epochs
-from streamclf.execution.fitting import Brief, Groundwork, lay_groundwork, remembered_columns
+from streamclf.execution.fitting import Brief, Groundwork, lay_groundwork
 from streamclf.execution.job import Job
 from streamclf.execution.mixing import Chunks, Mixer, held_out_cell, mix, read_examples
 from streamclf.execution.rounds import Descent, State, Trainer
-from streamclf.execution.scanning import scan
+from streamclf.execution.scanning import Scan
 from streamclf.execution.shuffle import Cell
 from streamclf.execution.supports import tail_pairs
 from streamclf.features.numbers import NumberEncoder
-from streamclf.models.descent import choose_recipe
+from streamclf.models.descent import Problem, choose_recipe
 from streamclf.models.layout import Layout, head_size
 from streamclf.models.softmax import Softmax
-from streamclf.options import RowOptions, SoftmaxOptions
+from streamclf.options import SoftmaxOptions
 from streamclf.readers.batch import Corpus
 from streamclf.store.model import Model
 from streamclf.store.shrinking import shrink
@@ -42,6 +42,12 @@ class Prepared(NamedTuple):
     held_out: Cell | None
     held_rows: int  # of the training rows
     retrain: bool  # whether those would be missed in the final model
+
+    @property
+    def problem(self) -> Problem:
+        classes, chunks = self.model.classes, self.chunks
+        squares = chunks.mean_squares if isinstance(self.model.encoder, NumberEncoder) else None
+        return Problem(chunks.rows, chunks.entries, len(classes), classes.multilabel, squares)
 
 
 def held_out_share(rows: int, options: SoftmaxOptions) -> float:
@@ -77,15 +83,32 @@ def _choose_layout(
     return Layout.from_pairs(features, classes, head, pairs)
 
 
+def _validation_cell(job: Job, name: str, scanned: Scan, model: Model, mixer: Mixer) -> Cell:
+    mixer = replace(mixer, group=name, share=1, fewest_rows=0)
+    _, stored = encode(job, name, scanned, model, mixer)
+    if unknown := scanned.census.rows - sum(each["held_rows"] for each in stored):
+        job.inform(
+            "Left out %s validation rows with weight 0 or a label never trained on.", f"{unknown:,}"
+        )
+    if not (cell := held_out_cell(job, name, stored)):
+        raise DataError("The validation data has no label that the training data has.")
+    return cell
+
+
 def prepare(
     job: Job, name: str, ground: Groundwork, brief: Brief, options: SoftmaxOptions, share: float
 ) -> Prepared:
-    """Pass 2, holding out `share` of the rows."""
+    """Pass 2. Without validation data, `share` of the rows are held out."""
     rows, classes = ground.scan.census.rows, ground.model.classes
-    small = rows <= _SMALL_CORPUS
+    small, share = rows <= _SMALL_CORPUS, 0 if ground.validation else share
     fewest_rows = _RARE_CLASS if not small else 0 if classes.multilabel else 5
     mixer = Mixer(job.workspace, name, brief.rows.seed, options.class_weight, share, fewest_rows)
+    held_out = ground.validation and _validation_cell(
+        job, f"{name}v", ground.validation, ground.model, mixer
+    )
     model, stored = encode(job, name, ground.scan, ground.model, mixer, ground.sources)
+    if not brief.tuning:
+        job.workspace.delete_group(ground.scan.group)
 
     lanes = options.lanes or max(min(job.threads, rows // _ROWS_PER_LANE), 1)
     uneven = lanes & (lanes - 1)  # then smaller chunks share the work out better
@@ -96,7 +119,7 @@ def prepare(
 
     held_rows = sum(each["held_rows"] for each in stored)
     if not _FEWEST_HELD_OUT / 2 <= held_rows <= rows * 0.6:  # copies of a few rows can do that
-        return Prepared(model, chunks, layout, lanes, None, 0, False)
+        return Prepared(model, chunks, layout, lanes, held_out, 0, False)
     lost = Counter(label for each in stored for label in each["held_classes"])
     lopsided = held_rows > 2 * share * rows or any(4 * n > classes.rows[c] for c, n in lost.items())
     return Prepared(
@@ -108,9 +131,7 @@ def plan_descent(
     job: Job, name: str, prepared: Prepared, options: SoftmaxOptions, seed: int, *, sparing: bool
 ) -> Descent:
     model, chunks, layout = prepared.model, prepared.chunks, prepared.layout
-    independent = model.classes.multilabel
-    squares = chunks.mean_squares if isinstance(model.encoder, NumberEncoder) else None
-    recipe = choose_recipe(options, chunks.rows, layout.classes, independent, squares)
+    independent, recipe = model.classes.multilabel, choose_recipe(options, prepared.problem)
     tail = job.share_arrays(
         f"{name}-tail", {"tail_offsets": layout.tail_offsets, "tail_classes": layout.tail_classes}
     )
@@ -121,36 +142,13 @@ def plan_descent(
     return Descent(job, name, trainer, chunks, prepared.lanes, _rounds_for(prepared.lanes))
 
 
-def _validation_cell(
-    job: Job,
-    validation: Corpus,
-    ground: Groundwork,
-    model: Model,
-    brief: Brief,
-    options: SoftmaxOptions,
-) -> Cell:
-    growth = ground.request.growth
-    request = job.request(validation, remembered_columns(model), labelled=True, growth=growth)
-    rows = RowOptions(seed=brief.rows.seed)
-    scanned = scan(
-        job, validation, request, brief.text, rows, what="validation data", counting=False
-    )
-    mixer = Mixer(job.workspace, "validation", rows.seed, options.class_weight, 1)
-    _, stored = encode(
-        job, "validation", scanned, replace(model, encoder=replace(model.encoder)), mixer
-    )
-    if unknown := scanned.census.rows - sum(each["held_rows"] for each in stored):
-        job.inform(
-            "Left out %s validation rows with weight 0 or a label never trained on.", f"{unknown:,}"
-        )
-    if not (cell := held_out_cell(job, "validation", stored)):
-        raise DataError("The validation data has no label that the training data has.")
-    return cell
-
-
-def _starting_state(trainer: Trainer, model: Model, earlier: Model | None) -> State:
-    if not earlier:
+def starting_state(trainer: Trainer, model: Model, earlier: Model | None) -> State:
+    if not earlier and not (trainer.independent and trainer.recipe.bias_feature):
         return State()
+    if not earlier:  # most labels are absent from most rows, which the bias can know at once
+        start, rows = trainer.model(State()), np.array(model.classes.rows)
+        start.bias[:] = np.log((rows + 0.5) / (model.training["rows"] - rows + 0.5))
+        return trainer.write("start/weights", start.parameters, start.accumulators)
     assert isinstance(earlier.classifier, Softmax)
     if model.classes.multilabel != earlier.classes.multilabel:
         raise DataError(
@@ -173,7 +171,7 @@ def _record(descent: Descent, prepared: Prepared, outcome: Outcome) -> dict[str,
         "lanes": descent.lanes,
         "chunks": len(descent.chunks.cells),
         "rounds_per_epoch": descent.rounds,
-        "history": [each._asdict() for each in outcome.history],
+        "history": [{"loss": each.loss, "accuracy": each.accuracy} for each in outcome.history],
     }
 
 
@@ -189,27 +187,19 @@ def train_softmax(
     """With a `steady` rate, the model is ready for more rows; otherwise it is finished."""
     if validation:
         options.refuse("and --validation exclude each other", "holdout")
-    ground = lay_groundwork(job, corpus, brief)
+    ground = lay_groundwork(job, corpus, brief, validation)
     if options.max_model_size and isinstance(ground.model.encoder, NumberEncoder):
         raise OptionError("--max-model-size prunes terms, so it applies to text only.")
     rows = ground.scan.census.rows
     prepared = prepare(
-        job,
-        "rows",
-        ground,
-        brief,
-        options,
-        0 if validation or steady else held_out_share(rows, options),
+        job, "rows", ground, brief, options, 0 if steady else held_out_share(rows, options)
     )
-    job.workspace.delete_group(ground.scan.group)
     model, held_out = prepared.model, prepared.held_out
-    if validation:
-        held_out = _validation_cell(job, validation, ground, model, brief, options)
     del ground  # and with it the dictionary's look-up table
 
     seed = brief.rows.seed
     descent = plan_descent(job, "epoch", prepared, options, seed, sparing=prepared.held_rows > 0)
-    start = _starting_state(descent.trainer, model, brief.earlier)
+    start = starting_state(descent.trainer, model, brief.earlier)
     outcome = run_epochs(
         descent,
         start,
@@ -230,7 +220,7 @@ def train_softmax(
             raise DataError("Training diverged. Lower --rate, or scale the numbers and weights.")
         if options.calibrate and outcome.history:
             classifier = replace(
-                classifier, temperature=outcome.history[outcome.epochs - 1].temperature
+                classifier, calibration=outcome.history[outcome.epochs - 1].calibration
             )
         model = replace(model, classifier=classifier, training=_record(descent, prepared, outcome))
         if options.max_model_size:

@@ -128,12 +128,8 @@ def explanations(top: int | None, id_name: str | None, finding: Finding) -> pa.T
         return _table(finding, id_name, columns | {"neighbors": _neighbor_lists(finding)})
     rows, names = _named_entries(finding)
     owners = owners_of(rows.offsets)
-    parts = (
-        classifier.weights_at(rows.columns, first[owners])
-        * rows.values.astype(float)
-        / classifier.temperature
-    )
-    bias = classifier.bias[first].astype(float) / classifier.temperature
+    parts = classifier.weights_at(rows.columns, first[owners]) * rows.values.astype(float)
+    bias = classifier.bias[first].astype(float)
     order = np.lexsort((-np.abs(parts), owners))
     is_shown = (np.arange(len(order)) - rows.offsets[owners] < (top or len(order))) & readable[
         owners

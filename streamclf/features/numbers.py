@@ -95,7 +95,7 @@ class NumberEncoder:
 
     def check_width(self, width: int | None) -> None:
         if width not in (None, self.width):
-            message = f"X has {width} features, but the model is expecting {self.width} features"
+            message = f"X has {width} features, but streamclf is expecting {self.width} features"
             raise DataError(f"{message} as input.")
 
     def _encode_sparse(self, rows: SparseRows) -> SparseRows:

@@ -7,10 +7,10 @@ from importlib.resources import files
 import mmh3
 import numpy as np
 
-from streamclf.arrays import Array, Strings, row_count
-from streamclf.features.tokens import Tokens, tokenise, unicode_table
+from streamclf.arrays import Array, Strings
+from streamclf.features.tokens import Tokens, tokenise
 from streamclf.kernels import terms as kernels
-from streamclf.kernels.words import mark_unspaced
+from streamclf.kernels.unicode import PUNCTUATION, UNSPACED
 from streamclf.options import TextOptions
 
 
@@ -32,11 +32,12 @@ class CountedTerms:
 
 
 @cache
-def _stop_prints(stop_words: str | tuple[str, ...], keep_case: bool) -> Array:
-    if stop_words == "english":
+def _stop_prints(options: TextOptions) -> Array:
+    words = options.stop_words or ()
+    if words == "english":
         english = (files(__package__) / "english.txt").read_text("utf-8")
-        stop_words = english, english.title(), english.upper()
-    return tokenise(Strings.of(stop_words), keep_case).prints
+        words = english, english.title(), english.upper()
+    return tokenise(Strings.of(words), options).prints
 
 
 def bucket_shift(hash_bits: int) -> np.uint64:
@@ -69,10 +70,14 @@ def growth_of(options: TextOptions) -> float:
 
 
 def count_terms(tokens: Tokens, options: TextOptions) -> CountedTerms:
+    kinds = tokens.kinds()
+    # Tuning tokenises once, with punctuation, and then tries the terms without it too.
+    dropped = kinds == (-1 if options.punctuation else PUNCTUATION)
     if options.stop_words:
-        tokens = tokens.without(_stop_prints(options.stop_words, options.keep_case))
-    unspaced = np.empty(row_count(tokens.spelling), bool)
-    mark_unspaced(tokens.spelling, unicode_table(options.keep_case).traits, unspaced)
+        dropped |= np.isin(tokens.prints, _stop_prints(options))
+    if dropped.any():
+        tokens = tokens.without(dropped)
+    unspaced = kinds == UNSPACED
     keys = _word_keys(tokens, options.hash_bits)
     words = kernels.Words(tokens.spelling, tokens.prints, keys, unspaced)
     pieces = _pieces(tokens.spelling, options.char_ngrams)

@@ -68,7 +68,7 @@ class TextEncoder:
     def count(self, inputs: Inputs) -> CountedTerms:
         if not isinstance(inputs, Strings):
             raise DataError("This model was trained on text, but was given numbers.")
-        return count_terms(tokenise(inputs, self.options.keep_case), self.options)
+        return count_terms(tokenise(inputs, self.options), self.options)
 
     def look_up(self, keys: Array) -> tuple[Array, Array]:
         """Each key's column (-1 if unknown) and IDF."""

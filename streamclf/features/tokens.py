@@ -10,6 +10,7 @@ from streamclf.arrays import Array, Strings, byte_count, row_count
 from streamclf.kernels import hashing, unicode, words
 from streamclf.kernels.rows import take_segments
 from streamclf.kernels.simd import WINDOW
+from streamclf.options import TextOptions
 
 TOKENISER_VERSION = 1
 
@@ -40,35 +41,41 @@ class Tokens(NamedTuple):
         offsets, word_ids = take_segments(self.offsets, rows, self.word_ids)
         return self._replace(offsets=offsets, word_ids=word_ids)
 
-    def without(self, dropped_prints: Array) -> "Tokens":
-        kept = ~np.isin(self.prints, dropped_prints)[self.word_ids]
+    def kinds(self) -> Array:
+        """Of each word: letters, an unspaced character, an emoji or a punctuation mark."""
+        kinds = np.empty(len(self.prints), np.uint8)
+        words.word_kinds(self.spelling, _unicode_table(False, False).traits, kinds)
+        return kinds
+
+    def without(self, dropped_words: Array) -> "Tokens":
+        kept = ~dropped_words[self.word_ids]
         offsets = np.searchsorted(np.flatnonzero(kept), self.offsets)
         return self._replace(offsets=offsets, word_ids=self.word_ids[kept])
 
 
 @cache
-def unicode_table(keep_case: bool) -> unicode.UnicodeTable:
+def _unicode_table(keep_case: bool, punctuation: bool) -> unicode.UnicodeTable:
     """Unicode 15.1 as shipped in the package, whatever version Python or Arrow may know."""
     name = "cased" if keep_case else "folded"
     with (files(__package__) / "unicode-15.1.npz").open("rb") as file, np.load(file) as saved:
         traits = np.repeat(saved[f"{name}_traits"], saved[f"{name}_repeats"])
         rest = saved[f"{name}_replacements"], saved["pairs"], saved["composites"]
-    return unicode.UnicodeTable(traits, *rest, keep_case)
+    return unicode.UnicodeTable(traits, *rest, keep_case, punctuation)
 
 
-def _fold(texts: Strings, keep_case: bool) -> Strings:
+def _fold(texts: Strings, table: unicode.UnicodeTable) -> Strings:
     rows = row_count(texts)
     # Sized for the worst case; pages that are never written cost nothing.
     room = byte_count(texts) * unicode.MAX_GROWTH + rows + 2 * WINDOW
     folded = Strings(np.zeros(rows + 1, np.int64), np.empty(room, np.uint8))
-    unicode.fold(texts, unicode_table(keep_case), np.empty(unicode.MAX_CLUSTER, np.int64), folded)
+    unicode.fold(texts, table, np.empty(unicode.MAX_CLUSTER, np.int64), folded)
     end = folded.offsets[-1]
     folded.data[end : end + WINDOW] = unicode.SPACE
     return Strings(folded.offsets, folded.data[: end + WINDOW])
 
 
-def tokenise(texts: Strings, keep_case: bool = False) -> Tokens:
-    folded = _fold(texts, keep_case)
+def tokenise(texts: Strings, options: TextOptions) -> Tokens:
+    folded = _fold(texts, _unicode_table(options.keep_case, options.punctuation))
     edges = np.empty(len(folded.data), np.uint32)
     offsets = np.zeros(len(folded.offsets), np.int64)
     total = words.find_tokens(folded, edges, offsets)

@@ -155,6 +155,30 @@ def score_rows(rows: SparseRows, weights: Weights, scores: Array) -> None:
 
 
 @kernel
-def squash_rows(scores: Array, classes: int, independent: bool) -> None:
+def squash_rows(
+    scores: Array,
+    classes: int,
+    independent: bool,
+    scale: float,
+    damping: float,
+    shift: float,
+    out: Array,
+) -> None:
+    """Probabilities from `(scores - top) * scale / (top - mean) ** damping`, or for sigmoids from
+    `scores * scale + shift`.
+    """
     for row in range(len(scores)):
-        squash(scores[row], classes, independent)
+        own, top, total = out[row], splat(-np.inf), np.float32(0)
+        for label in range(classes):
+            own[label] = scores[row, label]
+            total += scores[row, label]
+        for padding in range(classes, len(own)):
+            own[padding] = -np.inf
+        for block in range(0, len(own), LANES):
+            top = maximum(top, load(own, block))
+        base = np.float32(0) if independent else largest_lane(top)
+        lead = max(base - total / np.float32(classes), np.float32(1e-6))
+        factor = splat(np.float32(scale) * lead ** np.float32(-damping))
+        for block in range(0, len(own), LANES):
+            store(own, block, (load(own, block) - splat(base)) * factor + splat(shift))
+        squash(own, classes, independent)

@@ -37,6 +37,11 @@ class QueryTile(NamedTuple):
 
 
 @step
+def _first_lanes(count: int) -> int:
+    return (1 << min(count, LANES)) - 1
+
+
+@step
 def _is_farther(distance: float, row: int, other_distance: float, other_row: int) -> bool:
     return distance > other_distance or (distance == other_distance and row > other_row)
 
@@ -46,11 +51,13 @@ def offer(heaps: Heaps, query: int, distance: float, row: int) -> None:
     distances, rows, at = heaps.distances[query], heaps.rows[query], 0
     if not _is_farther(distances[0], rows[0], distance, row):
         return
-    while (child := 2 * at + 1) < len(rows):
-        if child + 1 < len(rows):
-            child += _is_farther(
-                distances[child + 1], rows[child + 1], distances[child], rows[child]
-            )
+    while 2 * at + 1 < len(rows):
+        left, right = 2 * at + 1, min(2 * at + 2, len(rows) - 1)
+        child = (
+            right
+            if _is_farther(distances[right], rows[right], distances[left], rows[left])
+            else left
+        )
         if not _is_farther(distances[child], rows[child], distance, row):
             break
         distances[at], rows[at], at = distances[child], rows[child], child
@@ -159,7 +166,9 @@ def search_sparse(
         lift, is_spread = splat(0 if cosine else length * (1 - margin) / 2), False
         for block in range(0, len(query_lengths), LANES):
             hopeful = not_below(load(sums, block) * factor - lift, load(bars, block))
-            while hopeful and (query := block + lowest_bit(hopeful)) < len(query_lengths):
+            hopeful &= _first_lanes(len(query_lengths) - block)
+            while hopeful:
+                query = block + lowest_bit(hopeful)
                 hopeful &= hopeful - 1
                 if not is_spread:
                     is_spread = True
@@ -204,8 +213,9 @@ def search_dense(
             farthest = heaps.distances[query, 0]
             bar = splat(query_halves[query] - (farthest if cosine else farthest**2 / 2))
             estimate = load(products, query * len(row_halves) + block) - load(row_halves, block)
-            hopeful = not_below(estimate, bar)
-            while hopeful and (row := block + lowest_bit(hopeful)) < len(numbers):
+            hopeful = not_below(estimate, bar) & _first_lanes(len(numbers) - block)
+            while hopeful:
+                row = block + lowest_bit(hopeful)
                 hopeful &= hopeful - 1
                 offer(
                     heaps, query, _dense_distance(queries[query], index[row], cosine), numbers[row]

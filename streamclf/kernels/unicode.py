@@ -11,7 +11,7 @@ import numpy as np
 from streamclf.arrays import Array, Strings
 from streamclf.kernels.jit import kernel, step
 
-SEPARATOR, LETTER, MARK, UNSPACED, EMOJI, IGNORED = range(6)
+SEPARATOR, LETTER, MARK, UNSPACED, EMOJI, IGNORED, PUNCTUATION = range(7)
 SPACE = 32
 MAX_GROWTH = 12  # U+FDFA becomes 33 bytes from 3
 MAX_CLUSTER = 32  # marks ordered together; longer runs are ordered piece by piece
@@ -26,6 +26,7 @@ class UnicodeTable(NamedTuple):
     pairs: Array  # int64, sorted: first << 21 | second
     composites: Array  # uint32 [pairs]
     keep_case: bool
+    punctuation: bool  # whether each mark is a token, and not a separator
 
 
 @step
@@ -124,7 +125,7 @@ def _emit(
             continue
         out[end] = SPACE
         end += kind != LETTER or previous != LETTER
-        if kind != SEPARATOR:
+        if kind != SEPARATOR and (kind != PUNCTUATION or table.punctuation):
             end = encode(cluster[at], out, end)
         previous = kind
     return previous, end
@@ -187,7 +188,7 @@ def fold(texts: Strings, table: UnicodeTable, cluster: Array, folded: Strings) -
         while at < last:
             # In stretches, so that one curly quote does not slow a whole document down.
             stop = _next_space(data, at + 256, last)
-            if _fold_ascii(data[at:stop], table.keep_case, out[end:]):
+            if not table.punctuation and _fold_ascii(data[at:stop], table.keep_case, out[end:]):
                 end += stop - at
             else:
                 end = _fold_unicode(table, data, at, stop, cluster, out, end)

@@ -6,7 +6,7 @@ from streamclf.arrays import Array, Strings
 from streamclf.kernels.hashing import AHEAD, GOLDEN, fingerprint, home, next_slot
 from streamclf.kernels.jit import kernel
 from streamclf.kernels.simd import WINDOW, bytes_equal, lowest_bit, prefetch
-from streamclf.kernels.unicode import SPACE, UNSPACED, decode, kind_of
+from streamclf.kernels.unicode import SPACE, decode, kind_of
 
 
 @kernel
@@ -66,8 +66,8 @@ def number_words(
 
 
 @kernel
-def mark_unspaced(words: Strings, traits: Array, unspaced: Array) -> None:
-    """Which words are single characters of a script written without spaces."""
-    for word in range(len(unspaced)):
+def word_kinds(words: Strings, traits: Array, kinds: Array) -> None:
+    """The kind of each word's first character."""
+    for word in range(len(kinds)):
         point, _ = decode(words.data, words.offsets[word] + 1)
-        unspaced[word] = kind_of(np.int64(traits[point])) == UNSPACED
+        kinds[word] = kind_of(np.int64(traits[point]))

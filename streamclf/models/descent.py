@@ -1,7 +1,6 @@
 """Stochastic gradient descent: its defaults, one lane's pass over a chunk, and merging lanes."""
 
 import math
-import os
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -12,11 +11,6 @@ from streamclf.kernels import sgd
 from streamclf.models.examples import Examples
 from streamclf.models.softmax import Softmax
 from streamclf.options import SoftmaxOptions
-
-RM, BM, RN, BN, BF = (
-    float(os.environ.get(k, d)) for k, d in dict(RM=4, BM=0.3, RN=2, BN=32, BF=1).items()
-)
-BN = int(BN)
 
 
 class Recipe(NamedTuple):
@@ -32,40 +26,44 @@ class Recipe(NamedTuple):
     l2: float
 
 
-def default_epochs(rows: int, classes: int) -> int:
-    """Ten for tens of thousands of rows; more for few, and down to two for millions."""
-    if rows < 3000:
-        return min(round(10 * math.sqrt(3000 / rows)), 50)
-    effort = rows * max(1, classes / 300)
-    return min(max(round(10 * (30_000 / effort) ** 0.35), 2), 10)
+class Problem(NamedTuple):
+    """The measured properties that the defaults follow."""
+
+    rows: float
+    entries: float  # stored values in all rows
+    classes: int
+    independent: bool
+    squared_length: float | None  # of a mean numeric row; None for text, whose rows have length 1
 
 
-def choose_recipe(
-    options: SoftmaxOptions,
-    rows: int,
-    classes: int,
-    independent: bool,
-    numeric_entries: float | None,
-) -> Recipe:
-    """`numeric_entries` is the mean number of values in a numeric row, or None for text."""
-    epochs = options.epochs or default_epochs(rows, classes)
-    # The right class must outscore the others by about ln(classes), in however many epochs.
-    rate = (0.4 + 0.25 * math.log(classes)) * max(10 / epochs, 1) ** 0.3
-    batch_size, accumulator, bias_feature = 16, 0.02, 0.1
-    if independent:
-        rate, bias_feature = RM * max(10 / epochs, 1) ** 0.3, BM
-    if numeric_entries is not None:
-        # Each standardised value moves the score as much as a whole unit row of text does.
-        rate = RN / math.sqrt(max(numeric_entries, 1))
-        batch_size, accumulator, bias_feature = BN, 1.0, BF
-    penalised = options.l1 or options.l2  # then the exact optimum is wanted
+def _default_epochs(problem: Problem) -> int:
+    """Ten for a few million entries; up to forty for fewer, and down to two for more."""
+    effort = problem.entries if problem.squared_length is None else 100 * problem.rows
+    effort *= max(1, problem.classes / 300)
+    return min(max(round(10 * (3e6 / max(effort, 1)) ** 0.37), 2), 40)
+
+
+def choose_recipe(options: SoftmaxOptions, problem: Problem) -> Recipe:
+    epochs, classes = options.epochs or _default_epochs(problem), problem.classes
+    batch_size, bias_feature = 16, 0.1
+    if problem.squared_length is not None:
+        # Each standardised value moves a score as much as a whole row of text does.
+        rate, accumulator = 3 / math.sqrt(max(problem.squared_length, 1e-6)), 1.0
+        batch_size, bias_feature = min(max(int(problem.rows) // 50, 1), 64), 1.0
+    elif problem.independent:
+        rate, accumulator = 6 * (10 / epochs) ** 0.3, 0.3
+    else:
+        # More classes need wider margins, and fewer epochs need longer steps to reach them.
+        rate = min(max(0.24 * math.sqrt(classes), 0.55), 2.8) * (10 / min(epochs, 20)) ** 0.3
+        accumulator = min(max(classes / 1000, 0.01), 0.08)
+    negligible = 1e-3 if classes < 300 or problem.independent else 5e-3
     return Recipe(
         epochs,
-        options.rate or rate,
+        options.rate or float(f"{rate:.3g}"),
         options.batch_size or batch_size,
         accumulator,
         bias_feature * options.bias,
-        0.0 if penalised else 1e-3 if classes < 300 or independent else 5e-3,
+        0.0 if options.l1 or options.l2 else negligible,  # a penalty asks for the exact optimum
         options.l1,
         options.l2,
     )

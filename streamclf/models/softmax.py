@@ -1,7 +1,7 @@
 """A trained linear classifier."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -11,26 +11,21 @@ from streamclf.arrays import Array, Rows, SparseRows, offsets_of, owners_of, row
 from streamclf.kernels import linear
 from streamclf.kernels.rows import take_rows
 from streamclf.models.answers import Answer, slices
+from streamclf.models.calibration import Calibration
 from streamclf.models.layout import Layout
 
 _LARGEST_SCORE = np.float32(1e30)
 
 
-def to_probabilities(scores: Array, classes: int, independent: bool) -> Array:
-    """Overwrites `scores`, which is padded as `Softmax.scores` pads it."""
-    linear.squash_rows(scores, classes, independent)
-    return scores[:, :classes]
-
-
 @dataclass(frozen=True, eq=False)
 class Softmax:
-    """p = softmax((Wx + b) / temperature), or a sigmoid for each class if `independent`."""
+    """p = softmax(Wx + b), or a sigmoid for each class if `independent`; then calibrated."""
 
     layout: Layout
     parameters: Array  # float32 [layout.size]
     accumulators: Array  # float32 [features + 1]: AdaGrad's state, so that training can go on
     independent: bool = False
-    temperature: float = 1.0
+    calibration: Calibration = field(default_factory=Calibration)
     compact: bool = False  # stored with 16-bit weights
 
     @cached_property
@@ -57,9 +52,9 @@ class Softmax:
     def answers(self, rows: Rows) -> Iterator[Answer]:
         for stretch in slices(row_count(rows), self.layout.classes):
             own = take_rows(rows, stretch)
-            scores = self.scores(own)
-            scores /= np.float32(self.temperature)
-            probabilities = to_probabilities(scores, self.layout.classes, self.independent)
+            probabilities = self.calibration.probabilities(
+                self.scores(own), self.layout.classes, self.independent
+            )
             if isinstance(own, SparseRows):
                 informed = own.offsets[1:] > own.offsets[:-1]
             else:
@@ -139,7 +134,7 @@ class Softmax:
             "classes": self.layout.classes,
             "head": self.layout.head,
             "independent": self.independent,
-            "temperature": self.temperature,
+            "calibration": self.calibration._asdict(),
         }
         kind = np.float16 if self.compact else np.float32
         return meta, {
@@ -169,14 +164,15 @@ class Softmax:
             or layout.tail_classes.max(initial=0) >= layout.classes
         ):
             raise ValueError("the weights do not fit their layout")
+        calibration = Calibration(
+            **{name: float(value) for name, value in meta["calibration"].items()}
+        )
         parameters = stored.astype(np.float32, copy=False)
         accumulators, compact = (
             arrays["accumulators"].astype(np.float32),
             stored.dtype == np.float16,
         )
-        return cls(
-            layout, parameters, accumulators, meta["independent"], meta["temperature"], compact
-        )
+        return cls(layout, parameters, accumulators, meta["independent"], calibration, compact)
 
 
 def _halved(values: Array) -> Array:

@@ -1,6 +1,7 @@
 """Every option, declared once: its name, default, validation and help."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from streamclf.errors import OptionError
 from streamclf.options import values as v
@@ -66,8 +67,11 @@ class TextOptions(Group):
         None, v.lengths, "MIN-MAX", "Also runs of characters within words."
     )
     ngram_weight: float = option(0.6, v.real(0, 1e3, above=True), "X", "Weight of a run of words.")
-    char_weight: float = option(0.4, v.real(0, 1e3, above=True), "X", "Weight of a run of letters.")
+    char_weight: float = option(
+        0.25, v.real(0, 1e3, above=True), "X", "Weight of a run of letters."
+    )
     keep_case: bool = option(False, v.switch, "", "Tell upper from lower case.")
+    punctuation: bool = option(False, v.switch, "", "Keep punctuation marks as tokens.")
     stop_words: str | tuple[str, ...] | None = option(
         None, v.word_list, "english|FILE", "Words to leave out."
     )
@@ -84,6 +88,11 @@ class TextOptions(Group):
         "NAME",
         "D in ln(D/df)+1: documents, dictionary or none.",
     )
+
+    def values(self) -> dict[str, Any]:
+        """Without weights that weigh nothing, which would contradict a later change of default."""
+        unused = ["char_weight"] * (not self.char_ngrams) + ["ngram_weight"] * (self.ngrams < 2)
+        return super().values() | dict.fromkeys(unused)
 
     def check(self) -> None:
         if not self.ngrams and not self.char_ngrams:

@@ -161,6 +161,11 @@ class Corpus(ABC):
     def splits(self, request: Request) -> Sequence[Any]:
         """Each a `Split`, or a Dask task that gives one."""
 
+    @property
+    def unpacked_size(self) -> int | None:
+        """A guess, for compressed files."""
+        return self.size
+
     def has_labels(self) -> bool:
         """For jobs that can do without them."""
         return bool(self.columns.label)

@@ -145,6 +145,10 @@ class FileCorpus(Corpus):
             else ["features", *layout.names]
         )
 
+    @property
+    def unpacked_size(self) -> int | None:
+        return self.size and sum(source.unpacked_size for source in self.sources)
+
     def has_labels(self) -> bool:
         if self.columns.label or self.options.format == "folders" or self.size is None:
             return bool(self.columns.label) or self.options.format == "folders"
@@ -174,7 +178,7 @@ class FileCorpus(Corpus):
                 groups += [[Span(source, start, stop)] for start, stop in pairwise(cuts)]
                 room = 0
                 continue
-            size = size * (4 if source.compression else 1) + 1024  # opening a file has its cost
+            size = max(size, source.unpacked_size) + 1024  # opening a file has its cost
             if size > room:
                 groups.append([])
                 room = target

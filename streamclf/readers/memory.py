@@ -100,9 +100,12 @@ def to_inputs(data: Any) -> Inputs:
         raise DataError("Expected many rows, not one string. Pass [text], or streamclf.read(path).")
     if isinstance(data, list | tuple) and all(type(text) is str for text in data):
         return Strings.of(data)
-    if getattr(data, "ndim", 1) == 2 and data.shape[1] == 1 and data.dtype.kind in "OU":
-        if isinstance(data[:1].item(), str):
-            data = data[:, 0]
+    if (
+        isinstance(data, np.ndarray)
+        and data.shape[1:] == (1,)
+        and str in map(type, data[:1, 0].tolist())
+    ):
+        data = data[:, 0]
     if getattr(data, "ndim", 1) != 1 or hasattr(data, "tocsr"):
         return _matrix(data)
     if isinstance(data, list | tuple) and np.ndim(data[0]):
@@ -114,8 +117,8 @@ def to_inputs(data: Any) -> Inputs:
 
 
 def _to_labels(labels: Any) -> pa.Array:
-    if not isinstance(labels, list) and hasattr(labels, "__array__") and np.ndim(labels) == 2:
-        if np.shape(labels)[1] != 1:
+    if len(shape := getattr(labels, "shape", ())) == 2:
+        if shape[1] != 1:
             raise DataError("y must have one label, or one list of labels, for each row.")
         labels = np.asarray(labels)[:, 0]
     return to_column(labels)
@@ -170,7 +173,7 @@ class MemoryCorpus(Corpus):
         self._inputs = to_inputs(data) if self._table is None else None
         self._width = data.shape[1] if hasattr(data, "tocsr") else None
         self._labels = None if labels is None else _to_labels(labels)
-        self._weights = None if weights is None else to_column(np.ravel(weights))
+        self._weights = None if weights is None else to_column(np.asarray(weights).ravel())
         self._converted: dict[str, pa.Array] = {}
         if self._inputs is not None:
             self.rows = row_count(self._inputs)

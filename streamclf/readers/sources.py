@@ -1,6 +1,5 @@
 """Finds the files that paths, globs, folders and URLs stand for."""
 
-import glob
 import logging
 import os
 import posixpath
@@ -42,6 +41,11 @@ class Source:
     @property
     def compression(self) -> str | None:
         return COMPRESSIONS.get(posixpath.splitext(self.location.lower())[1])
+
+    @property
+    def unpacked_size(self) -> int:
+        """A guess, if the file is compressed."""
+        return (self.size or 0) * (4 if self.compression else 1)
 
     @property
     def named_format(self) -> str | None:
@@ -105,7 +109,7 @@ def _expand(given: str) -> list[Source]:
 
     if filesystem.isdir(path):
         root, files = path, _walk(filesystem, path)
-    elif magic := glob.magic_check.search(path):
+    elif magic := re.search(r"[*?[]", path):
         root, files = posixpath.dirname(path[: magic.start()]), []
         for match, info in filesystem.glob(path, detail=True).items():
             files += _walk(filesystem, match) if info["type"] == "directory" else [info]

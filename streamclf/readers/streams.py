@@ -183,7 +183,7 @@ class Stream:
 
     def read(self, size: int) -> bytes:
         """About `size` bytes; none only at the end."""
-        data, self._unread = self._unread, b""
+        data, self._unread = self._unread[:size], self._unread[size:]
         while not data:
             data = raw = self._read_raw(size)
             if self._decoder:
@@ -212,6 +212,7 @@ class Stream:
     def _consumed(self) -> int:
         before = self._reported
         self._reported = self._bytes_read if self.source.size is None else self._file.tell()
+        self._reported -= len(self._unread) * (not self.source.compression and not self._decoder)
         return self._reported - before
 
     def pieces(self, cutter: Cutter) -> Iterator[Piece]:

@@ -13,6 +13,7 @@ import numpy as np
 from streamclf.arrays import Array, Rows, SparseRows
 from streamclf.errors import ModelError
 from streamclf.features.numbers import NumberEncoder
+from streamclf.features.terms import growth_of
 from streamclf.features.text import TextEncoder
 from streamclf.locations import absolute, locate
 from streamclf.models.softmax import Softmax
@@ -70,6 +71,10 @@ class Model:
         elif batch.encoded:
             return self.encoder.adopt(SparseRows(*batch.inputs))
         return self.encoder.encode(batch.inputs)
+
+    @property
+    def growth(self) -> float:
+        return growth_of(self.encoder.options) if isinstance(self.encoder, TextEncoder) else 1
 
     def ready(self) -> "Model":
         """With its look-up table built, so that threads do not each build one."""

@@ -32,7 +32,9 @@ def write_dictionary(file: Any, encoder: TextEncoder) -> None:
     else:
         columns = {"term": encoder.names.to_arrow(), **columns}
     file.write("\t".join(columns).encode() + b"\n")
-    options = pyarrow.csv.WriteOptions(False, 1 << 16, "\t", quoting_style="none")
+    options = pyarrow.csv.WriteOptions(
+        include_header=False, batch_size=1 << 16, delimiter="\t", quoting_style="none"
+    )
     pyarrow.csv.write_csv(pa.table(columns), file, options)
 
 

@@ -1,0 +1,27 @@
+"""Runs each kind of job once on a few rows, so that an image holds its compiled kernels."""
+
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+import streamclf as sc
+
+FILES = {
+    "a.jsonl": '{"text": "red fox", "label": "a"}\n{"text": "blue owl", "label": "b"}\n',
+    "a.csv": "text,label\nred fox,a\nblue owl,b\n",
+    "a.txt": "__label__a red fox\n__label__b blue owl\n",
+}
+
+with tempfile.TemporaryDirectory() as folder:
+    for name, content in FILES.items():
+        Path(folder, name).write_text(content)
+    corpus = sc.read(str(Path(folder, "a.*")))
+    for model in (sc.SoftmaxClassifier(lanes=2, char_ngrams=3), sc.KNeighborsClassifier()):
+        model.fit(corpus).predictions(corpus)
+
+sc.Vectorizer(memory="400MB").fit(["red fox " * 100_000] * 2)  # two blocks, whose counts are added
+for kind in (np.uint8, np.float32, np.float64):
+    rows = np.eye(2, dtype=kind)
+    for model in (sc.SoftmaxClassifier(), sc.KNeighborsClassifier()):
+        model.fit(rows, [0, 1]).predict(rows)

@@ -1,0 +1,251 @@
+import csv
+import json
+import resource
+import shlex
+import subprocess
+import sys
+
+import pyarrow.parquet as pq
+import pytest
+from helpers import job_folders, json_lines, make_corpus, start, write_csv, write_jsonl
+
+import streamclf as sc
+from streamclf.store.workspace import Workspace
+
+
+def test_help_imports_nothing_heavy():
+    script = (
+        "from streamclf.cli import app; import sys; app(['train', '-h'], standalone_mode=False)"
+    )
+    script += "; print({'dask', 'numba', 'numpy', 'pyarrow'} & set(sys.modules))"
+    output = subprocess.check_output([sys.executable, "-c", script], text=True)
+    assert "Text features:" in output
+    assert output.endswith("set()\n")
+
+
+def test_train_evaluate_info(cli, corpus_file, tmp_path):
+    trained = cli("train", corpus_file, "-o", "a.model", "--summary", "run.json")
+    assert trained.stdout == ""
+    assert "held-out loss" in trained.stderr
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["a.model", "run.json"]
+    summary = json.loads((tmp_path / "run.json").read_text())
+    assert (summary["rows"], summary["rows_skipped"]) == (900, 0)
+    assert summary["seconds"]["Training"] > 0
+    assert json.loads(cli("evaluate", "a.model", corpus_file, "--json").stdout)["accuracy"] > 0.95
+    assert "precision" in cli("evaluate", "a.model", corpus_file).stdout
+    assert json.loads(cli("info", "a.model", "--json").stdout)["classes"] == {
+        "c0": 300,
+        "c1": 300,
+        "c2": 300,
+    }
+    assert "softmax" in cli("info", "a.model").stdout
+    assert cli("train", corpus_file, "-o", "a.model", "--quiet").output == ""
+
+
+def test_every_output_format_holds_the_same_predictions(
+    cli, corpus, corpus_file, model_file, tmp_path, block_bytes
+):
+    block_bytes(9000)
+    arguments = "predict", model_file, corpus_file, "--id", "number", "--top-k", 2
+    rows = json_lines(cli(*arguments).stdout)
+    assert [row["number"] for row in rows] == list(range(900))
+    assert [row["label"] for row in rows] == sc.load(model_file).predict(corpus[0]).tolist()
+    assert all(row["labels"][0] == row["label"] and len(row["probabilities"]) == 2 for row in rows)
+    for name in ("p.parquet", "p.csv"):
+        cli(*arguments, "-o", name)
+    cli(*arguments, "-o", "shards.parquet", "--shards")
+    assert pq.read_table("p.parquet")["labels"].to_pylist() == [row["labels"] for row in rows]
+    assert pq.read_table("shards.parquet").equals(pq.read_table("p.parquet"))
+    with open("p.csv", newline="") as file:
+        assert [row["labels_2"] for row in csv.DictReader(file)] == [
+            row["labels"][1] for row in rows
+        ]
+    assert not job_folders(tmp_path)
+
+
+def test_a_threshold_abstains_but_keeps_the_row(cli, model_file, corpus, tmp_path):
+    (tmp_path / "a.txt").write_text(f"{corpus[0][0]}\nunheard\n")
+    rows = json_lines(cli("predict", model_file, "a.txt", "--threshold", 0.8).stdout)
+    assert [row["label"] for row in rows] == ["c0", None]
+
+
+def test_skipped_rows_keep_their_place_and_are_reported(cli, model_file, tmp_path):
+    (tmp_path / "a.jsonl").write_text('{"text": "w400", "label": "c0"}\nbroken\n{"text": "w420"}\n')
+    result = cli("predict", model_file, "a.jsonl", "--skip-bad-rows", "--quiet")
+    assert [row["label"] for row in json_lines(result.stdout)] == ["c0", None, "c1"]
+    assert "a.jsonl, line 2" in result.stderr
+    figures = json.loads(cli("evaluate", model_file, "a.jsonl", "--skip-bad-rows", "--json").stdout)
+    assert (figures["rows"], figures["rows_skipped"], figures["rows_without_label"]) == (1, 1, 1)
+
+
+def test_a_model_remembers_its_columns(cli, corpus, tmp_path):
+    write_csv(tmp_path / "a.csv", zip(corpus[1], corpus[0], strict=True))
+    cli("train", "a.csv", "--no-header", "--label", 1, "--text", 2, "-o", "a.model")
+    assert json.loads(cli("evaluate", "a.model", "a.csv", "--json").stdout)["rows"] == 900
+
+
+def test_users_text_stays_text(cli, tmp_path):
+    labels = ["=1+1", "-1", "\x1b[2J\x9b"]
+    path = write_jsonl(tmp_path / "a.jsonl", ["x", "y", "z"], labels, key=["@a", "+1.5", "b"])
+    cli("train", path, "-o", "a.model")
+    assert (
+        "before 2 CSV cells" in cli("predict", "a.model", path, "--id", "key", "-o", "p.csv").stderr
+    )
+    cli("predict", "a.model", path, "--id", "key", "-o", "v.csv", "--verbatim")
+    for name, expected in [
+        ("p.csv", [["'@a", "'=1+1"], ["+1.5", "-1"]]),
+        ("v.csv", [["@a", "=1+1"], ["+1.5", "-1"]]),
+    ]:
+        with open(name, newline="") as file:
+            assert [row[:2] for row in csv.reader(file)][1:3] == expected
+    assert [row["label"] for row in json_lines(cli("predict", "a.model", path).stdout)] == labels
+    for command in [
+        ["info"],
+        ["explain"],
+        ["evaluate", path],
+        ["evaluate", path, "--json"],
+        ["predict", path],
+    ]:
+        output = cli(command[0], "a.model", *command[1:]).stdout
+        assert "\\u001b[2J\\u009b" in output
+
+
+@pytest.mark.parametrize("options", [[], ["--hash-bits", 20]])
+def test_contributions_add_up_to_the_score(cli, corpus, corpus_file, options):
+    cli("train", corpus_file, "-o", "a.model", *options)
+    text = corpus[0][0]
+    [row] = json_lines(cli("explain", "a.model", "--document", text).stdout)
+    assert row["bias"] + sum(term["contribution"] for term in row["terms"]) == pytest.approx(
+        row["score"]
+    )
+    assert row["score"] == pytest.approx(
+        sc.load("a.model").decision_function([text]).max(), abs=1e-5
+    )
+    assert {term["term"] for term in row["terms"]} >= set(text.split())
+
+
+def test_the_strongest_terms_of_a_class_are_its_own(cli, model_file):
+    terms = json.loads(cli("explain", model_file, "--json", "--top", 5).stdout)
+    assert all(420 <= int(each["term"][1:]) < 440 for each in terms["c1"])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("train data/a.jsonl -o data/a.jsonl", "also an input"),
+        ("train data/a.jsonl -o link", "also an input"),
+        ("train data/a.jsonl -o data", "is a folder"),
+        ("train data/a.jsonl -o notes.csv", "is not a model"),
+        ("train data/a.jsonl -o nowhere/m", "does not exist"),
+        ("train data/a.jsonl -o m --summary data/a.jsonl", "among the inputs"),
+        ("vectorize data/a.jsonl -o data", "did not write"),
+        ("predict a.model data -o data/p.jsonl", "read as data next time"),
+        ("predict a.model data/*.jsonl -o data/p.jsonl", "read as data next time"),
+        ("predict a.model data -o a.model", "is a model"),
+        ("predict a.model data -o p.xlsx", ".parquet"),
+        ("predict a.model data -k 3", "needs a k-NN model"),
+        ("neighbors a.model data", "--classifier knn"),
+        ("train data -o m -k 3", "needs --classifier knn"),
+        ("train data -o m --classifier knn --epochs 3", "applies to softmax"),
+        ("train data -o m --epochs many", "whole number"),
+        ("train data -o m --memory 1MB", "at least 400 MB"),
+        ("train data -o m --no-header", "CSV and TSV only"),
+        ("train data -o m --text label", "both the label and an input"),
+        ("train data -o m --class-weight nobody=2", "no class"),
+        ("train data", "--output"),
+    ],
+)
+def test_bad_usage_is_refused_and_harms_nothing(
+    cli, corpus_file, model_file, tmp_path, arguments, message
+):
+    (tmp_path / "data").mkdir()
+    files = {
+        "data/a.jsonl": corpus_file.read_bytes(),
+        "a.model": model_file.read_bytes(),
+        "notes.csv": b"mine",
+    }
+    for name, content in files.items():
+        (tmp_path / name).write_bytes(content)
+    (tmp_path / "link").symlink_to("data/a.jsonl")
+    assert message in cli(*arguments.split(), status=2).stderr
+    assert all((tmp_path / name).read_bytes() == content for name, content in files.items())
+    assert len(list(tmp_path.rglob("*"))) == 5
+
+
+@pytest.mark.parametrize("command", ["train", "predict"])
+def test_a_full_disk_leaves_the_earlier_output(corpus_file, model_file, tmp_path, command):
+    earlier = model_file.read_bytes() if command == "train" else b"earlier results"
+    (tmp_path / "out").write_bytes(earlier)
+    arguments = [corpus_file] if command == "train" else [model_file, corpus_file]
+    limit = (resource.RLIMIT_FSIZE, (20_000, 20_000))
+    process = start(command, *arguments, "-o", "out", preexec_fn=lambda: resource.setrlimit(*limit))
+    _, errors = process.communicate()
+    assert (process.returncode, "Free some space" in errors, "Traceback" in errors) == (
+        1,
+        True,
+        False,
+    )
+    assert (tmp_path / "out").read_bytes() == earlier
+    assert not list(tmp_path.glob(".out*"))
+
+
+def test_too_little_scratch_space_is_noticed_early(cli, corpus_file, monkeypatch):
+    monkeypatch.setattr(Workspace, "free_bytes", lambda self: 1000)
+    assert "--work-dir" in cli("train", corpus_file, "-o", "a.model", status=1).stderr
+
+
+def test_a_dry_run_estimates_and_writes_nothing(cli, tmp_path, block_bytes):
+    block_bytes(40_000)
+    path = write_jsonl(tmp_path / "a.jsonl", *make_corpus(20_000))
+    estimate = json.loads(cli("train", path, "--dry-run", "--json").stdout)
+    assert list(tmp_path.iterdir()) == [path]
+    cli("train", path, "-o", "a.model", "--epochs", 1)
+    assert estimate["rows"] == pytest.approx(20_000, rel=0.05)
+    assert 0.4 < estimate["model_bytes"] / (tmp_path / "a.model").stat().st_size < 2.5
+
+
+def test_options_from_a_file_and_the_environment(cli, corpus_file, tmp_path, monkeypatch):
+    (tmp_path / "job.toml").write_text(
+        "seed = 5\nepochs = 9\nmin-df = 9\ntop_k = 2\n[train]\nbias = false\ntext = 'text'\n"
+    )
+    monkeypatch.setenv("STREAMCLF_EPOCHS", "2")
+    cli("train", corpus_file, "-o", "a.model", "--config", "job.toml", "--min-df", 3)
+    options = sc.load("a.model").get_params()
+    assert [options[name] for name in ("seed", "epochs", "min_df", "bias")] == [5, 2, 3, False]
+    (tmp_path / "job.toml").write_text("epoch = 9\n")
+    assert (
+        "no option 'epoch'"
+        in cli("train", corpus_file, "-o", "m", "--config", "job.toml", status=2).stderr
+    )
+
+
+def test_a_pipe_is_answered_line_by_line_and_may_close(corpus, model_file):
+    process = start("predict", model_file, "-", "--quiet", stdin=subprocess.PIPE)
+    for text in corpus[0][::300]:
+        print(text, file=process.stdin, flush=True)
+        answer = json.loads(process.stdout.readline())
+        assert answer["probability"] == pytest.approx(
+            sc.load(model_file).predict_proba([text]).max(), abs=1e-6
+        )
+    process.stdout.close()
+    print("one more", file=process.stdin, flush=True)
+    assert (process.wait(60), process.stderr.read()) == (0, "")
+
+
+def test_training_from_a_pipe(corpus_file, model_file, tmp_path):
+    process = start("train", "-", "-o", "a.model", stdin=subprocess.PIPE)
+    process.communicate(corpus_file.read_text())
+    assert (tmp_path / "a.model").read_bytes() == model_file.read_bytes()
+
+
+def test_tune_finds_what_the_defaults_miss_and_prints_its_recipe(cli, tmp_path):
+    texts, _ = make_corpus(1200)
+    texts = [text + "?!"[n % 2] for n, text in enumerate(texts)]
+    path = write_jsonl(tmp_path / "my data.jsonl", texts, ["ask", "shout"] * 600)
+    recipe = cli("tune", path, "-o", "a.model", "--time-limit", 3, "--epochs", 3).stdout
+    tuned = (tmp_path / "a.model").read_bytes()
+    assert "--punctuation" in recipe
+    assert sc.load("a.model").predict(["w1?", "w1!"]).tolist() == ["ask", "shout"]
+    (tmp_path / "a.model").unlink()
+    cli(*shlex.split(recipe)[1:])
+    assert (tmp_path / "a.model").read_bytes() == tuned

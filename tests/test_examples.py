@@ -1,0 +1,107 @@
+import json
+import os
+import re
+import runpy
+import shlex
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+
+import streamclf as sc
+from streamclf.cli import app
+from streamclf.cli.flags import Flag
+
+ROOT = Path(__file__).parent.parent
+
+
+def run(script, *arguments):
+    return subprocess.check_output([sys.executable, ROOT / script, *arguments], text=True)
+
+
+@pytest.mark.parametrize(
+    ("name", "figure", "least"),
+    [
+        ("fraud", "average precision", 0.7),
+        ("digits", "accuracy", 0.93),
+        ("dataframe_pipeline", "accuracy", 0.99),
+    ],
+)
+def test_examples_learn(name, figure, least):
+    assert min(map(float, re.findall(rf"{figure} ([\d.]+)", run(f"examples/{name}.py")))) >= least
+
+
+def test_decision_regions_are_drawn(tmp_path):
+    run("examples/decision_regions.py")
+    assert (tmp_path / "decision_regions.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_demo_corpus():
+    run("examples/docstrings.py", "demo")
+    assert (
+        sc.SoftmaxClassifier().fit(sc.read("demo/train.jsonl")).score(sc.read("demo/test.jsonl"))
+        > 0.75
+    )
+
+
+def test_the_slurm_job_script_uses_tls(tmp_path):
+    with runpy.run_path(str(ROOT / "examples/slurm.py"))["slurm_cluster"](
+        "lo", tmp_path
+    ) as cluster:
+        script = cluster.job_script()
+    assert all(
+        part in script for part in ("#SBATCH", "tls://127.0.0.1", "--tls-cert", "--interface lo")
+    )
+
+
+def test_the_images_kernels_are_enough_for_a_job(corpus_file):
+    run("docker/compile_kernels.py")
+    command = [sys.executable, "-m", "streamclf", "train", corpus_file, "-o", "a.model"]
+    assert (
+        "Compiling"
+        not in subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    )
+
+
+def test_the_compose_commands_as_local_processes(corpus_file, tmp_path):
+    compose = yaml.safe_load((ROOT / "docker/compose.yaml").read_text())
+    assert compose["networks"]["cluster"]["internal"]
+    assert not any("ports" in service for service in compose["services"].values())
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    local = {
+        "--host scheduler": "--host 127.0.0.1",
+        "//scheduler": "//127.0.0.1",
+        "8786": str(port),
+        "dask worker": "dask worker --host 127.0.0.1",
+        "/data": str(corpus_file.parent),
+        "/work/": f"{tmp_path}/",
+    }
+    environment = os.environ | {
+        "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    }
+    processes = []
+    try:
+        for service in compose["services"].values():
+            command = re.sub("|".join(local), lambda match: local[match[0]], service["command"])
+            for _ in range(service.get("deploy", {}).get("replicas", 1)):
+                processes.append(subprocess.Popen(shlex.split(command), env=environment))
+        assert processes[-1].wait(180) == 0
+    finally:
+        for process in reversed(processes):
+            process.terminate()
+            process.wait()
+    assert json.loads((tmp_path / "run.json").read_text())["rows"] == 900
+    assert sc.load(tmp_path / "corpus.model").score(sc.read(corpus_file)) > 0.95
+
+
+def test_every_command_and_option_is_documented():
+    docs = "".join(path.read_text() for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")])
+    for name, command in app.commands.items():
+        assert f"streamclf {name}" in docs
+        for flag in (each for each in command.params if isinstance(each, Flag)):
+            spellings = "|".join(flag.opts + flag.secondary_opts)
+            assert re.search(rf"({spellings})(?![\w-])", docs), flag.opts

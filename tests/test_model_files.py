@@ -1,0 +1,64 @@
+import json
+import struct
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import streamclf as sc
+from streamclf.store.container import ArrayFile, write_arrays
+
+SAVED = Path(__file__).parent / "saved"
+
+
+@pytest.mark.parametrize("name", sorted(json.loads((SAVED / "expected.json").read_text())))
+def test_models_of_format_1_still_open_and_predict(name):
+    """These files are never made again: they stand for what users have stored."""
+    case, model = json.loads((SAVED / "expected.json").read_text())[name], sc.load(SAVED / name)
+    if isinstance(model, sc.Vectorizer):
+        np.testing.assert_allclose(
+            model.transform(case["inputs"]).toarray(), case["rows"], atol=1e-6
+        )
+    else:
+        np.testing.assert_allclose(model.predict_proba(case["inputs"]), case["rows"], atol=1e-5)
+        assert model.predict(case["inputs"]).tolist() == case["labels"]
+
+
+def test_saving_again_gives_the_same_bytes(model_file, tmp_path):
+    sc.load(model_file).save("copy.model")
+    assert (tmp_path / "copy.model").read_bytes() == model_file.read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda data: data[: len(data) // 2], "damaged: it is cut short"),
+        (
+            lambda data: data[:12] + struct.pack("<I", 999) + data[16:],
+            "format version 999.*Upgrade",
+        ),
+        (lambda data: data[:99] + bytes([data[99] ^ 1]) + data[100:], "fails its checksum"),
+        (lambda data: data[:-40] + b"?" + data[-39:], "fails its checksum"),
+        (lambda data: b"\x80\x04a pickle", "not a streamclf model"),
+    ],
+)
+def test_damage_is_named(model_file, tmp_path, change, message):
+    (tmp_path / "bad.model").write_bytes(change(model_file.read_bytes()))
+    with pytest.raises(sc.ModelError, match=message):
+        sc.load("bad.model")
+
+
+def test_weights_that_do_not_fit_never_reach_a_kernel(model_file):
+    file = ArrayFile(str(model_file))
+    arrays = file.read()
+    arrays["classifier/parameters"] = arrays["classifier/parameters"][:10]
+    with open("bad.model", "wb") as out:
+        write_arrays(out, file.meta, arrays.items(), checked=True)
+    with pytest.raises(sc.ModelError, match="inconsistent"):
+        sc.load("bad.model")
+
+
+def test_hashing_stores_only_filled_buckets(tmp_path):
+    texts, labels = [f"word{n} common" for n in range(20)] * 2, list(range(20)) * 2
+    sc.SoftmaxClassifier(hash_bits=22).fit(texts, labels, output="a.model")
+    assert (tmp_path / "a.model").stat().st_size < 10_000

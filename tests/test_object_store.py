@@ -1,0 +1,62 @@
+"""S3, as served by moto on loopback."""
+
+import fsspec
+import pytest
+from helpers import json_lines
+from moto.server import ThreadedMotoServer
+
+import streamclf as sc
+
+
+@pytest.fixture
+def s3(monkeypatch, tmp_path):
+    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+    server.start()
+    endpoint = f"http://127.0.0.1:{server.get_host_and_port()[1]}"
+    environment = {
+        "AWS_ACCESS_KEY_ID": "dummy",
+        "AWS_SECRET_ACCESS_KEY": "dummy",
+        "AWS_DEFAULT_REGION": "us-east-1",
+        "AWS_EC2_METADATA_DISABLED": "true",
+        "AWS_CONFIG_FILE": str(tmp_path / "none"),
+        "AWS_SHARED_CREDENTIALS_FILE": str(tmp_path / "none"),
+        "NO_PROXY": "127.0.0.1",
+    }
+    for name, value in environment.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setitem(fsspec.config.conf, "s3", {"endpoint_url": endpoint})
+    filesystem = fsspec.filesystem("s3")
+    filesystem.mkdir("bucket")
+    yield filesystem
+    server.stop()
+
+
+def test_data_scratch_model_and_results_in_a_bucket(s3, cli, corpus, corpus_file, block_bytes):
+    block_bytes(40_000)
+    s3.put(str(corpus_file), "bucket/data/train.jsonl")
+    cli("train", "s3://bucket/data", "-o", "s3://bucket/a.model", "--epochs", 2)
+    cli("predict", "s3://bucket/a.model", "s3://bucket/data/*.jsonl", "-o", "s3://bucket/p.jsonl")
+    cli("predict", "s3://bucket/a.model", corpus_file, "-o", "s3://bucket/shards.csv", "--shards")
+
+    s3.invalidate_cache()
+    expected = sc.SoftmaxClassifier(epochs=2).fit(*corpus).predict(corpus[0]).tolist()
+    assert [row["label"] for row in json_lines(s3.cat("bucket/p.jsonl").decode())] == expected
+    assert s3.ls("bucket") == [
+        "bucket/a.model",
+        "bucket/data",
+        "bucket/p.jsonl",
+        "bucket/shards.csv",
+    ]
+    assert s3.exists("bucket/shards.csv/_SUCCESS")
+
+    s3.pipe("bucket/bad.jsonl", corpus_file.read_bytes() + b"{")
+    earlier = s3.cat("bucket/p.jsonl")
+    cli(
+        "predict",
+        "s3://bucket/a.model",
+        "s3://bucket/bad.jsonl",
+        "-o",
+        "s3://bucket/p.jsonl",
+        status=1,
+    )
+    assert s3.cat("bucket/p.jsonl") == earlier

@@ -1,0 +1,43 @@
+import numpy as np
+import pytest
+
+from streamclf.execution import shuffle
+from streamclf.execution.job import Job
+from streamclf.options import RunOptions
+from streamclf.readers.memory import MemoryCorpus
+
+
+def as_run(keys):
+    return shuffle.Run(np.sort(keys), {"keys": np.sort(keys)}, {})
+
+
+def sort_keys(runs, depth):
+    """The cells' keys, and the number of runs that each read drew on."""
+    keys, reads = np.random.default_rng(0).integers(0, 2**64, (runs, 20), np.uint64), []
+
+    def read(workspace, cell):
+        reads.append(len(cell.runs))
+        return as_run(shuffle.read_cell(workspace, cell)[0]["keys"])
+
+    with Job(RunOptions(workers=1), [MemoryCorpus(["a"])]) as job:
+        names = [f"runs/{number}" for number in range(runs)]
+        for name, own in zip(names, keys, strict=True):
+            shuffle.write_run(job.workspace, name, as_run(own))
+        cells = [
+            read(job.workspace, cell).keys for cell in shuffle.sort_out(job, names, depth, read)
+        ]
+    return keys, cells, reads
+
+
+@pytest.mark.parametrize(("runs", "depth"), [(1, 0), (3, 8), (64, 6), (65, 0), (150, 7)])
+def test_every_key_reaches_its_cell_through_bounded_fan_in(runs, depth):
+    keys, cells, reads = sort_keys(runs, depth)
+    assert np.concatenate(cells).tolist() == sorted(keys.ravel().tolist())
+    assert len(cells) == 2**depth
+    assert all(key >> (64 - depth) == n for n, cell in enumerate(cells) for key in cell.tolist())
+    assert max(reads) <= shuffle.FAN_IN
+
+
+def test_reads_grow_in_step_with_the_input():
+    fewer, more = sum(sort_keys(128, 6)[2]), sum(sort_keys(512, 8)[2])
+    assert more < 4.5 * fewer
