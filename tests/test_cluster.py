@@ -72,7 +72,7 @@ def test_nothing_listens_beyond_loopback(cluster):
 
 
 @pytest.mark.parametrize(
-    "step", ["training0", "counts-kept", "rows", "epoch1.0-lanes", "epoch2.0-merge"]
+    "step", ["training0", "counts-kept", "rows", "epoch1.1-lanes", "epoch2.1-merge"]
 )
 def test_a_worker_killed_in_any_phase_changes_nothing(
     cluster, data, on_threads, tmp_path, monkeypatch, step

@@ -64,7 +64,7 @@ def test_a_step_follows_the_finite_difference_gradient(form, independent, classe
     model = Softmax(layout, np.float32(start), np.full(6, 1e10, np.float32), independent)
     rows = matrix if form == "dense" else SparseRows.from_scipy(sparse.csr_matrix(matrix))
     targets = Targets(np.arange(7), labels.astype(np.uint32), row_weights.astype(np.float32))
-    recipe = Recipe(1, 1e5, 6, 1e10, 1.0, 0.0, 0.0, 0.0)
+    recipe = Recipe(1, 1e5, 6, 1e10, np.mean(row_weights**2), 0.0, 0.0, 0.0)
     descend(model, Examples(rows, targets, None, None), np.arange(6), recipe, (1e5, 1e5))
     expected = [(loss(start + h) - loss(start - h)) / 2e-6 for h in np.eye(layout.size) * 1e-6]
     np.testing.assert_allclose(start - model.parameters, expected, atol=1e-4)

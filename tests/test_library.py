@@ -29,7 +29,7 @@ DIFFERENCES = {
 
 
 @parametrize_with_checks(
-    [sc.SoftmaxClassifier(), sc.KNeighborsClassifier(k=3)],
+    [sc.SoftmaxClassifier(), sc.KNeighborsClassifier(k=1)],
     expected_failed_checks=lambda _: DIFFERENCES,
 )
 def test_scikit_learns_checks(estimator, check):

@@ -95,8 +95,13 @@ def encode(
         )
         shared = job.share_model(f"{step}-encoder", model)
         work = _Encoding(job.workspace, scan.group, step, shared, naming, store, exporting)
+        spills = [f"{scan.group}/{part.name}" for part in scan.parts]
         results = job.map(
-            step, work, scan.parts, lambda part: job.budget.share_of_block(part.size * model.growth)
+            step,
+            work,
+            scan.parts,
+            lambda part: job.budget.share_of_block(part.size * model.growth),
+            spills,
         )
         if isinstance(model.encoder, TextEncoder):
             pairs = zip(scan.parts, results, strict=True)

@@ -194,19 +194,21 @@ class Job:
         """For work on the client. The result must be plain JSON."""
         return remembered(self._checkpoints, step, compute)
 
-    def _run(
+    def _task(
         self,
         step: str,
-        functions: Sequence[Any],
-        items: Sequence[Any],
-        shares: Sequence[float | None],
-    ) -> list[Any]:
-        checkpoints = self._checkpoints if step else None
-        advance = None if self.cluster else self._advance
-        tasks = [
-            Task(function, f"{step}/{number}", self.crew, share, checkpoints, advance)
-            for number, (function, share) in enumerate(zip(functions, shares, strict=True))
-        ]
+        number: int,
+        function: Any,
+        share: float | None,
+        consumed: Sequence[str] = (),
+    ) -> Task:
+        checkpoints, advance = (
+            self._checkpoints if step else None,
+            None if self.cluster else self._advance,
+        )
+        return Task(function, f"{step}/{number}", self.crew, share, checkpoints, advance, consumed)
+
+    def _run(self, tasks: Sequence[Task], items: Sequence[Any]) -> list[Any]:
         if self.cluster and tasks:
             return self.cluster.run(tasks, items, self._advance)
         small = len(tasks) < 2 or self._in_memory
@@ -225,18 +227,31 @@ class Job:
         function: Callable[[Any], Value],
         items: Sequence[Any],
         share: float | Callable[[Any], float] | None = None,
+        consumes: Sequence[str] = (),
     ) -> list[Value]:
-        """`function` of each item, which takes `share` of a process's memory (by default, a block's).
+        """`function` of each item, which takes `share` of the memory (by default, a block's).
 
-        Under a `step`'s name, results must be plain JSON, and a resumed job does not compute them again.
+        Under a `step`'s name, results must be plain JSON, and a resumed job does not repeat them.
+        Each item may be the last to need a scratch file, which it then `consumes`.
         """
-        size = len(items) // _MOST_TASKS + 1
-        groups = [items[start : start + size] for start in range(0, len(items), size)]
-        share = share or self.budget.share_of_block(self.budget.block_bytes)
-        shares = [max(map(share, group)) if callable(share) else share for group in groups]
-        return list(
-            chain(*self._run(step, [partial(_each, function)] * len(groups), groups, shares))
+        size, share = (
+            len(items) // _MOST_TASKS + 1,
+            share or self.budget.share_of_block(self.budget.block_bytes),
         )
+        tasks, groups = [], []
+        for number, start in enumerate(range(0, len(items), size)):
+            groups.append(group := items[start : start + size])
+            own_share = max(map(share, group)) if callable(share) else share
+            tasks.append(
+                self._task(
+                    step,
+                    number,
+                    partial(_each, function),
+                    own_share,
+                    consumes[start : start + size],
+                )
+            )
+        return list(chain(*self._run(tasks, groups)))
 
     def map_blocks(
         self,
@@ -257,7 +272,8 @@ class Job:
             for n, function in enumerate(functions)
         ]
         calls = [partial(work, number) for work in works for number in range(len(splits))]
-        return self._run(step, calls, [*splits] * len(works), [None] * count)
+        tasks = [self._task(step, number, call, None) for number, call in enumerate(calls)]
+        return self._run(tasks, [*splits] * len(works))
 
     def can_stream(self, splits: Sequence[Any]) -> bool:
         return not self.cluster and not any(map(is_lazy, splits))

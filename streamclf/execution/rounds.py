@@ -1,6 +1,6 @@
 """Rounds of SGD: each lane descends through its own chunks, then the lanes' changes are merged."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
@@ -21,6 +21,7 @@ from streamclf.models.softmax import Softmax
 from streamclf.store.workspace import Workspace
 
 _ROWS_BETWEEN_REPORTS = 1 << 14
+_LANES_WITHOUT_SETTLING = 4
 
 
 class State(NamedTuple):
@@ -114,16 +115,21 @@ class Trainer:
         layout, features = self.layout, np.arange(first, last + 1)
         states = (State([lane], [0, layout.features + 1]) for lane in lanes)
         offsets = layout.starts(features)
-        steps = np.float32(round.penalised_steps) * (
-            features[:-1] < layout.features
-        )  # not the bias
         start, changed = (
             self.read(round.start, first, last),
             (self.read(s, first, last) for s in states),
         )
         self.write(
             name,
-            *merge(start, changed, offsets - offsets[0], sum(round.rates) / 2, steps, self.recipe),
+            *merge(
+                start,
+                changed,
+                offsets - offsets[0],
+                sum(round.rates) / 2,
+                round.penalised_steps,
+                last > layout.features,
+                self.recipe,
+            ),
         )
 
 
@@ -140,7 +146,12 @@ class Descent:
     """Runs a trainer's epochs."""
 
     def __init__(
-        self, job: Job, name: str, trainer: Trainer, chunks: Chunks, lanes: int, fewest_rounds: int
+        self,
+        job: Job,
+        name: str,
+        trainer: Trainer,
+        chunks: Chunks,
+        lanes: int,
     ) -> None:
         self.job, self.name, self.trainer, self.chunks, self.lanes = (
             job,
@@ -153,7 +164,7 @@ class Descent:
         self.share = job.budget.share_of_lane(weight_bytes)
         # Long enough that moving weights costs little; short enough that a failure loses little.
         lane_bytes = max(4 * weight_bytes, 16 * job.budget.chunk_bytes)
-        rounds = max(-(-chunks.size // (lanes * lane_bytes)), fewest_rounds)
+        rounds = -(-chunks.size // (lanes * lane_bytes))
         self.rounds = max(min(rounds, len(chunks.cells) // lanes), 1)
         self._cuts = _shard_cuts(trainer.layout, job.budget.chunk_bytes // 16)
 
@@ -177,27 +188,40 @@ class Descent:
         if state.files:
             self.job.workspace.delete_group(state.files[0].split("/")[0])
 
-    def run_epoch(self, epoch: int, start: State, rates: tuple[float, float], rows: int) -> State:
-        """The state after one pass over `rows` rows. `start` is left in place."""
-        cells, recipe = self.chunks.cells, self.trainer.recipe
-        if recipe.l1 or recipe.l2:  # the penalty is weighed against all rows' gradients equally
-            rates = (sum(rates) / 2,) * 2
-        order = np.argsort(scramble(np.arange(len(cells)), self.trainer.seed + epoch))
+    def _steps(
+        self, epoch: int, rates: tuple[float, float]
+    ) -> Iterator[tuple[list[Cell], tuple[float, float]]]:
+        """The chunks and rates of each round."""
+        order = np.argsort(scramble(np.arange(len(self.chunks.cells)), self.trainer.seed + epoch))
+        cells = [self.chunks.cells[place] for place in order]
         # Each round but the last gives every lane the same number of chunks.
         turns = np.linspace(0, -(-len(cells) // self.lanes), self.rounds + 1).round().astype(int)
         cuts = np.minimum(turns * self.lanes, len(cells))
-        at_cuts, state = np.interp(cuts, [0, len(cells)], rates).tolist(), start
-        for number, (first, last) in enumerate(pairwise(cuts)):
-            penalised = bool(recipe.l1 or recipe.l2) and last == len(cells)
-            steps = rows * sum(rates) / 2 * penalised
-            round = Round(
-                f"{self.name}{epoch}.{number}",
-                epoch,
-                state,
-                (at_cuts[number], at_cuts[number + 1]),
-                steps,
-            )
-            state = self._run_round(round, [cells[place] for place in order[first:last]])
+        at_cuts = np.interp(cuts, [0, len(cells)], rates).tolist()
+        for (first, last), own_rates in zip(pairwise(cuts), pairwise(at_cuts), strict=True):
+            if self.lanes <= _LANES_WITHOUT_SETTLING or last - first < 2:
+                yield cells[first:last], own_rates
+                continue
+            # What is wrong with all rows alike, such as the balance of the classes, is corrected by
+            # every lane, so the merge overshoots it. One lane alone then settles it.
+            steps = [
+                (cells[first + 1 : last], own_rates),
+                ([cells[first]], (sum(own_rates) / 2, own_rates[1])),
+            ]
+            yield from steps[::-1] if self.trainer.recipe.is_penalised else steps
+
+    def run_epoch(self, epoch: int, start: State, rates: tuple[float, float], rows: int) -> State:
+        """The state after one pass over `rows` rows. `start` is left in place."""
+        mean_rate, is_penalised = sum(rates) / 2, self.trainer.recipe.is_penalised
+        # A penalty is weighed against all rows' gradients equally, and so at one rate.
+        steps, state = (
+            list(self._steps(epoch, (mean_rate, mean_rate) if is_penalised else rates)),
+            start,
+        )
+        for number, (cells, own_rates) in enumerate(steps, 1):
+            penalised_steps = rows * mean_rate * (is_penalised and number == len(steps))
+            round = Round(f"{self.name}{epoch}.{number}", epoch, state, own_rates, penalised_steps)
+            state = self._run_round(round, cells)
             if round.start != start:
                 self.discard(round.start)
         return state

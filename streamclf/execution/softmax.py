@@ -55,11 +55,6 @@ def held_out_share(rows: int, options: SoftmaxOptions) -> float:
     return share if share * rows >= _FEWEST_HELD_OUT else 0
 
 
-def _rounds_for(lanes: int) -> int:
-    """In an epoch, at least. Many lanes drift apart unless they are merged more often."""
-    return int(__import__("os").environ.get("RO", 1)) if lanes > 4 else 1
-
-
 def _choose_layout(
     job: Job, name: str, model: Model, chunks: Chunks, earlier: Model | None
 ) -> Layout:
@@ -112,7 +107,7 @@ def prepare(
 
     lanes = options.lanes or max(min(job.threads, rows // _ROWS_PER_LANE), 1)
     uneven = lanes & (lanes - 1)  # then smaller chunks share the work out better
-    chunks = mix(job, name, stored, lanes * max(_rounds_for(lanes), 4 if uneven else 1))
+    chunks = mix(job, name, stored, lanes * (4 if uneven else 1))
     layout = _choose_layout(job, name, model, chunks, brief.earlier)
     if not options.lanes and not job.cluster:
         lanes = max(min(lanes, int(1 / job.budget.share_of_lane(4 * layout.size))), 1)
@@ -139,11 +134,11 @@ def plan_descent(
     trainer = Trainer(
         job.workspace, shape, tail, recipe, independent, chunks.mean_weight, seed, sparing
     )
-    return Descent(job, name, trainer, chunks, prepared.lanes, _rounds_for(prepared.lanes))
+    return Descent(job, name, trainer, chunks, prepared.lanes)
 
 
 def starting_state(trainer: Trainer, model: Model, earlier: Model | None) -> State:
-    if not earlier and not (trainer.independent and trainer.recipe.bias_feature):
+    if not earlier and not (trainer.independent and trainer.recipe.bias_rate):
         return State()
     if not earlier:  # most labels are absent from most rows, which the bias can know at once
         start, rows = trainer.model(State()), np.array(model.classes.rows)

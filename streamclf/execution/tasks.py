@@ -2,7 +2,7 @@
 
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import partial
@@ -64,7 +64,12 @@ def remembered(workspace: Workspace | None, name: str, compute: Callable[[], Val
     name = "done/" + name.replace("/", "-")
     if workspace.has(name):
         return workspace.open(name).meta
-    result = compute()
+    try:
+        result = compute()
+    except FileNotFoundError:  # another attempt may have finished meanwhile, and used up the input
+        if not workspace.has(name):
+            raise
+        return workspace.open(name).meta
     workspace.write(name, {}, result)
     return result
 
@@ -79,6 +84,7 @@ class Task:
     share: float | None  # of the memory; None if the function takes its own turns
     checkpoints: Workspace | None
     advance: Callable[[float], object] | None
+    consumed: Sequence[str] = ()  # scratch files that nothing needs once this task is checkpointed
     version: str = __version__
 
     def __call__(self, item: Any) -> list[tuple[Any, float]]:
@@ -105,6 +111,9 @@ class Task:
             result, progress = remembered(self.checkpoints, self.name, compute)
         finally:
             _progress.reset(token)
+        if self.checkpoints:
+            for name in self.consumed:
+                self.checkpoints.delete(name)
         return [(result, progress - sum(reported) * bool(self.advance))]
 
 

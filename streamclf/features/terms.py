@@ -84,9 +84,11 @@ def count_terms(tokens: Tokens, options: TextOptions) -> CountedTerms:
 
     # Without spaces a single character says little, so pairs are terms whatever the options.
     unspaced_ngrams = max(2, options.char_ngrams[1] if options.char_ngrams else 0)
-    runs = max(options.ngrams, unspaced_ngrams if unspaced.any() else 0)
+    mask = ~np.uint64(0) << bucket_shift(options.hash_bits or 64)
+    shapes = kernels.Shapes(options.ngrams, unspaced_ngrams * bool(unspaced.any()), mask)
+    runs = max(shapes.ngrams, shapes.unspaced_ngrams)
     longest = int(np.diff(tokens.offsets).max(initial=0))
-    room, row_room = len(tokens.word_ids) * runs, longest * runs
+    room, row_room = len(tokens.word_ids) * runs + 1, longest * runs
     if options.char_ngrams:
         per_word = np.diff(pieces.offsets)
         room += int(per_word[tokens.word_ids].sum())
@@ -99,18 +101,8 @@ def count_terms(tokens: Tokens, options: TextOptions) -> CountedTerms:
         np.empty(room, np.uint32),
     )
     seen = np.zeros(1 << max(row_room * 5 // 4, 4095).bit_length(), np.uint32)
-    mask = ~np.uint64(0) << bucket_shift(options.hash_bits or 64)
-    kernels.count_terms(
-        tokens.offsets,
-        tokens.word_ids,
-        words,
-        pieces,
-        options.ngrams,
-        unspaced_ngrams,
-        mask,
-        seen,
-        terms,
-    )
+    latest = np.zeros(len(keys), np.uint32)
+    kernels.count_terms(tokens.offsets, tokens.word_ids, words, pieces, shapes, seen, latest, terms)
     end = terms.offsets[-1]
     terms = kernels.Terms(terms.offsets, *(part[:end] for part in terms[1:]))
     return CountedTerms(terms, tokens.word_ids, words, pieces)

@@ -80,11 +80,16 @@ def tokenise(texts: Strings, options: TextOptions) -> Tokens:
     offsets = np.zeros(len(folded.offsets), np.int64)
     total = words.find_tokens(folded, edges, offsets)
 
-    slots = np.zeros(total * 5 // 4 + 1, np.uint32)
-    prints, word_ids = np.empty(total, np.uint64), np.empty(total, np.uint32)
+    prints, word_ids = np.empty(total + words.STRETCH, np.uint64), np.empty(total, np.uint32)
     spelling = Strings(np.empty(total + 1, np.int64), np.empty(len(folded.data) + 1, np.uint8))
     spelling.offsets[0] = 0
-    count = words.number_words(folded.data, edges, slots, prints, word_ids, spelling)
+    # Most text repeats its words, and a small table stays in the cache.
+    for size in (total // 5 + 4096, 2 * total):
+        count = words.number_words(
+            folded.data, edges, np.zeros(size, np.uint32), prints, word_ids, spelling
+        )
+        if count >= 0:
+            break
     data = np.zeros(spelling.offsets[count] + WINDOW, np.uint8)
     data[: 1 - WINDOW] = spelling.data[: spelling.offsets[count] + 1]
     return Tokens(

@@ -23,7 +23,7 @@ class Descent(NamedTuple):
     last_rate: float
     batch_size: int
     independent: bool  # a sigmoid for each class instead of one softmax
-    bias_feature: float  # the bias learns like a feature with this value; 0 keeps it still
+    bias_pace: float  # the bias takes plain steps, of this many times the rate
     negligible: float  # an error this small moves no weights
 
 
@@ -49,13 +49,9 @@ def _stride(accumulators: Array, feature: int, squared_gradient: float, rate: fl
 
 
 @step
-def _descend_bias(
-    weights: Weights, accumulators: Array, errors: Array, squares: float, value: float, rate: float
-) -> None:
-    stride = _stride(accumulators, len(accumulators) - 1, value * value * squares, rate)
-    move = splat(stride * value * value)
+def _descend_bias(bias: Array, errors: Array, stride: float) -> None:
     for block in range(0, len(errors), LANES):
-        store(weights.bias, block, load(weights.bias, block) - move * load(errors, block))
+        store(bias, block, load(bias, block) - splat(stride) * load(errors, block))
 
 
 @step
@@ -116,7 +112,7 @@ def descend_sparse(
     errors: Array,
     blocks: Array,
 ) -> None:
-    """One pass over `rows[order]`. `accumulators` is [features + 1], the bias's last.
+    """One pass over `rows[order]`.
 
     `errors` [batch size, len(bias)] and `blocks` [len(bias)] are scratch space.
     """
@@ -141,7 +137,7 @@ def descend_sparse(
                 _descend_row(
                     columns, values, own, squares, blocks[:count], rate, weights, accumulators
                 )
-                _descend_bias(weights, accumulators, own, squares, descent.bias_feature, rate)
+                _descend_bias(weights.bias, own, rate * descent.bias_pace)
 
 
 @blas_kernel
@@ -172,8 +168,8 @@ def descend_dense(
                 errors[member, label] = products[member, label] + weights.bias[label]
         for member in range(len(batch)):
             own = errors[member]
-            squares = _to_errors(own, classes, targets, order[first + member], descent.independent)
-            _descend_bias(weights, accumulators, own, squares, descent.bias_feature, rate)
+            _to_errors(own, classes, targets, order[first + member], descent.independent)
+            _descend_bias(weights.bias, own, rate * descent.bias_pace)
             for label in range(classes):
                 products[member, label] = own[label]
 

@@ -34,6 +34,14 @@ class Pieces(NamedTuple):
     spans: Array  # uint32 [pieces, 2]
 
 
+class Shapes(NamedTuple):
+    """Runs of up to `ngrams` words are terms, as are runs of `unspaced_ngrams` unspaced ones."""
+
+    ngrams: int
+    unspaced_ngrams: int
+    key_mask: np.uint64  # all ones, or under hashing a bucket's bits
+
+
 class Terms(NamedTuple):
     """Each row's distinct terms."""
 
@@ -86,43 +94,77 @@ def _tally(key: np.uint64, origin: int, seen: Array, first: int, end: int, terms
     return end + 1
 
 
+@step
+def _tally_words(
+    word_ids: Array, first_token: int, words: Words, latest: Array, first: int, terms: Terms
+) -> int:
+    """As `_tally` for a row's words, but without a branch: `latest[word]` is its entry plus one."""
+    end = np.uint64(first)
+    for token in range(len(word_ids)):
+        word = word_ids[token]
+        is_new = latest[word] <= first
+        terms.keys[end], terms.counts[end] = words.keys[word], 0
+        terms.origins[end] = (first_token + token) << _LOW_BITS | 1
+        end += np.uint64(is_new)
+        latest[word] = end if is_new else np.uint64(latest[word])
+        terms.counts[np.uint64(latest[word]) - np.uint64(1)] += np.uint32(1)
+    return np.int64(end)
+
+
+@step
+def _tally_runs(
+    word_ids: Array,
+    first_token: int,
+    words: Words,
+    shapes: Shapes,
+    seen: Array,
+    first: int,
+    end: int,
+    terms: Terms,
+) -> int:
+    for token in range(len(word_ids) - 1):
+        unspaced, run = words.unspaced[word_ids[token]], words.prints[word_ids[token]]
+        longest = max(shapes.ngrams, shapes.unspaced_ngrams) if unspaced else shapes.ngrams
+        for length in range(2, min(longest, len(word_ids) - token) + 1):
+            word = word_ids[token + length - 1]
+            unspaced &= words.unspaced[word]
+            if length > shapes.ngrams and not unspaced:
+                break
+            run = extend(run, words.prints[word])
+            origin = (first_token + token) << _LOW_BITS | length | UNSPACED_RUN * unspaced
+            end = _tally(run & shapes.key_mask, origin, seen, first, end, terms)
+    return end
+
+
 @kernel
 def count_terms(
     token_offsets: Array,
     word_ids: Array,
     words: Words,
     pieces: Pieces,
-    ngrams: int,
-    unspaced_ngrams: int,
-    key_mask: np.uint64,
+    shapes: Shapes,
     seen: Array,
+    latest: Array,
     terms: Terms,
 ) -> None:
-    """Runs of up to `ngrams` words are terms, as are runs of `unspaced_ngrams` unspaced ones."""
+    """`seen` and `latest` start as zeros. `terms` needs one entry to spare."""
     end = 0
     for row in range(len(token_offsets) - 1):
-        first, last = end, token_offsets[row + 1]
-        for token in range(token_offsets[row], last):
-            word, origin = word_ids[token], token << _LOW_BITS
-            unspaced = words.unspaced[word]
-            if ngrams:
-                end = _tally(words.keys[word], origin | 1, seen, first, end, terms)
-            if len(pieces.keys):
+        first, first_token = end, token_offsets[row]
+        own = word_ids[first_token : token_offsets[row + 1]]
+        if shapes.ngrams and not ~shapes.key_mask:
+            end = _tally_words(own, first_token, words, latest, first, terms)
+        elif shapes.ngrams:  # under hashing, a word may share its key with any other term
+            for token in range(len(own)):
+                origin = (first_token + token) << _LOW_BITS | 1
+                end = _tally(words.keys[own[token]], origin, seen, first, end, terms)
+        if max(shapes.ngrams, shapes.unspaced_ngrams) > 1:
+            end = _tally_runs(own, first_token, words, shapes, seen, first, end, terms)
+        if len(pieces.keys):
+            for word in own:
                 for piece in range(pieces.offsets[word], pieces.offsets[word + 1]):
-                    key = pieces.keys[piece] & key_mask
+                    key = pieces.keys[piece] & shapes.key_mask
                     end = _tally(key, piece << _LOW_BITS, seen, first, end, terms)
-            longest = max(ngrams, unspaced_ngrams) if unspaced else ngrams
-            if longest < 2:
-                continue
-            run = words.prints[word]
-            for length in range(2, min(longest, last - token) + 1):
-                word = word_ids[token + length - 1]
-                unspaced &= words.unspaced[word]
-                if length > ngrams and not unspaced:
-                    break
-                run = extend(run, words.prints[word])
-                shape = length | UNSPACED_RUN * unspaced
-                end = _tally(run & key_mask, origin | shape, seen, first, end, terms)
         terms.offsets[row + 1] = end
 
 

@@ -15,6 +15,7 @@ SEPARATOR, LETTER, MARK, UNSPACED, EMOJI, IGNORED, PUNCTUATION = range(7)
 SPACE = 32
 MAX_GROWTH = 12  # U+FDFA becomes 33 bytes from 3
 MAX_CLUSTER = 32  # marks ordered together; longer runs are ordered piece by piece
+_SHORT, _LONG = 32, 1024  # bytes
 _HANGUL, _LEAD, _VOWEL, _TAIL = 0xAC00, 0x1100, 0x1161, 0x11A7
 
 
@@ -132,11 +133,28 @@ def _emit(
 
 
 @step
+def _fold_byte(byte: np.uint8, keep_case: bool) -> np.uint8:
+    """What the table does to ASCII, in arithmetic that needs no branch and fills whole vectors."""
+    letter = np.uint8((byte | 32) - 97) < 26
+    other = (np.uint8(byte - 48) < 10) | (byte == 95)
+    folded = np.uint8(byte | (0 if keep_case else 32))
+    return folded if letter else (byte if other else np.uint8(SPACE))
+
+
+@step
 def _fold_unicode(
     table: UnicodeTable, data: Array, at: int, stop: int, cluster: Array, out: Array, end: int
 ) -> int:
     size, previous = 0, SEPARATOR
     while at < stop:
+        if at + 2 < stop and data[at] | data[at + 1] | data[at + 2] < 128 and not table.punctuation:
+            previous, end = _emit(table, cluster, size, previous, out, end)
+            out[end] = SPACE
+            size, end = 0, end + (previous != LETTER)
+            while at + 1 < stop and data[at + 1] < 128:  # no mark can follow these
+                out[end] = _fold_byte(data[at], table.keep_case)
+                at, end = at + 1, end + 1
+            previous = SEPARATOR if out[end - 1] == SPACE else LETTER
         source, at = decode(data, at)
         entry = np.int64(table.traits[source])
         length = entry >> 12 & 31
@@ -161,14 +179,11 @@ def _fold_unicode(
 
 @step
 def _fold_ascii(text: Array, keep_case: bool, out: Array) -> bool:
-    """Fold byte for byte, without a branch. False if the text turns out not to be ASCII."""
-    seen, lower = np.uint8(0), np.uint8(0 if keep_case else 32)
+    """False if the text turns out not to be ASCII."""
+    seen = np.uint8(0)
     for at in range(len(text)):
-        byte = text[at]
-        letter = np.uint8((byte | 32) - 97) < 26
-        other = (np.uint8(byte - 48) < 10) | (byte == 95)
-        out[at] = np.uint8(byte | lower) if letter else (byte if other else np.uint8(SPACE))
-        seen = np.uint8(seen | byte)
+        out[at] = _fold_byte(text[at], keep_case)
+        seen = np.uint8(seen | text[at])
     return seen < 128
 
 
@@ -185,11 +200,14 @@ def fold(texts: Strings, table: UnicodeTable, cluster: Array, folded: Strings) -
     data, out, end = texts.data, folded.data, 0
     for row in range(len(texts.offsets) - 1):
         at, last = texts.offsets[row], texts.offsets[row + 1]
+        mixed_until = last if table.punctuation else at
         while at < last:
-            # In stretches, so that one curly quote does not slow a whole document down.
-            stop = _next_space(data, at + 256, last)
+            # In stretches, short ones near other characters, so that a curly quote costs little.
+            stop = _next_space(data, at + (_SHORT if at < mixed_until else _LONG), last)
             if not table.punctuation and _fold_ascii(data[at:stop], table.keep_case, out[end:]):
                 end += stop - at
+            elif at >= mixed_until:
+                mixed_until, stop = stop, at
             else:
                 end = _fold_unicode(table, data, at, stop, cluster, out, end)
             at = stop

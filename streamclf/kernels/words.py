@@ -3,10 +3,12 @@
 import numpy as np
 
 from streamclf.arrays import Array, Strings
-from streamclf.kernels.hashing import AHEAD, GOLDEN, fingerprint, home, next_slot
+from streamclf.kernels.hashing import GOLDEN, fingerprint, home, next_slot
 from streamclf.kernels.jit import kernel
 from streamclf.kernels.simd import WINDOW, bytes_equal, lowest_bit, prefetch
 from streamclf.kernels.unicode import SPACE, decode, kind_of
+
+STRETCH = 128  # tokens whose slots are fetched together; `keys` needs this much scratch space
 
 
 @kernel
@@ -34,33 +36,37 @@ def find_tokens(folded: Strings, edges: Array, token_offsets: Array) -> int:
 def number_words(
     folded: Array, edges: Array, slots: Array, keys: Array, word_ids: Array, words: Strings
 ) -> int:
-    """Give each token the number of its word, in order of first use. Returns the number of words.
+    """Give each token the number of its word, in order of first use.
 
-    `keys[:words]` ends up with the words' fingerprints. Each word is spelled in `words` with a
-    space before it, and the last with one after it too.
+    Returns the number of words, or -1 if they would fill more than half of `slots`. `keys` gets
+    their fingerprints. Each is spelled in `words` with a space before it, the last with one after.
     """
-    tokens, count, end = len(word_ids), 0, 0
-    for token in range(tokens):
-        keys[token] = fingerprint(
-            folded, np.int64(edges[2 * token]), np.int64(edges[2 * token + 1]), GOLDEN
-        )
-    for token in range(tokens):
-        prefetch(slots, home(keys[min(token + AHEAD, tokens - 1)], len(slots)))
-        key = keys[token]
-        slot = home(key, len(slots))
-        while slots[slot] and keys[slots[slot] - 1] != key:
-            slot = next_slot(slot, len(slots))
-        if not slots[slot]:
-            keys[count] = key  # never ahead of `token`, so it overwrites nothing unread
-            count += 1
-            slots[slot] = count
-            words.data[end] = SPACE
-            end += 1
-            for at in range(edges[2 * token], edges[2 * token + 1]):
-                words.data[end] = folded[at]
+    count, end, prints = 0, 0, keys[len(keys) - STRETCH :]
+    for first in range(0, len(word_ids), STRETCH):
+        size = min(STRETCH, len(word_ids) - first)
+        if 2 * (count + size) > len(slots):
+            return -1
+        own_edges, own_ids = edges[2 * first :], word_ids[first:]
+        for token in range(size):
+            start, stop = np.int64(own_edges[2 * token]), np.int64(own_edges[2 * token + 1])
+            prints[token] = fingerprint(folded, start, stop, GOLDEN)
+            prefetch(slots, home(prints[token], len(slots)))
+        for token in range(size):
+            key = prints[token]
+            slot = np.uint64(home(key, len(slots)))
+            while slots[slot] and keys[slots[slot] - np.uint32(1)] != key:
+                slot = np.uint64(next_slot(np.int64(slot), len(slots)))
+            if not slots[slot]:
+                keys[count] = key
+                count += 1
+                slots[slot] = count
+                words.data[end] = SPACE
                 end += 1
-            words.offsets[count] = end
-        word_ids[token] = slots[slot] - 1
+                for at in range(own_edges[2 * token], own_edges[2 * token + 1]):
+                    words.data[end] = folded[at]
+                    end += 1
+                words.offsets[count] = end
+            own_ids[token] = slots[slot] - 1
     words.data[end] = SPACE
     return count
 

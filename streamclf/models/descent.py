@@ -20,10 +20,14 @@ class Recipe(NamedTuple):
     rate: float
     batch_size: int
     initial_accumulator: float
-    bias_feature: float
+    bias_rate: float
     negligible: float
     l1: float
     l2: float
+
+    @property
+    def is_penalised(self) -> bool:
+        return bool(self.l1 or self.l2)
 
 
 class Problem(NamedTuple):
@@ -45,11 +49,13 @@ def _default_epochs(problem: Problem) -> int:
 
 def choose_recipe(options: SoftmaxOptions, problem: Problem) -> Recipe:
     epochs, classes = options.epochs or _default_epochs(problem), problem.classes
-    batch_size, bias_feature = 16, 0.1
+    batch_size = 16
+    # A quick bias keeps lanes in step; for sigmoids it starts right, and would only be shaken.
+    bias_rate = 0.005 if problem.independent else 0.1
     if problem.squared_length is not None:
         # Each standardised value moves a score as much as a whole row of text does.
         rate, accumulator = 3 / math.sqrt(max(problem.squared_length, 1e-6)), 1.0
-        batch_size, bias_feature = min(max(int(problem.rows) // 50, 1), 64), 1.0
+        batch_size = min(max(int(problem.rows) // 50, 1), 64)
     elif problem.independent:
         rate, accumulator = 6 * (10 / epochs) ** 0.3, 0.3
     else:
@@ -62,7 +68,7 @@ def choose_recipe(options: SoftmaxOptions, problem: Problem) -> Recipe:
         options.rate or float(f"{rate:.3g}"),
         options.batch_size or batch_size,
         accumulator,
-        bias_feature * options.bias,
+        min(bias_rate, 2 / (options.batch_size or batch_size)) * options.bias,
         0.0 if options.l1 or options.l2 else negligible,  # a penalty asks for the exact optimum
         options.l1,
         options.l2,
@@ -73,9 +79,13 @@ def descend(
     model: Softmax, examples: Examples, order: Array, recipe: Recipe, rates: tuple[float, float]
 ) -> None:
     """Update `model` in place from `examples[order]`, the rate moving from one value to the other."""
-    descent = sgd.Descent(
-        *rates, recipe.batch_size, model.independent, recipe.bias_feature, recipe.negligible
+    # Heavy rows must not throw the bias about.
+    pace = (
+        recipe.bias_rate
+        / recipe.rate
+        / max(float(np.square(examples.targets.weights[order]).mean()), 1)
     )
+    descent = sgd.Descent(*rates, recipe.batch_size, model.independent, pace, recipe.negligible)
     errors = np.zeros((recipe.batch_size, len(model.weights.bias)), np.float32)
     common = examples.targets, order, descent, model.weights, model.accumulators, errors
     if isinstance(examples.rows, SparseRows):
@@ -94,7 +104,7 @@ def _damping(before: Array, total: Array, squares: Array, rate: float) -> Array:
     """
     total = np.maximum(total, 1e-18)
     typical = np.maximum(squares / total, 1e-18)
-    pace = np.float32(-0.5 * rate) / np.sqrt(before + typical / 2)
+    pace = np.float32(-1.5 * rate) / np.sqrt(before + typical / 2)
     return np.minimum(np.expm1(pace * total) / np.expm1(pace * typical) * typical / total, 1)
 
 
@@ -103,12 +113,13 @@ def merge(
     lanes: Iterable[tuple[Array, Array]],
     offsets: Array,
     rate: float,
-    penalised_steps: Array,
+    penalised_steps: float,
+    has_bias: bool,
     recipe: Recipe,
 ) -> tuple[Array, Array]:
     """Merge some features' (parameters, accumulators), taking in one lane at a time. Overwrites them.
 
-    `rate` is the round's mean rate. `penalised_steps` is, for each feature, the sum of the rates of
+    `rate` is the round's mean rate. `penalised_steps` is the sum of the rates of
     all rows since the penalty was last applied. It is applied here since a sum keeps no zeros.
     """
     parameters, before = start
@@ -120,6 +131,8 @@ def merge(
         grown, squares, count = grown + growth, squares + growth * growth, count + 1
     with np.errstate(all="ignore"):  # a run that diverged is reported by the caller
         damping = np.nan_to_num(_damping(before, grown, squares, rate), nan=1)
-        strides = damping * penalised_steps / np.sqrt(before + grown / (2 * count))
+        strides = damping * np.float32(penalised_steps) / np.sqrt(before + grown / (2 * count))
+    if has_bias:  # every lane has moved it all the way
+        damping[-1], strides[-1] = 1 / count, 0
     sgd.apply_changes(offsets, parameters, change, damping, strides, recipe.l1, recipe.l2)
     return parameters, before + grown

@@ -1,0 +1,1 @@
+"""Times streamclf beside its peers. Run with `python -m benchmarks --help`."""

@@ -1,0 +1,179 @@
+"""Prepares the benchmarks' input. None of this is timed."""
+
+import gzip
+import json
+import random
+import re
+import shutil
+import string
+from functools import wraps
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.json
+import pyarrow.parquet
+
+from streamclf.arrays import Strings
+from streamclf.store.writers import Writer
+
+FASHION_MNIST = Path("/usr/share/datasets/fashion-mnist")  # Debian's dataset-fashion-mnist
+
+
+def made_once(function):
+    """`function(target, ...)` fills the folder `target`, unless an earlier run has."""
+
+    @wraps(function)
+    def make(target, *arguments):
+        if not (target / "_READY").exists():
+            target.mkdir(parents=True, exist_ok=True)
+            function(target, *arguments)
+            (target / "_READY").touch()
+        return target
+
+    return make
+
+
+def table_of(folder, split):
+    return pa.concat_tables(map(pyarrow.json.read_json, sorted(folder.glob(f"{split}*.jsonl"))))
+
+
+def write_jsonl(path, table):
+    with open(path, "wb") as file:
+        Writer("jsonl").write(
+            file,
+            map(
+                Writer("jsonl").encode,
+                (table[n : n + 50_000] for n in range(0, len(table), 50_000)),
+            ),
+        )
+
+
+@made_once
+def unpacked(target, source):
+    for path in source.iterdir():
+        with (
+            pa.input_stream(path) as packed,
+            open(target / path.name.removesuffix(".zst"), "wb") as file,
+        ):
+            shutil.copyfileobj(packed, file)
+
+
+@made_once
+def own_corpus(target, train, test):
+    for name, path in [("train", train), ("test", test)]:
+        with pa.input_stream(path) as packed, open(target / f"{name}.jsonl", "wb") as file:
+            shutil.copyfileobj(packed, file)
+
+
+@made_once
+def for_peers(target, folder, label):
+    """Lower-cased, tokenised and shuffled, in Vowpal Wabbit's and fastText's formats."""
+    numbers = {}
+    for split in ("train", "test"):
+        table = table_of(folder, split)
+        rows = list(zip(table["text"].to_pylist(), table[label].to_pylist(), strict=True))
+        random.Random(0).shuffle(rows)
+        with open(target / f"{split}.vw", "w") as vw, open(target / f"{split}.ft", "w") as fasttext:
+            for text, name in rows:
+                words, number = (
+                    " ".join(re.findall(r"\w+", (text or "").lower())),
+                    numbers.setdefault(name, len(numbers) + 1),
+                )
+                print(number, "|", words, file=vw)
+                print(f"__label__{number}", words, file=fasttext)
+    (target / "classes").write_text(str(len(numbers)))
+
+
+@made_once
+def queries(target, folder, count):
+    table = table_of(folder, "test")
+    write_jsonl(
+        target / "test.jsonl", table.take(np.linspace(0, len(table) - 1, count).astype(int))
+    )
+
+
+def _respelled(table, letters):
+    texts, mapping = (
+        Strings.from_arrow(table["text"].combine_chunks()),
+        np.arange(256, dtype=np.uint8),
+    )
+    mapping[list(string.ascii_letters.encode())] = list((letters + letters.upper()).encode())
+    return table.set_column(
+        table.column_names.index("text"),
+        "text",
+        Strings(texts.offsets, mapping[texts.data]).to_arrow(),
+    )
+
+
+@made_once
+def tenfold(target, folder):
+    """The corpus and nine copies, each with its letters swapped in another way."""
+    table, letters = table_of(folder, "train"), list(string.ascii_lowercase)
+    for copy in range(10):
+        write_jsonl(target / f"train-{copy}.jsonl", _respelled(table, "".join(letters)))
+        random.Random(copy).shuffle(letters)
+
+
+@made_once
+def reshaped(target, folder):
+    """The same rows in other formats, and the same text in other shapes."""
+    table = table_of(folder, "train").select(["text", "group", "label"])
+    pyarrow.csv.write_csv(table, target / "train.csv")
+    pyarrow.parquet.write_table(table, target / "train.parquet")
+    write_jsonl(target / "one.jsonl", table)
+    with (
+        open(target / "one.jsonl", "rb") as file,
+        gzip.open(target / "one.jsonl.gz", "wb", 1) as packed,
+    ):
+        shutil.copyfileobj(file, packed)
+    (target / "many").mkdir(exist_ok=True)
+    for start in range(0, len(table), 200):
+        write_jsonl(target / f"many/{start:07}.jsonl", table[start : start + 200])
+
+    texts, groups, labels = (column.to_pylist() for column in table.columns)
+    cyrillic = {ord(letter): 0x430 + n % 26 for n, letter in enumerate(string.ascii_letters)}
+    shapes = {
+        "cyrillic": (
+            {"text": t.translate(cyrillic), "group": g} for t, g in zip(texts, groups, strict=True)
+        ),
+        "tiny": (
+            {"text": t[at : at + 30], "group": g}
+            for t, g in zip(texts, groups, strict=True)
+            for at in range(0, min(len(t), 300), 30)
+        ),
+        "huge": (
+            {"text": " ".join(texts[n : n + 210_000])[:64_000_000], "group": f"g{n // 420_000}"}
+            for n in range(0, 840_000, 210_000)
+        ),
+        "tags": (
+            {"text": t, "group": [g, name[0].lower()]}
+            for t, g, name in zip(texts, groups, labels, strict=True)
+        ),
+        "classes": (
+            {"text": t, "group": f"{name}{min(len(t) // 60, 9)}"}
+            for t, name in zip(texts, labels, strict=True)
+        ),
+    }
+    for name, rows in shapes.items():
+        with open(target / f"{name}.jsonl", "w") as file:
+            file.writelines(json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
+
+
+@made_once
+def fashion_mnist(target):
+    for split, name in [("train", "train"), ("test", "t10k")]:
+        pixels, labels = (
+            np.frombuffer(
+                gzip.decompress((FASHION_MNIST / f"{name}-{part}-ubyte.gz").read_bytes()),
+                np.uint8,
+                offset=offset,
+            )
+            for part, offset in [("images-idx3", 16), ("labels-idx1", 8)]
+        )
+        np.savez(target / f"{split}.npz", pixels=pixels.reshape(-1, 784), labels=labels)
+        table = pa.table(
+            {"pixels": pa.FixedSizeListArray.from_arrays(pixels, 784), "label": labels}
+        )
+        pyarrow.parquet.write_table(table, target / f"{split}.parquet")
