@@ -66,14 +66,19 @@ def main(path):
     ]
     arrays = {"pairs": np.int64(list(pairs)), "composites": np.uint32(list(pairs.values()))}
     for name, keep_case in [("folded", False), ("cased", True)]:
-        traits, replacements = np.uint32(common), []
+        traits, simple, replacements = np.uint32(common), np.zeros(len(common), np.int32), []
         for point, character in enumerate(CHARACTERS):
             if (replaced := replacement(character, keep_case)) != character:
                 traits[point] |= len(replaced) << 12 | len(replacements) << 17
                 replacements += map(ord, replaced)
-        starts = np.flatnonzero(np.diff(traits, prepend=-1))
-        arrays[f"{name}_traits"] = traits[starts]
-        arrays[f"{name}_repeats"] = np.diff(starts, append=len(traits)).astype(np.int32)
+            result = ord(composed := unicodedata.normalize("NFC", replaced)[0])
+            whole = composed == unicodedata.normalize("NFC", replaced)
+            if whole and common[ord(replaced[0])] < 8 and common[result] not in (MARK, IGNORED):
+                simple[point] = (result - point) << 4 | (common[result] & 7) << 1 | 1
+        for part, values in [("traits", traits), ("simple", simple)]:
+            starts = np.flatnonzero(np.diff(values, prepend=-2))
+            arrays[f"{name}_{part}"] = values[starts]
+            arrays[f"{name}_{part}_repeats"] = np.diff(starts, append=len(values)).astype(np.int32)
         arrays[f"{name}_replacements"] = np.uint32(replacements)
     np.savez_compressed(path, **arrays)
 

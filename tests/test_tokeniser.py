@@ -85,18 +85,33 @@ def test_case_and_punctuation_can_be_kept():
 
 def test_fingerprints_never_change():
     """Saved models hold these values. A change here needs a new tokeniser version."""
-    text = Strings.of(["Straße 电池 pneumonoultramicroscopic"])
+    text = Strings.of(["Straße 电池"])
     pinned = {
         "words": TextOptions(),
         "pieces": TextOptions(ngrams=0, char_ngrams=7),
         "buckets": TextOptions(hash_bits=20),
     }
     keys = {
-        name: [f"{key:016x}" for key in count_terms(tokenise(text, each), each).terms.keys[:4]]
+        name: [f"{key:016x}" for key in sorted(count_terms(tokenise(text, each), each).terms.keys)]
         for name, each in pinned.items()
     }
     assert keys == {
-        "words": ["3dcf846ab30bb26a", "ac022702e5e0fb42", "ea35d19186d22930", "a482e89d05cf6dd5"],
-        "pieces": ["9b166dc70d2fedf0", "aae207d55b130d0a", "dafaebfef549b0ee", "a482e89d05cf6dd5"],
-        "buckets": ["62f2300000000000", "ac02200000000000", "21eea00000000000", "a482e00000000000"],
+        "words": [
+            "3dcf846ab30bb26a",
+            "495df5dc38ba8983",
+            "a482e89d05cf6dd5",
+            "ac022702e5e0fb42",
+            "ea35d19186d22930",
+        ],
+        "pieces": ["9b166dc70d2fedf0", "a482e89d05cf6dd5", "aae207d55b130d0a", "dafaebfef549b0ee"],
+        "buckets": [
+            "2047400000000000",
+            "21eea00000000000",
+            "62f2300000000000",
+            "a482e00000000000",
+            "ac02200000000000",
+        ],
     }
+    assert tokenise(Strings.of(["pneumonoultramicroscopic"]), TextOptions()).prints == [
+        0xABD133001BE96243
+    ]

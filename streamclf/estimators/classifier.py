@@ -1,33 +1,30 @@
 """What both classifiers do once they are fitted."""
 
 import os
-import sys
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from streamclf.arrays import Array, Strings
-from streamclf.errors import OptionError
 from streamclf.estimators.base import Estimator, Path
 from streamclf.estimators.inputs import as_corpus
-from streamclf.execution import exporting, tables
+from streamclf.execution import tables
 from streamclf.execution.bags import is_lazy
 from streamclf.execution.collections import map_rows, share_lazily
 from streamclf.execution.evaluation import evaluate
+from streamclf.execution.exporting import Delivery
 from streamclf.execution.inference import Finding, Inference, examine
 from streamclf.execution.tasks import Shared
 from streamclf.metrics.figures import figures
 from streamclf.metrics.report import render_report
 from streamclf.models.softmax import Softmax
 from streamclf.options import NeighborOptions, OutputOptions, RunOptions
-from streamclf.readers.batch import Batch, Corpus, Skipped
+from streamclf.readers.batch import Batch, Corpus
 from streamclf.store.atomic import writing
 from streamclf.store.model import Model
 from streamclf.store.outputs import check_output
-from streamclf.store.writers import Writer, output_format
 
 _FEW_TEXTS, _FEW_CHARACTERS = 1000, 1 << 18  # so few are answered on the spot, without a job
 _NO_VOTING = NeighborOptions()
@@ -137,45 +134,20 @@ class Classifier(Estimator):
         return self._array(_probabilities, np.empty((0, len(self.classes_))), X, self.classes_)
 
     def _deliver(
-        self,
-        tabulate: Any,
-        data: Any,
-        output: Path | None,
-        shards: bool,
-        verbatim: bool,
-        k: int | None = None,
+        self, tabulate: Any, data: Any, delivery: Delivery, k: int | None = None, growth: float = 1
     ) -> Any:
-        corpus, location = as_corpus(data), None if output is None else os.fspath(output)
-        is_file = location not in (None, "-")
-        shards = shards or bool(location and location.endswith("/"))
-        if shards and not is_file:
-            raise OptionError("--shards needs -o, the folder to write.")
-        if location and is_file:
-            check_output(location, "folder" if shards else "file", [corpus])
-        writer = Writer(output_format(location.rstrip("/")) if location else "jsonl", verbatim)
-        if vars(self)["resume"] and location and not shards:
-            raise OptionError("--resume applies to results written with --shards.")
-        tabulate = partial(tabulate, corpus.columns.id)
-        settings = (
-            [repr(tabulate.args), repr(writer), repr(self._voting(k)), self._model.fingerprint()]
-            if shards
-            else None
-        )
-        with self._job([corpus], location if is_file else None, settings, on_disk=True) as job:
-            inference = Inference(job, self._model, corpus, self._voting(k))
-            if location is None:
-                parts = list(
-                    exporting.each_table(inference, tabulate, Writer("parquet").encode, Skipped())
-                )
-                return pa.concat_tables([part.content for part in parts]) if parts else pa.table({})
-            if shards:
-                summary = exporting.write_shards(inference, tabulate, writer, location)
-            elif is_file:
-                with writing(location) as file:
-                    summary = exporting.write_file(inference, tabulate, writer, file)
-            else:
-                summary = exporting.write_file(inference, tabulate, writer, sys.stdout.buffer)
-        return summary | {"seconds": job.seconds}
+        """`growth` tells how much larger than plain predictions the tables are."""
+        corpus, voting = as_corpus(data), self._voting(k)
+        delivery.check(corpus, resuming=vars(self)["resume"])
+        tabulate, settings = partial(tabulate, corpus.columns.id), None
+        if delivery.shards:
+            settings = repr(
+                [tabulate.func.__name__, tabulate.args, delivery, voting, self._model.fingerprint()]
+            )
+        with self._job([corpus], delivery.location, settings, on_disk=True) as job:
+            return delivery.send(
+                Inference(job, self._model, corpus, voting, growth=growth), tabulate
+            )
 
     def predictions(
         self,
@@ -192,8 +164,14 @@ class Classifier(Estimator):
         With an `output` (a .jsonl, .csv or .parquet path, or "-"), they are streamed there instead,
         and a summary is returned. With `shards`, the output is a folder with a file for each block.
         """
-        tabulate = partial(tables.predictions, OutputOptions(top_k, threshold))
-        return self._deliver(tabulate, data, output, shards, verbatim)
+        options = OutputOptions(top_k, threshold)
+        growth = max(min(options.top_k or 1, len(self.classes_)) / 5, 1)
+        return self._deliver(
+            partial(tables.predictions, options),
+            data,
+            Delivery.to(output, shards, verbatim),
+            growth=growth,
+        )
 
     def explain(
         self,
@@ -205,7 +183,9 @@ class Classifier(Estimator):
         verbatim: bool = False,
     ) -> Any:
         """As `predictions`, with the `top` terms behind each, or the neighbours that voted."""
-        return self._deliver(partial(tables.explanations, top), data, output, shards, verbatim)
+        return self._deliver(
+            partial(tables.explanations, top), data, Delivery.to(output, shards, verbatim), growth=8
+        )
 
     def _evaluate(
         self, corpus: Corpus, ks: Sequence[int | None], report: Path | None

@@ -15,6 +15,7 @@ from streamclf.estimators.inputs import as_corpus
 from streamclf.execution import tables
 from streamclf.execution.bags import is_lazy
 from streamclf.execution.collections import lasting_folder
+from streamclf.execution.exporting import Delivery
 from streamclf.execution.indexing import build_index
 from streamclf.execution.inference import Finding
 from streamclf.execution.job import Job
@@ -114,7 +115,7 @@ class KNeighborsClassifier(Classifier):
         verbatim: bool = False,
     ) -> Any:
         """As `predictions`, with each query's neighbours: row number, id, label and distance."""
-        return self._deliver(tables.neighbors, data, output, shards, verbatim, k)
+        return self._deliver(tables.neighbors, data, Delivery.to(output, shards, verbatim), k)
 
     def evaluate_each(
         self, data: Any, y: Any = None, *, ks: Sequence[int], report: Path | None = None

@@ -1,22 +1,26 @@
 """Delivers a table for each block: to one file, as a folder of shards, or into memory."""
 
 import logging
+import os
 import posixpath
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing
-from dataclasses import asdict
+import sys
+from collections.abc import Callable, Generator, Sequence
+from contextlib import closing, nullcontext
+from dataclasses import asdict, dataclass
 from functools import partial
 from typing import Any, TypeVar
 
 import pyarrow as pa
 
+from streamclf.errors import OptionError
 from streamclf.execution.inference import Finding, Inference
 from streamclf.execution.job import Job
 from streamclf.locations import open_for_reading
-from streamclf.readers.batch import Skipped
-from streamclf.store.outputs import Publication
+from streamclf.readers.batch import Corpus, Skipped
+from streamclf.store.atomic import writing
+from streamclf.store.outputs import Publication, check_output
 from streamclf.store.workspace import Workspace
-from streamclf.store.writers import Writer
+from streamclf.store.writers import NO_ROWS, Writer, output_format
 
 log = logging.getLogger(__name__)
 
@@ -35,9 +39,9 @@ def _park(workspace: Workspace, tabulate: Tabulate, finding: Finding, name: str)
     return [name, asdict(finding.batch.skipped)]
 
 
-def each_table(
+def _each_table(
     inference: Inference, tabulate: Tabulate, then: Callable[[pa.Table], Result], skipped: Skipped
-) -> Iterator[Result]:
+) -> Generator[Result, None, None]:
     """`then` of each block's table, in order. Malformed rows are added to `skipped`."""
     if inference.streams:
         for result, own in inference.stream(
@@ -64,11 +68,11 @@ def _summary(rows: int, guarded: int, skipped: Skipped) -> dict[str, int]:
     return {"rows": rows, "rows_skipped": skipped.rows}
 
 
-def write_file(
+def _write_file(
     inference: Inference, tabulate: Tabulate, writer: Writer, file: Any
 ) -> dict[str, int]:
     skipped = Skipped()
-    with closing(each_table(inference, tabulate, writer.encode, skipped)) as pieces:
+    with closing(_each_table(inference, tabulate, writer.encode, skipped)) as pieces:
         return _summary(*writer.write(file, pieces), skipped)
 
 
@@ -102,7 +106,7 @@ def publish(job: Job, output: str, names: dict[str, str], rows: int) -> None:
         raise
 
 
-def write_shards(
+def _write_shards(
     inference: Inference, tabulate: Tabulate, writer: Writer, output: str
 ) -> dict[str, int]:
     job, skipped = inference.job, Skipped()
@@ -114,3 +118,50 @@ def write_shards(
     rows = sum(shard[1] for shard in shards)
     publish(job, output, shard_names([shard[0] for shard in shards], writer.format), rows)
     return _summary(rows, sum(shard[2] for shard in shards), skipped)
+
+
+@dataclass(frozen=True)
+class Delivery:
+    """Where tables go: into memory, to standard output, to a file, or to a folder of shards."""
+
+    output: str | None
+    writer: Writer
+    shards: bool
+
+    @classmethod
+    def to(cls, output: str | os.PathLike[str] | None, shards: bool, verbatim: bool) -> "Delivery":
+        if output is None:
+            return cls(None, Writer("parquet"), shards)
+        name = os.fspath(output)
+        return cls(
+            name, Writer(output_format(name.rstrip("/")), verbatim), shards or name.endswith("/")
+        )
+
+    @property
+    def location(self) -> str | None:
+        return None if self.output == "-" else self.output
+
+    def check(self, corpus: Corpus, *, resuming: bool) -> None:
+        if self.shards and not self.location:
+            raise OptionError("--shards needs -o, the folder to write.")
+        if resuming and self.output and not self.shards:
+            raise OptionError("--resume applies to results written with --shards.")
+        if self.location:
+            check_output(self.location, "folder" if self.shards else "file", [corpus])
+
+    def send(self, inference: Inference, tabulate: Tabulate) -> Any:
+        """Returns the whole table if there is no output, and otherwise a summary."""
+        if self.output is None:
+            pieces = list(
+                _each_table(inference, tabulate, self.writer.encode, skipped := Skipped())
+            )
+            _summary(0, 0, skipped)
+            return pa.concat_tables([piece.content for piece in pieces] or [NO_ROWS])
+        if self.shards:
+            summary = _write_shards(inference, tabulate, self.writer, self.output)
+        else:
+            with (
+                writing(self.location) if self.location else nullcontext(sys.stdout.buffer) as file
+            ):
+                summary = _write_file(inference, tabulate, self.writer, file)
+        return {**summary, "seconds": inference.job.seconds}

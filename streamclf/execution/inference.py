@@ -96,11 +96,12 @@ class Inference:
         voting: NeighborOptions,
         *,
         labelled: bool = False,
+        growth: float = 1,
     ) -> None:
         _check_vectoriser(model, corpus)
         self.job, self.corpus, self.voting = job, corpus, voting
         # Many neighbours for each row call for smaller blocks, as many terms do.
-        growth = model.growth * (
+        growth *= model.growth * (
             max(voting.k / 15, 1) if isinstance(model.classifier, Index) else 1
         )
         self.request: Request = job.request(

@@ -58,9 +58,12 @@ def _unicode_table(keep_case: bool, punctuation: bool) -> unicode.UnicodeTable:
     """Unicode 15.1 as shipped in the package, whatever version Python or Arrow may know."""
     name = "cased" if keep_case else "folded"
     with (files(__package__) / "unicode-15.1.npz").open("rb") as file, np.load(file) as saved:
-        traits = np.repeat(saved[f"{name}_traits"], saved[f"{name}_repeats"])
+        flat = [
+            np.repeat(saved[f"{name}_{part}"], saved[f"{name}_{part}_repeats"])
+            for part in ("traits", "simple")
+        ]
         rest = saved[f"{name}_replacements"], saved["pairs"], saved["composites"]
-    return unicode.UnicodeTable(traits, *rest, keep_case, punctuation)
+    return unicode.UnicodeTable(*flat, *rest, keep_case, punctuation)
 
 
 def _fold(texts: Strings, table: unicode.UnicodeTable) -> Strings:
@@ -84,7 +87,7 @@ def tokenise(texts: Strings, options: TextOptions) -> Tokens:
     spelling = Strings(np.empty(total + 1, np.int64), np.empty(len(folded.data) + 1, np.uint8))
     spelling.offsets[0] = 0
     # Most text repeats its words, and a small table stays in the cache.
-    for size in (total // 5 + 4096, 2 * total):
+    for size in (total // 3 + 4096, 2 * total):
         count = words.number_words(
             folded.data, edges, np.zeros(size, np.uint32), prints, word_ids, spelling
         )

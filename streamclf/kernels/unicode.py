@@ -23,6 +23,9 @@ class UnicodeTable(NamedTuple):
     # Bits: 0-2 kind, 3 may compose with what precedes it, 4-11 combining class,
     # 12-16 length of its replacement (0 for itself), 17-31 where that starts.
     traits: Array  # uint32 [0x110000]
+    # For a character that folds to one other and joins nothing before it: bit 0 is set, bits 1-3
+    # are the result's kind, and the rest is the result less the character. Otherwise 0.
+    simple: Array  # int32 [0x110000]
     replacements: Array  # uint32 code points
     pairs: Array  # int64, sorted: first << 21 | second
     composites: Array  # uint32 [pairs]
@@ -112,6 +115,15 @@ def _compose(table: UnicodeTable, cluster: Array, size: int) -> int:
 
 
 @step
+def _put(table: UnicodeTable, point: int, kind: int, previous: int, out: Array, end: int) -> int:
+    """Write a character that is no mark, after a space unless it continues a word."""
+    out[end] = SPACE
+    end += (kind != LETTER) | (previous != LETTER)
+    is_token = (kind != SEPARATOR) & ((kind != PUNCTUATION) | table.punctuation)
+    return end + (encode(point, out, end) - end) * is_token
+
+
+@step
 def _emit(
     table: UnicodeTable, cluster: Array, size: int, previous: int, out: Array, end: int
 ) -> tuple[int, int]:
@@ -120,16 +132,30 @@ def _emit(
         size = _compose(table, cluster, size)
     for at in range(size):
         kind = kind_of(np.int64(table.traits[cluster[at]]))
-        if kind == MARK:
-            if previous in (LETTER, UNSPACED):
-                end = encode(cluster[at], out, end)
-            continue
-        out[end] = SPACE
-        end += kind != LETTER or previous != LETTER
-        if kind != SEPARATOR and (kind != PUNCTUATION or table.punctuation):
+        if kind != MARK:
+            previous, end = kind, _put(table, cluster[at], kind, previous, out, end)
+        elif previous in (LETTER, UNSPACED):
             end = encode(cluster[at], out, end)
-        previous = kind
     return previous, end
+
+
+@step
+def _fold_simple(
+    table: UnicodeTable, data: Array, at: int, stop: int, previous: int, out: Array, end: int
+) -> tuple[int, int, int]:
+    """Write simple characters for as long as another follows, so that no mark can join them."""
+    point, after = decode(data, at)
+    while after < stop:
+        following, beyond = decode(data, after)
+        if not table.simple[following]:
+            break
+        kind, folded = (
+            kind_of(np.int64(table.simple[point]) >> 1),
+            point + (np.int64(table.simple[point]) >> 4),
+        )
+        previous, end = kind, _put(table, folded, kind, previous, out, end)
+        at, point, after = after, following, beyond
+    return at, previous, end
 
 
 @step
@@ -147,14 +173,10 @@ def _fold_unicode(
 ) -> int:
     size, previous = 0, SEPARATOR
     while at < stop:
-        if at + 2 < stop and data[at] | data[at + 1] | data[at + 2] < 128 and not table.punctuation:
+        if table.simple[decode(data, at)[0]]:
             previous, end = _emit(table, cluster, size, previous, out, end)
-            out[end] = SPACE
-            size, end = 0, end + (previous != LETTER)
-            while at + 1 < stop and data[at + 1] < 128:  # no mark can follow these
-                out[end] = _fold_byte(data[at], table.keep_case)
-                at, end = at + 1, end + 1
-            previous = SEPARATOR if out[end - 1] == SPACE else LETTER
+            at, previous, end = _fold_simple(table, data, at, stop, previous, out, end)
+            size = 0
         source, at = decode(data, at)
         entry = np.int64(table.traits[source])
         length = entry >> 12 & 31

@@ -24,7 +24,9 @@ OUTPUT_FORMATS = {
     ".parquet": "parquet",
 }
 _NEEDS_ESCAPE = r'["\\\x00-\x1f\x7f-\x{9f}\x{2028}-\x{202e}\x{2066}-\x{2069}]'
-_NO_ROWS = pa.schema({"label": pa.large_string(), "probability": pa.float32()})
+NO_ROWS = pa.Table.from_batches(
+    [], pa.schema({"label": pa.large_string(), "probability": pa.float32()})
+)
 _FORMULA, _PLAIN_NUMBER = r"^(\s*[=+\-@]|[\t\r])", r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 
 
@@ -169,7 +171,7 @@ class Writer:
         with ExitStack() as stack:
             parquet = None
             pieces = iter(pieces)
-            first = next(pieces, None) or self.encode(_NO_ROWS.empty_table())
+            first = next(pieces, None) or self.encode(NO_ROWS)
             for number, piece in enumerate(chain([first], pieces)):
                 rows, guarded = rows + piece.rows, guarded + piece.guarded_cells
                 if self.format != "parquet":
