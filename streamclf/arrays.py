@@ -14,7 +14,7 @@ CACHE_LINE = 64
 
 
 def aligned(count: int, dtype: npt.DTypeLike, *, zeroed: bool = True) -> Array:
-    """An array that starts on a cache line, so that a row of 16 floats costs one miss and not two."""
+    """An array that starts on a cache line, so that 16 floats cost one miss and not two."""
     size = count * np.dtype(dtype).itemsize
     raw = (np.zeros if zeroed else np.empty)(size + CACHE_LINE, np.uint8)
     start = -raw.ctypes.data % CACHE_LINE

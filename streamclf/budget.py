@@ -80,7 +80,7 @@ class Budget:
     def max_row_bytes(self) -> int:
         return min(self.half // 18, 200 * 10**6)
 
-    def share_of_block(self, size: int) -> float:
+    def share_of_block(self, size: float) -> float:
         return size * _BLOCK_GROWTH / self.half
 
     def share_of_lane(self, weight_bytes: int) -> float:

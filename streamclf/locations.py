@@ -41,3 +41,13 @@ def open_for_reading(location: str) -> Any:
         return open(location, "rb")
     filesystem, path = locate(location)
     return filesystem.open(path, "rb", cache_type="none")
+
+
+def is_special_file(location: str) -> bool:
+    """A pipe or a device."""
+    path = absolute(location)
+    return (
+        not is_url(path)
+        and os.path.exists(path)
+        and not (os.path.isfile(path) or os.path.isdir(path))
+    )

@@ -141,7 +141,7 @@ def test_the_strongest_terms_of_a_class_are_its_own(cli, model_file):
         ("vectorize data/a.jsonl -o data", "did not write"),
         ("predict a.model data -o data/p.jsonl", "read as data next time"),
         ("predict a.model data/*.jsonl -o data/p.jsonl", "read as data next time"),
-        ("predict a.model data -o a.model", "is a model"),
+        ("evaluate a.model data --report a.model", "is a model"),
         ("predict a.model data -o p.xlsx", ".parquet"),
         ("predict a.model data -k 3", "needs a k-NN model"),
         ("neighbors a.model data", "--classifier knn"),

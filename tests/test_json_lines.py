@@ -116,7 +116,7 @@ def test_a_bad_line_is_named(file, block_bytes):
 
 
 def test_a_missing_field_lists_the_others(file):
-    with pytest.raises(sc.DataError, match="found 'text', 'labels'. Did you mean 'labels'"):
+    with pytest.raises(sc.DataError, match=r"found 'text', 'labels'\. Did you mean 'labels'"):
         read_rows(file('{"text": "t", "labels": "x"}'))
 
 
@@ -133,6 +133,11 @@ def test_embeddings_and_ids(file):
     [batch] = batches(path, features="v", id="n")
     assert str(batch.inputs.tolist()) == "[[1.0, 2.5], [3.0, nan]]"
     assert batch.ids.to_pylist() == [7, 8]
+
+
+def test_ids_that_only_look_like_numbers_stay_text(file):
+    path = file(*['{"text": "t", "n": 7}'] * 60, '{"text": "t", "n": "007"}')
+    assert batches(path, labelled=False, id="n")[0].ids[-1].as_py() == "007"
 
 
 def test_a_row_past_the_limit_is_refused(file):

@@ -92,6 +92,12 @@ def test_number_columns_are_matched_by_name():
     )
 
 
+def test_a_model_of_a_bare_matrix_takes_a_table():
+    matrix, y = make_classification(200, 4, random_state=0)
+    model = sc.SoftmaxClassifier().fit(matrix, y)
+    np.testing.assert_array_equal(model.predict(pd.DataFrame(matrix)), model.predict(matrix))
+
+
 @pytest.mark.parametrize(
     "labels",
     [[10, 9], [True, False], np.uint8([10, 9]), np.float32([2, -1]), ["10", "9"], [2**60, 1]],

@@ -141,3 +141,19 @@ def test_an_ambiguous_folder_asks_for_the_format(tmp_path):
 def test_a_missing_input_is_an_error(path):
     with pytest.raises(sc.DataError, match="nothing"):
         sc.read(path)
+
+
+def test_text_files_without_class_folders_ask_for_the_format(tmp_path):
+    for name in "ab":
+        (tmp_path / f"{name}.txt").write_text("one\ntwo")
+    with pytest.raises(sc.DataError, match="--format folders"):
+        sc.read(tmp_path)
+    assert len(read_rows(tmp_path, labelled=False, format="folders")) == 2
+    assert len(read_rows(tmp_path, labelled=False, format="lines")) == 4
+
+
+def test_a_job_sees_a_file_as_it_is_now(corpus, tmp_path, block_bytes):
+    block_bytes(5000)
+    data = sc.read(write_jsonl(tmp_path / "a.jsonl", corpus[0][:400], corpus[1][:400]))
+    write_jsonl(tmp_path / "a.jsonl", *corpus)
+    assert sc.SoftmaxClassifier(epochs=1).fit(data).model_.training["rows"] == 900

@@ -115,3 +115,7 @@ def test_fingerprints_never_change():
     assert tokenise(Strings.of(["pneumonoultramicroscopic"]), TextOptions()).prints == [
         0xABD133001BE96243
     ]
+
+
+def test_with_punctuation_a_space_among_unspaced_characters_is_a_mark():
+    assert tokens_of("a 书  书", punctuation=True) == [["a", "书", "␣", "书"]]

@@ -178,4 +178,4 @@ def vectorize(values: Values) -> Values:
         raise sc.OptionError(f"--from needs a vectoriser, and {start_from} is a classifier.")
     if dry_run:
         return _dry_run(vectorizer, corpus, as_json)
-    return _finished(vectorizer.write(corpus, output), output) | vectorizer.written_
+    return _finished(vectorizer.write(corpus, output), output) | dict(vectorizer.written_)

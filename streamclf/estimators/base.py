@@ -101,16 +101,19 @@ class Estimator:
         corpora: Sequence[Corpus],
         output: str | None = None,
         settings: Any = None,
-        **how: bool,
+        on_disk: bool = False,
     ) -> Job:
         """With `settings`, the job can be resumed. Scratch data goes beside the output."""
         run = RunOptions.pick(vars(self))
         if output and not run.work_dir:
             run = run.replace(work_dir=beside(output))
         if settings is None:
-            return Job(run.replace(resume=False), corpora, **how)
+            return Job(run.replace(resume=False), corpora, on_disk=on_disk)
         return Job(
-            run, corpora, Purpose(absolute(output) if output else self.kind, settings), **how
+            run,
+            corpora,
+            Purpose(absolute(output) if output else self.kind, settings),
+            on_disk=on_disk,
         )
 
     def _brief(self, corpus: Corpus, earlier: Model | None = None, **details: Any) -> Brief:

@@ -30,6 +30,12 @@ _FEW_TEXTS, _FEW_CHARACTERS = 1000, 1 << 18  # so few are answered on the spot, 
 _NO_VOTING = NeighborOptions()
 
 
+def _are_few_texts(data: Any) -> bool:
+    if type(data) is not list or not 0 < len(data) <= _FEW_TEXTS:
+        return False
+    return all(type(text) is str for text in data) and sum(map(len, data)) <= _FEW_CHARACTERS
+
+
 def _labels(finding: Finding) -> Array:
     classes = finding.model.classes
     if not classes.multilabel:
@@ -97,15 +103,9 @@ class Classifier(Estimator):
     ) -> Any:
         """`compute` over all rows. `empty` is its result for none; `names` labels a lazy result."""
         model = self._model
-        if (
-            type(data) is list
-            and isinstance(model.classifier, Softmax)
-            and 0 < len(data) <= _FEW_TEXTS
-        ):
-            if all(type(text) is str for text in data) and sum(map(len, data)) <= _FEW_CHARACTERS:
-                return compute(
-                    examine(model, Batch(Strings.of(data), np.ones(len(data), bool)), _NO_VOTING)
-                )
+        if isinstance(model.classifier, Softmax) and _are_few_texts(data):
+            batch = Batch(Strings.of(data), np.ones(len(data), bool))
+            return compute(examine(model, batch, _NO_VOTING))
         if is_lazy(data):
             run = RunOptions.pick(vars(self))
             options = self._recorded_options() | {"workers": 1, "memory": run.memory}

@@ -23,13 +23,13 @@ def read(data: Any, **options: Any) -> Corpus:
     """
     check_names("read", options, [ColumnOptions, FileOptions])
     columns, files = ColumnOptions.pick(options), FileOptions.pick(options)
-    paths = [data] if isinstance(data, str | os.PathLike) else data
-    if not isinstance(paths, list | tuple) or not all(
-        isinstance(p, str | os.PathLike) for p in paths
+    given = [data] if isinstance(data, str | os.PathLike) else data
+    if not isinstance(given, list | tuple) or not all(
+        isinstance(p, str | os.PathLike) for p in given
     ):
         files.refuse("applies to files only")
         return as_corpus(data, columns=columns)
-    paths = [os.fspath(path) for path in paths]
+    paths = [os.fspath(path) for path in given]
     if not any(map(is_vector_folder, paths)):
         return FileCorpus(paths, columns, files)
     if len(paths) > 1:

@@ -120,7 +120,7 @@ class KNeighborsClassifier(Classifier):
     def evaluate_each(
         self, data: Any, y: Any = None, *, ks: Sequence[int], report: Path | None = None
     ) -> list[dict[str, Any]]:
-        """As `evaluate` for each of several values of k, from one search. A report shows the first."""
+        """As `evaluate` for several values of k, from one search. A report shows the first."""
         ks = [self._voting(k).k for k in ks]
         return [
             {"k": k, **each}

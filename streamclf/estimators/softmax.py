@@ -15,7 +15,7 @@ from streamclf.execution.tables import strongest_terms
 from streamclf.models.softmax import Softmax
 from streamclf.options import RowOptions, RunOptions, SoftmaxOptions, TextOptions
 from streamclf.readers.batch import Labels
-from streamclf.readers.memory import label_type, to_column
+from streamclf.readers.conversion import label_type, to_column
 from streamclf.store.model import Classes, Model, load_model
 
 
@@ -57,8 +57,8 @@ class SoftmaxClassifier(Classifier):
     ) -> Self:
         """Train on a corpus, or on texts or numbers `X` with labels `y`.
 
-        `validation` is a corpus or an (X, y) pair to watch instead of held-out rows. `start_from` is
-        an earlier model to continue. With `output`, the model is saved there as part of the job.
+        `validation` is a corpus or an (X, y) pair to watch instead of held-out rows. `start_from`
+        is an earlier model to continue. With `output`, the model is saved as part of the job.
         """
         corpora = as_corpora(X, y, sample_weight, validation)
         earlier: Model | None = None

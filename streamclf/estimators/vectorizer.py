@@ -97,7 +97,7 @@ class Vectorizer(Estimator):
         return self
 
     def transform(self, X: Any) -> Any:
-        """SciPy CSR for data in memory. For a corpus or a Dask collection, a lazy bag of `Chunk`s."""
+        """SciPy CSR for data in memory. For a corpus or Dask data, a lazy bag of `Chunk`s."""
         model, corpus = self._model, as_corpus(X)
         in_memory = isinstance(corpus, MemoryCorpus)
         with self._job([corpus]) as job:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from itertools import chain
 from typing import Any
 
 from streamclf.execution.crew import Crew
@@ -29,11 +30,12 @@ def as_bag(tasks: Sequence[Task], items: Sequence[Any]) -> Any:
 
 
 def run_on_threads(tasks: Sequence[Task], items: Sequence[Any], crew: Crew) -> list[Any]:
+    from dask.threaded import get  # unlike `compute`, it does not stop to import distributed
+
+    bag = as_bag(tasks, items)
     with ThreadPoolExecutor(crew.threads) as pool:
         try:
-            return as_bag(tasks, items).compute(
-                scheduler="threads", pool=pool, optimize_graph=False
-            )
+            return list(chain(*get(bag.dask, bag.__dask_keys__(), pool=pool)))
         except BaseException:
             crew.cancelled.set()  # the pool waits for running tasks, so that none writes later
             raise

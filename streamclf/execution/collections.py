@@ -87,7 +87,9 @@ class DaskCorpus(Corpus):
                 else data._meta_nonempty
             )
             sample = (
-                [""] if getattr(sample, "dtype", None) == object and sample.ndim == 1 else sample
+                [""]
+                if str(getattr(sample, "dtype", "")) == "object" and sample.ndim == 1
+                else sample
             )
         filler = [None if parts[0] is None else [1] * len(sample) for parts in self._parts[1:]]
         return _as_corpus(self.columns, sample, *filler)
@@ -142,7 +144,7 @@ def _on_bag(function: Callable[[Any], Any], part: Iterable[Any]) -> list[Any]:
 
 
 def map_rows(collection: Any, function: Callable[[Any], Any], empty: Any, name: Any) -> Any:
-    """A like collection of `function(partition)`, an array shaped as `empty` with a row for each."""
+    """A like collection of `function(partition)`, whose rows are shaped as those of `empty`."""
     if kind_of(collection) == "bag":
         return collection.map_partitions(partial(_on_bag, function))
     if kind_of(collection) == "frame":

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamclf.arrays import offsets_of
 from streamclf.execution.job import Job
 from streamclf.execution.shuffle import (
     Cell,
@@ -18,7 +19,8 @@ from streamclf.execution.shuffle import (
     write_run,
 )
 from streamclf.execution.tasks import report_progress
-from streamclf.features.counts import add_up, cuts_for, histogram
+from streamclf.execution.trees import Arrays, concatenate, reduce_files
+from streamclf.features.counts import above, add_up, bar_for, histogram
 from streamclf.kernels.counting import Counts
 from streamclf.store.workspace import Workspace
 
@@ -51,13 +53,49 @@ def _combine(workspace: Workspace, cell: Cell) -> Run:
     return _as_run(_total(workspace, cell))
 
 
-def _prune(workspace: Workspace, prune: Callable[[Counts], Counts], task: tuple[str, Cell]) -> list:
+def _prune(
+    workspace: Workspace, prune: Callable[[Counts], Counts], task: tuple[str, Cell]
+) -> list[int]:
     name, cell = task
     total = _total(workspace, cell)
     kept = prune(total)
     workspace.write(name, kept._asdict())
+    workspace.write(f"{name}-histogram", histogram(kept.counts, np.ones(len(kept.counts))))
     report_progress(1)
-    return [len(total.keys), int(total.counts.max(initial=0)), histogram(kept.counts)]
+    return [len(total.keys), int(total.counts.max(initial=0)), len(kept.keys)]
+
+
+def _add_histograms(parts: Sequence[Arrays]) -> Arrays:
+    return histogram(**concatenate(parts))
+
+
+def _count_ties(workspace: Workspace, bar: int, name: str) -> int:
+    own = workspace.open(f"{name}-histogram").read()
+    return int(own["keys"][own["counts"] == bar].sum())
+
+
+def _cut(workspace: Workspace, bar: int, task: tuple[str, int]) -> None:
+    name, ties = task
+    workspace.write(
+        f"{name}-cut", above(Counts(**workspace.open(name).read()), bar, ties)._asdict()
+    )
+
+
+def _cut_to(job: Job, group: str, shards: Sequence[str], limit: int) -> list[str]:
+    """Shards with only the `limit` commonest keys of them all."""
+    overall = reduce_files(
+        job, f"{group}-histograms", [f"{name}-histogram" for name in shards], _add_histograms
+    )
+    bar, room = bar_for(limit, **overall)
+    ties = job.map(f"{group}-ties", partial(_count_ties, job.workspace, bar), shards)
+    allowed = np.diff(np.minimum(offsets_of(ties), room)).tolist()
+    job.map(
+        f"{group}-cut",
+        partial(_cut, job.workspace, bar),
+        list(zip(shards, allowed, strict=True)),
+        consumes=shards,
+    )
+    return [f"{name}-cut" for name in shards]
 
 
 def commonest_keys(
@@ -74,16 +112,15 @@ def commonest_keys(
     """
     group = runs[0].split("/")[0] + "-kept"
     depth = depth_for(keys * _BYTES_PER_KEY, 1.5 * job.budget.chunk_bytes)
-    with job.phase(title, 1 << depth, "shards"):
+    shards = [f"{group}/{number}" for number in range(1 << depth)]
+    with job.phase(title, len(shards), "shards"):
         cells = sort_out(job, runs, depth, _combine)
-        tasks = [(f"{group}/{number}", cell) for number, cell in enumerate(cells)]
-        results = job.map(group, partial(_prune, job.workspace, prune), tasks)
+        tasks = list(zip(shards, cells, strict=True))
+        distinct, commonest, eligible = zip(
+            *job.map(group, partial(_prune, job.workspace, prune), tasks), strict=True
+        )
         delete_cells(job.workspace, cells)
-        distinct, commonest, histograms = zip(*results, strict=True)
-        shards = [
-            cut.apply(Counts(**job.workspace.open(name).read()))
-            for (name, _), cut in zip(tasks, cuts_for(histograms, limit), strict=True)
-        ]
-        counts = Counts(*map(np.concatenate, zip(*shards, strict=True)))
-    eligible = sum(keys for shard in histograms for _, keys in shard)
-    return Survivors(counts, sum(distinct), max(commonest), eligible)
+        if sum(eligible) > limit:
+            shards = _cut_to(job, group, shards, limit)
+        counts = Counts(**reduce_files(job, f"{group}-joined", shards, concatenate))
+    return Survivors(counts, sum(distinct), max(commonest), sum(eligible))

@@ -84,7 +84,7 @@ def ordered_map(
 
 
 class _BlasLimit:
-    """While any job runs, BLAS stays on the calling thread: the job has filled the cores already."""
+    """While any job runs, BLAS stays on the calling thread: the cores are busy already."""
 
     def __init__(self) -> None:
         self._jobs, self._lock = 0, threading.Lock()

@@ -1,7 +1,7 @@
 """Fits an encoder from what the first pass counted."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -14,7 +14,7 @@ from streamclf.errors import DataError
 from streamclf.execution.counting import Survivors, commonest_keys
 from streamclf.execution.job import Job
 from streamclf.execution.scanning import Scan
-from streamclf.execution.shuffle import Arrays, reduce_files
+from streamclf.execution.trees import Arrays, concatenate, reduce_files
 from streamclf.features.counts import commonest_first, select
 from streamclf.features.numbers import Moments, NumberEncoder, pooled
 from streamclf.features.text import TextEncoder
@@ -32,6 +32,10 @@ class Dictionary(NamedTuple):
 
     encoder: TextEncoder
     sources: Array  # for each new column, the `source_number` of that block
+
+
+def least_documents(options: TextOptions, tokens: float) -> int:
+    return options.min_df or (1 if options.hash_bits or tokens <= _SINGLETONS_UP_TO else 2)
 
 
 def _within(least: int, most: float, counts: Counts) -> Counts:
@@ -72,7 +76,7 @@ def build_dictionary(
     group: str = "counts",
 ) -> Dictionary:
     census = scan.census
-    least = options.min_df or (1 if options.hash_bits or census.entries <= _SINGLETONS_UP_TO else 2)
+    least = least_documents(options, census.entries)
     room = job.budget.max_features(weights_per_feature)
     limit = min(options.max_features or room, room)
     prune = partial(_within, least, options.max_df * census.rows)
@@ -96,19 +100,17 @@ def build_dictionary(
         documents += earlier.documents
     total = len(keys) if options.idf == "dictionary" else documents
     frequency = frequency.astype(np.min_scalar_type(documents))
-    encoder = TextEncoder(options, keys, frequency, documents, total, earlier and earlier.names)
+    encoder = TextEncoder(
+        options, keys, frequency, documents, total, earlier.names if earlier else None
+    )
     return Dictionary(encoder, sources[:0] if options.hash_bits else sources)
-
-
-def _join_names(parts: Sequence[Arrays]) -> Arrays:
-    return {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
 
 
 def with_names(job: Job, encoder: TextEncoder, files: Sequence[str]) -> TextEncoder:
     """Gather the names that pass 2 spelled. The look-up table is left behind."""
     if not files:
         return replace(encoder)
-    spelled = reduce_files(job, files, _join_names)
+    spelled = reduce_files(job, "names", files, concatenate)
     names = Strings(offsets_of(spelled["lengths"]), spelled["data"]).to_arrow()
     known = 0 if encoder.names is None else len(encoder.names.offsets) - 1
     places = np.empty(encoder.width - known, np.int64)
@@ -119,7 +121,7 @@ def with_names(job: Job, encoder: TextEncoder, files: Sequence[str]) -> TextEnco
     return replace(encoder, names=Strings.from_arrow(names))
 
 
-def _pool(parts: Sequence[Mapping[str, Array]]) -> Arrays:
+def _pool(parts: Sequence[Arrays]) -> Arrays:
     return pooled([Moments(**part) for part in parts])._asdict()
 
 
@@ -129,7 +131,9 @@ def fit_scaling(
     census = scan.census
     if census.width > job.budget.max_features(weights_per_feature):
         raise DataError(f"Rows of {census.width:,} columns need a model too large for --memory.")
-    moments = Moments(**reduce_files(job, [f"moments/{part.name}" for part in scan.parts], _pool))
+    moments = Moments(
+        **reduce_files(job, "moments", [f"moments/{part.name}" for part in scan.parts], _pool)
+    )
     sparse = census.forms == ["sparse"]
     return NumberEncoder.fit(
         moments, census.rows, census.width, sparse=sparse, scaled=scaled, precise=precise

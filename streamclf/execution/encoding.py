@@ -88,7 +88,7 @@ def encode(
     *,
     exporting: bool = False,
 ) -> tuple[Model, list[Any]]:
-    """The model with its terms named by their `sources`, and what `store` returned for each part."""
+    """The model with its terms named by their `sources`, and what `store` gave for each part."""
     with job.phase("Encoding", scan.census.rows, "rows"):
         naming = job.share_arrays(
             f"{step}-sources", {"sources": np.empty(0) if sources is None else sources}

@@ -1,16 +1,16 @@
 """What a job will need, judged from a few blocks from across the corpus."""
 
 import math
-from collections import Counter
 from dataclasses import replace
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from streamclf.arrays import SparseRows, Strings, byte_count
 from streamclf.errors import DataError, JobError, OptionError
 from streamclf.execution.bags import is_lazy
+from streamclf.execution.dictionary import least_documents
 from streamclf.execution.job import Job
 from streamclf.features.counts import add_up, count_keys
 from streamclf.features.terms import count_terms
@@ -36,49 +36,66 @@ def _sample(corpus: Corpus, request: Request) -> tuple[list[Batch], int]:
     return [block.parse() for block in blocks], sum(block.consumed for block in blocks)
 
 
+class _Needs(NamedTuple):
+    """Of a whole corpus."""
+
+    features: float
+    spilled: float  # bytes, after pass 1
+    encoded: float  # bytes, after pass 2
+
+
+def _text_needs(inputs: list[Any], scale: float, text: TextOptions, room: int) -> _Needs:
+    tokens = [tokenise(texts, text) for texts in inputs]
+    total = add_up([count_keys(count_terms(each, text).terms.keys, 0) for each in tokens])
+    token_count = scale * sum(len(each.word_ids) for each in tokens)
+    # Heaps' law, with the share of new terms in the sample for its exponent.
+    exponent = np.count_nonzero(total.counts == 1) / max(len(total.keys), 1)
+    kept = np.count_nonzero(total.counts >= least_documents(text, token_count))
+    features = min(
+        kept * max(scale, 1) ** exponent,
+        room,
+        text.max_features or room,
+        2 ** (text.hash_bits or 64),
+    )
+    return _Needs(float(features), 4 * token_count, 8 * scale * int(total.counts.sum()))
+
+
+def _number_needs(inputs: list[Any], scale: float) -> _Needs:
+    size = scale * sum(map(byte_count, inputs))
+    if isinstance(inputs[0], SparseRows):
+        return _Needs(max(int(rows.columns.max(initial=0)) + 1 for rows in inputs), size, size)
+    return _Needs(inputs[0].shape[1], size, 4 * scale * sum(rows.size for rows in inputs))
+
+
 def estimate(
     job: Job, corpus: Corpus, request: Request, text: TextOptions, rows: RowOptions, kind: str
 ) -> dict[str, Any]:
     batches, consumed = _sample(corpus, request)
     if not sum(map(len, batches)):
         raise DataError("The training data has no rows.")
-    scale = (corpus.size or 0) / max(consumed, 1) * rows.sample
-    labels = Counter(name for batch in batches if batch.labels for name in batch.labels.names)
+    scale, budget = (corpus.size or 0) / max(consumed, 1) * rows.sample, job.budget
+    labels = {name for batch in batches if batch.labels for name in batch.labels.names}
     weights = weights_per_feature(len(labels)) if kind == "softmax" else 0
     inputs = [batch.inputs for batch in batches]
     if isinstance(inputs[0], Strings):
-        tokens = [tokenise(Strings(*texts), text) for texts in inputs]
-        counts = [count_keys(count_terms(each, text).terms.keys, 0) for each in tokens]
-        total, spilled = add_up(counts), sum(4 * len(each.word_ids) for each in tokens)
-        entries = int(total.counts.sum())
-        # Heaps' law, with the share of new terms in the sample for its exponent.
-        exponent = np.count_nonzero(total.counts == 1) / max(len(total.keys), 1)
-        repeated = scale * spilled > 4e6 and text.min_df != 1 and not text.hash_bits
-        features = np.count_nonzero(total.counts > repeated) * max(scale, 1) ** exponent
-        room = job.budget.max_features(weights or 2)
-        features = min(features, room, text.max_features or room, 2 ** (text.hash_bits or 64))
-        encoded, model = 8 * entries, features * (4 * weights + 30)
-    else:
-        spilled = sum(map(byte_count, inputs))
-        sparse = [rows for rows in inputs if isinstance(rows, SparseRows)]
-        features = (
-            max((int(r.columns.max(initial=0)) + 1 for r in sparse), default=0)
-            or np.shape(inputs[0])[1]
+        features, spilled, encoded = _text_needs(
+            inputs, scale, text, budget.max_features(weights or 2)
         )
-        encoded = spilled if sparse else 4 * features * sum(map(len, batches))
-        model = features * (4 * len(labels) * (kind == "softmax") + 20)
-    lanes = min(job.threads, math.ceil(scale * encoded / job.budget.chunk_bytes))
-    remixed = scale * consumed > 64 * request.block_bytes  # then two copies exist for a while
-    in_work = min(scale * spilled * 20, job.threads * 16 * job.budget.block_bytes)
+    else:
+        features, spilled, encoded = _number_needs(inputs, scale)
+    model, lanes = (
+        features * (4 * weights + 30),
+        min(job.threads, math.ceil(encoded / budget.chunk_bytes)),
+    )
+    copies = 2 if spilled > 32 * request.block_bytes else 1  # mixing many blocks takes a second one
+    in_work = min(20 * spilled, 16 * job.threads * budget.block_bytes)
     return {
         "rows": round(scale * sum(map(len, batches))),
         "classes_seen": len(labels),
         "features": round(features),
-        "scratch_bytes": round(
-            scale * max(spilled + encoded, 2 * encoded * remixed) + model * (lanes + 2)
-        ),
-        "memory_bytes": round(min(200e6 + in_work + model * (lanes + 1), job.budget.total)),
-        "model_bytes": round(model + scale * encoded * (kind == "knn")),
+        "scratch_bytes": round(max(spilled + encoded, copies * encoded) + model * (lanes + 2)),
+        "memory_bytes": round(min(200e6 + in_work + model * (lanes + 1), budget.total)),
+        "model_bytes": round(model + encoded * (kind == "knn")),
     }
 
 

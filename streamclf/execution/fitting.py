@@ -105,7 +105,8 @@ def lay_groundwork(
     job: Job, corpus: Corpus, brief: Brief, validation: Corpus | None = None
 ) -> Groundwork:
     request = request_for(job, corpus, brief)
-    job.remember("space", lambda: check_scratch_space(job, corpus, request, brief.text, brief.rows))
+    if not job.resumed:
+        check_scratch_space(job, corpus, request, brief.text, brief.rows)
     scanner = Scanner(job.workspace, "training", brief.text, brief.rows, brief.tuning)
     watched = None
     if validation:  # first, so that a fault in it shows before the long pass

@@ -100,12 +100,13 @@ class Inference:
     ) -> None:
         _check_vectoriser(model, corpus)
         self.job, self.corpus, self.voting = job, corpus, voting
-        # Many neighbours for each row call for smaller blocks, as many terms do.
-        growth *= model.growth * (
-            max(voting.k / 15, 1) if isinstance(model.classifier, Index) else 1
-        )
+        results = growth * (max(voting.k / 8, 1) if isinstance(model.classifier, Index) else 1)
         self.request: Request = job.request(
-            corpus, remembered_columns(model), labelled=labelled, growth=growth
+            corpus,
+            remembered_columns(model),
+            labelled=labelled,
+            growth=model.growth,
+            results=results,
         )
         self.splits: Sequence[Any] = corpus.splits(self.request)
         self.streams = job.can_stream(self.splits)

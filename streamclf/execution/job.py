@@ -17,7 +17,7 @@ from streamclf.errors import JobError, OptionError
 from streamclf.execution.bags import is_lazy, run_on_threads
 from streamclf.execution.cluster import Cluster, open_cluster
 from streamclf.execution.crew import Crew, one_blas_thread, ordered_map
-from streamclf.execution.tasks import BlockWork, Shared, Task, remembered
+from streamclf.execution.tasks import BlockWork, Shared, Task
 from streamclf.models.softmax import Softmax
 from streamclf.options import RunOptions
 from streamclf.readers.batch import Batch, Corpus, Request
@@ -76,6 +76,9 @@ class Job:
         self._workspace: Workspace | None = None
         self._advance: progress.Advance = lambda amount: None
         self._display = progress.display.get()
+        self.resumed = False
+        for corpus in corpora:
+            corpus.refresh()
         identities = [corpus.identity for corpus in corpora]
         self._identity = None
         if purpose and run.work_dir and None not in identities:
@@ -95,7 +98,9 @@ class Job:
                 machine_cores() if self.cluster else self.run.workers or machine_cores()
             )
             self.threads = self.cluster.threads if self.cluster else self.crew.threads
-            self.budget = Budget.choose(self.run.memory, self.cluster and self.cluster.memory_limit)
+            self.budget = Budget.choose(
+                self.run.memory, self.cluster.memory_limit if self.cluster else None
+            )
             if self.cluster:
                 self._check_inputs(self.cluster)
             if self.run.resume:
@@ -109,18 +114,22 @@ class Job:
                 return
             location = self._folder.workspace.location
             self.forget_shared()
-            # Bad data or options must be changed, and then nothing here could be used again.
-            hopeless = isinstance(error, ValueError) or not self._folder.has_finished_work()
-            if error is None or hopeless or not self._identity:
+            if error is None or not self._is_worth_keeping(self._folder, error):
                 self._folder.remove()
-            else:
-                self._folder.release()
-                log.warning(
-                    "Scratch data is kept in %s. Continue with --resume, or remove it with"
-                    " `streamclf clean %s`.",
-                    location,
-                    self.run.work_dir,
-                )
+                return
+            self._folder.release()
+            advice = (
+                "Remove" if isinstance(error, ValueError) else "Continue with --resume, or remove"
+            )
+            message = "Scratch data is kept in %s. %s it with `streamclf clean %s`."
+            log.warning(message, location, advice, self.run.work_dir)
+
+    def _is_worth_keeping(self, folder: JobFolder, error: BaseException) -> bool:
+        """Not if nothing could be resumed, nor for a mistake in data that is read in a moment."""
+        is_slight = sum(corpus.unpacked_size or 0 for corpus in self._corpora) <= 8 << 20
+        if isinstance(error, ValueError) and is_slight and not self.resumed:
+            return False
+        return bool(self._identity) and folder.has_finished_work()
 
     def _check_inputs(self, cluster: Cluster) -> None:
         for corpus in self._corpora:
@@ -132,6 +141,7 @@ class Job:
         assert self.run.work_dir and self._purpose and self._identity
         self._folder = find_interrupted(self.run.work_dir, self._purpose.name, self._identity)
         if self._folder:
+            self.resumed = True
             # What the first run took from its machine shaped the work that is already done.
             self.budget, self.threads = (
                 Budget(self._folder.marker["memory"]),
@@ -155,7 +165,10 @@ class Job:
         ):
             return MemoryWorkspace()
         if not self._folder:
-            marker = {"purpose": self._purpose and self._purpose.name, "identity": self._identity}
+            marker: dict[str, Any] = {
+                "purpose": self._purpose and self._purpose.name,
+                "identity": self._identity,
+            }
             marker |= {"memory": self.budget.total, "threads": self.threads}
             self._folder = JobFolder.create(self.run.work_dir or tempfile.gettempdir(), marker)
         if self.cluster:
@@ -167,15 +180,26 @@ class Job:
         return self.workspace if self._identity else None
 
     def request(
-        self, corpus: Corpus, remembered: Request, *, labelled: bool, growth: float = 1
+        self,
+        corpus: Corpus,
+        remembered: Request,
+        *,
+        labelled: bool,
+        growth: float = 1,
+        results: float = 1,
     ) -> Request:
-        """The columns to read, in blocks that fit the budget however many terms they give."""
+        """The columns to read, in blocks that fit the budget.
+
+        `growth` and `results` tell how many times more terms and output than usual there will be.
+        """
         request = corpus.request(remembered, labelled=labelled)
         if request.features and not self.cluster:
             self._resources.enter_context(one_blas_thread)
-        block_bytes, row_bytes = int(self.budget.block_bytes / growth), self.budget.max_row_bytes
         return replace(
-            request, block_bytes=block_bytes, max_row_bytes=int(row_bytes / growth), growth=growth
+            request,
+            block_bytes=int(self.budget.block_bytes / growth / results) or 1,
+            max_row_bytes=int(self.budget.max_row_bytes / growth),
+            growth=growth * results,
         )
 
     @contextmanager
@@ -189,10 +213,6 @@ class Job:
         """Show no more progress: what follows are trials, not the user's model."""
         self._display = progress.silent
         self.inform = log.debug
-
-    def remember(self, step: str, compute: Callable[[], Value]) -> Value:
-        """For work on the client. The result must be plain JSON."""
-        return remembered(self._checkpoints, step, compute)
 
     def _task(
         self,
@@ -261,7 +281,7 @@ class Job:
         request: Request,
         fold: Callable[[list[Any]], Any] = list,
     ) -> list[Any]:
-        """For each function and split, `fold` of `function(batch, block's name)` over the blocks."""
+        """For each function and split, `fold` of `function(batch, name)` over the blocks."""
         count = len(functions) * len(splits)
         helpers = 1 if count >= 2 * self.threads else 2 * self.threads // max(count, 1)
         checkpoints = self._checkpoints if step else None
@@ -286,7 +306,7 @@ class Job:
         *,
         nested: bool = False,
     ) -> Iterator[Value]:
-        """`function` of each block as it is read, in order. If `nested`, it runs tasks of its own."""
+        """`function` of each block as it is read, in order. If `nested`, it runs tasks itself."""
         work = BlockWork(function, request, Crew(1) if nested else self.crew, self.budget, 1)
         blocks = chain.from_iterable(starmap(work.blocks, enumerate(splits)))
         for result, consumed in ordered_map(work.apply, blocks, work.crew.threads):

@@ -49,12 +49,14 @@ class Trainer:
     recipe: Recipe
     independent: bool
     mean_weight: float
+    visits: Array  # see `visits_by_class`
     seed: int
     sparing: bool  # whether held-out rows are left out
 
     @property
     def layout(self) -> Layout:
-        return Layout(*self.shape, **self.tail.get())
+        tail = self.tail.get()
+        return Layout(*self.shape, tail["tail_offsets"], tail["tail_classes"])
 
     def read(self, state: State, first: int, last: int) -> tuple[Array, Array]:
         """The parameters and accumulators of a range of features."""
@@ -92,11 +94,16 @@ class Trainer:
 
     def _descend(self, model: Softmax, cell: Cell, epoch: int, rates: Array) -> None:
         examples = read_examples(self.workspace, cell)
-        np.divide(
-            examples.targets.weights, np.float32(self.mean_weight), out=examples.targets.weights
-        )
         order = np.argsort(scramble(examples.keys, self.seed + epoch))
         order = order[~examples.held_out[order]] if self.sparing else order
+        targets = examples.targets
+        visits = (
+            np.ones(len(examples.keys), np.uint8)
+            if self.independent
+            else self.visits[targets.classes]
+        )
+        np.divide(targets.weights, np.float32(self.mean_weight) * visits, out=targets.weights)
+        order = order.repeat(visits[order])
         cuts = np.append(np.arange(0, len(order), _ROWS_BETWEEN_REPORTS), len(order))
         at_cuts = np.interp(cuts, [0, max(len(order), 1)], rates).tolist()
         for (start, stop), own_rates in zip(pairwise(cuts), pairwise(at_cuts), strict=True):

@@ -60,7 +60,7 @@ class Spill(NamedTuple):
     def read(cls, workspace: Workspace, name: str) -> "Spill":
         file = workspace.open(name)
         inputs, own = file.read("inputs/"), file.read("", ["places", "prints", "weights"])
-        labels = file.meta and Labels(**file.meta, **file.read("", ["offsets", "codes", "present"]))
+        labels = file.meta and Labels(**file.meta | file.read("", ["offsets", "codes", "present"]))
         rows = Tokens(**inputs) if "word_ids" in inputs else unpack_rows(inputs)
         return cls(rows, labels=labels, ids=file.read("ids/"), **own)
 
@@ -126,6 +126,12 @@ class Scanner:
             census.class_rows = +Counter(dict(zip(labels.names, counts, strict=True)))
             census.label_types, census.multilabel = [batch.label_type], labels.listed
 
+    def _count(self, name: str, inputs: Tokens | Rows, census: Census) -> None:
+        if isinstance(inputs, Tokens):
+            census.counted_keys = count_block(self.workspace, "counts", name, inputs, self.text)
+        else:
+            self.workspace.write(f"moments/{name}", numbers.Moments.of(inputs)._asdict())
+
     def __call__(self, batch: Batch, name: str) -> dict[str, Any]:
         usable = batch.readable
         if batch.labels and not self.keep_unlabelled:
@@ -138,12 +144,8 @@ class Scanner:
             self._describe(batch, spill, census)
             census.check()
             spill.write(self.workspace, f"{self.group}/{name}")
-            if self.counting and isinstance(spill.inputs, Tokens):
-                census.counted_keys = count_block(
-                    self.workspace, "counts", name, spill.inputs, self.text
-                )
-            elif self.counting:
-                self.workspace.write(f"moments/{name}", numbers.Moments.of(spill.inputs)._asdict())
+            if self.counting:
+                self._count(name, spill.inputs, census)
         return census.to_json()
 
 

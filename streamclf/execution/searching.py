@@ -88,7 +88,7 @@ def _merge_spans(workspace: Workspace, spans: int, name: str, queries: Rows) -> 
 def search_ahead(
     job: Job, shared: Shared[Model], k: int, splits: Sequence[Any], request: Request
 ) -> Callable[[str, Rows], Neighbors] | None:
-    """With too few queries to occupy the workers, each searches a part of the index for all of them.
+    """With too few queries to occupy the workers, each searches a part of the index.
 
     Returns the function that then gives a block's neighbours; None if the queries are enough.
     """

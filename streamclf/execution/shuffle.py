@@ -1,8 +1,8 @@
 """A distributed sort by 64-bit key, in which no task reads from more than `FAN_IN` files.
 
 A run is a file of items in key order, with fences that cut its range of keys into 64 equal parts.
-Each level merges groups of runs and splits their range, as in a butterfly network. The last level is
-not written: a cell lists the slices that make it up, and whoever needs it reads them.
+Each level merges groups of runs and splits their range, as in a butterfly network. The last level
+is not written: a cell lists the slices that make it up, and whoever needs it reads them.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -85,7 +85,7 @@ def depth_for(size: float, limit: float) -> int:
 
 
 def sort_out(job: Job, runs: Sequence[str], depth: int, combine: Combine) -> list[Cell]:
-    """The `2 ** depth` cells of some runs, in key order. The runs are one group of the workspace."""
+    """The `2 ** depth` cells of some runs, in key order. The runs are one workspace group."""
     ranges, reached, group = [runs], 0, runs[0].split("/")[0]
     while len(ranges[0]) > FAN_IN or depth - reached > FAN_BITS:
         bits, previous, group = min(depth - reached, FAN_BITS), group, group + "+"
@@ -103,26 +103,3 @@ def sort_out(job: Job, runs: Sequence[str], depth: int, combine: Combine) -> lis
 
 def delete_cells(workspace: Workspace, cells: Sequence[Cell]) -> None:
     workspace.delete_group(cells[0].runs[0].split("/")[0])
-
-
-Arrays = Mapping[str, Array]
-
-
-def _reduce(
-    workspace: Workspace, combine: Callable[[list[Arrays]], Arrays], task: tuple[str, Sequence[str]]
-) -> None:
-    name, parts = task
-    workspace.write(name, combine([workspace.open(part).read() for part in parts]))
-
-
-def reduce_files(
-    job: Job, names: Sequence[str], combine: Callable[[list[Arrays]], Arrays]
-) -> Arrays:
-    """`combine` over files of one group, as a tree."""
-    group = names[0].split("/")[0]
-    while len(names) > FAN_IN:
-        group += "+"
-        tasks = [(f"{group}/{number}", some) for number, some in enumerate(_groups(names))]
-        job.map(group, partial(_reduce, job.workspace, combine), tasks)
-        names = [name for name, _ in tasks]
-    return combine([job.workspace.open(name).read() for name in names])

@@ -17,7 +17,7 @@ from streamclf.execution.scanning import Scan
 from streamclf.execution.shuffle import Cell
 from streamclf.execution.supports import tail_pairs
 from streamclf.features.numbers import NumberEncoder
-from streamclf.models.descent import Problem, choose_recipe
+from streamclf.models.descent import Problem, choose_recipe, visits_by_class
 from streamclf.models.layout import Layout, head_size
 from streamclf.models.softmax import Softmax
 from streamclf.options import SoftmaxOptions
@@ -132,7 +132,15 @@ def plan_descent(
     )
     shape = layout.classes, layout.head
     trainer = Trainer(
-        job.workspace, shape, tail, recipe, independent, chunks.mean_weight, seed, sparing
+        job.workspace,
+        shape,
+        tail,
+        recipe,
+        independent,
+        chunks.mean_weight,
+        visits_by_class(model.classes.rows),
+        seed,
+        sparing,
     )
     return Descent(job, name, trainer, chunks, prepared.lanes)
 

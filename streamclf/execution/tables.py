@@ -40,7 +40,7 @@ def _table(finding: Finding, id_name: str | None, columns: Mapping[str, pa.Array
 def _shortlist(
     answer: Answer, readable: Array, options: OutputOptions, multilabel: bool
 ) -> list[Array]:
-    """First choices and their probabilities; then the lengths, classes and probabilities of lists."""
+    """First choices and their figures; then the lengths, classes and probabilities of lists."""
     floor = options.threshold or 0
     count = options.top_k or 1
     if multilabel and not options.top_k:

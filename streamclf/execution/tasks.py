@@ -28,7 +28,7 @@ def report_progress(amount: float) -> None:
 
 
 class Shared(Generic[Value]):
-    """A large value that many tasks need. It travels through the workspace, and each worker loads it once."""
+    """A large value that many tasks need. Each worker loads it once, from a file."""
 
     def __init__(
         self, value: Value | None, key: str = "", load: Callable[[], Value] | None = None

@@ -1,8 +1,6 @@
 """Exact counts of 64-bit keys: count a partition, add counts up, keep the commonest."""
 
-from collections import Counter
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -36,40 +34,25 @@ def select(counts: Counts, chosen: Array) -> Counts:
     return Counts(*(part[places] for part in counts))
 
 
-def histogram(counts: Array) -> list[list[int]]:
-    """[count, keys with that count] pairs."""
-    return np.column_stack(np.unique(counts, return_counts=True)).tolist()
+def histogram(counts: Array, keys: Array) -> dict[str, Array]:
+    """The distinct counts, ascending, and how many keys have each."""
+    distinct = np.unique(counts)
+    totals = np.bincount(np.searchsorted(distinct, counts), keys, len(distinct))
+    return {"counts": distinct, "keys": totals.astype(np.int64)}
 
 
-class Cut(NamedTuple):
-    """Keeps keys counted more than `count` times, and the first `ties` counted just that often."""
-
-    count: int
-    ties: int
-
-    def apply(self, counts: Counts) -> Counts:
-        chosen = counts.counts > self.count
-        chosen[np.flatnonzero(counts.counts == self.count)[: self.ties]] = True
-        return select(counts, chosen)
+def bar_for(limit: int, counts: Array, keys: Array) -> tuple[int, int]:
+    """From a histogram of over `limit` keys: the count at the limit, and the room for its ties."""
+    commoner = keys.sum() - np.cumsum(keys)
+    place = np.argmax(commoner <= limit)
+    return int(counts[place]), int(limit - commoner[place])
 
 
-def cuts_for(histograms: Sequence[list[list[int]]], limit: int) -> list[Cut]:
-    """For shards in key order, the cuts that keep the `limit` commonest keys of them all."""
-    shards = [Counter({count: keys for count, keys in pairs}) for pairs in histograms]
-    total: Counter[int] = Counter()
-    for shard in shards:
-        total.update(shard)
-    last = 0
-    for count in sorted(total, reverse=True):
-        if total[count] > limit:
-            last = count
-            break
-        limit -= total[count]
-    cuts = []
-    for shard in shards:
-        cuts.append(Cut(last, min(limit, shard[last])))
-        limit -= cuts[-1].ties
-    return cuts
+def above(counts: Counts, bar: int, ties: int) -> Counts:
+    """The keys counted more than `bar` times, and the first `ties` counted just that often."""
+    chosen = counts.counts > bar
+    chosen[np.flatnonzero(counts.counts == bar)[:ties]] = True
+    return select(counts, chosen)
 
 
 def commonest_first(counts: Array) -> Array:

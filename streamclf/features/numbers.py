@@ -57,7 +57,7 @@ def row_prints(rows: Rows) -> Array:
 def _kernel_ready(matrix: Array) -> Array:
     """Read-only, in rows, and of a type that the kernels are compiled for."""
     kind = matrix.dtype if matrix.dtype in (np.uint8, np.float32) else np.float64
-    matrix = np.require(matrix, kind, "CA").view()
+    matrix = np.require(matrix, kind, ["C", "A"]).view()
     matrix.flags.writeable = False
     return matrix
 

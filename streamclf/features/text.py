@@ -77,7 +77,7 @@ class TextEncoder:
         return columns, idf
 
     def look_up_for_export(self, keys: Array) -> tuple[Array, Array]:
-        """As `look_up`, but hashing gives buckets for columns; an unfilled one counts as seen once."""
+        """As `look_up`, but hashing gives buckets; an unfilled one counts as seen once."""
         columns, idf = self.look_up(keys)
         if not self.options.hash_bits:
             return columns, idf
@@ -108,7 +108,7 @@ class TextEncoder:
         return self.weigh(terms, *self.look_up_for_export(terms.keys))
 
     def adopt(self, rows: SparseRows) -> SparseRows:
-        """Rows that a vectoriser with this encoding wrote. Under hashing their columns are buckets."""
+        """The inverse of `export`'s numbering, for rows that a vectoriser wrote."""
         if not self.options.hash_bits:
             return rows
         columns, _ = self.look_up(
@@ -157,8 +157,10 @@ class TextEncoder:
         if "names" in arrays:
             names = Strings(offsets_of(arrays["name_lengths"]), arrays["names"])
         options, frequency = TextOptions(**meta["options"]), arrays["document_frequency"]
-        if frequency.shape != arrays["keys"].shape or (
-            names and row_count(names) != len(frequency)
-        ):
+        spelled = not names or (row_count(names), names.offsets[-1]) == (
+            len(frequency),
+            len(names.data),
+        )
+        if frequency.shape != arrays["keys"].shape or not spelled:
             raise ValueError("the dictionary's parts differ in length")
         return cls(options, arrays["keys"], frequency, meta["documents"], meta["idf_total"], names)

@@ -58,12 +58,12 @@ def _unicode_table(keep_case: bool, punctuation: bool) -> unicode.UnicodeTable:
     """Unicode 15.1 as shipped in the package, whatever version Python or Arrow may know."""
     name = "cased" if keep_case else "folded"
     with (files(__package__) / "unicode-15.1.npz").open("rb") as file, np.load(file) as saved:
-        flat = [
+        traits, simple = (
             np.repeat(saved[f"{name}_{part}"], saved[f"{name}_{part}_repeats"])
             for part in ("traits", "simple")
-        ]
+        )
         rest = saved[f"{name}_replacements"], saved["pairs"], saved["composites"]
-    return unicode.UnicodeTable(*flat, *rest, keep_case, punctuation)
+    return unicode.UnicodeTable(traits, simple, *rest, keep_case, punctuation)
 
 
 def _fold(texts: Strings, table: unicode.UnicodeTable) -> Strings:

@@ -86,7 +86,7 @@ def _estimate(tile: QueryTile, columns: Array, values: Array, found: Array, sums
         slot = tile.slots[columns[at]]
         prefetch(tile.starts, np.int64(slot))
         found[count] = at
-        count += 0 < slot <= tile.dense_terms
+        count += (0 < slot <= tile.dense_terms) & (count < tile.dense_terms)
     for strip in range(0, padded, STRIP):
         a = b = c = d = splat(0)
         for at in found[:count]:

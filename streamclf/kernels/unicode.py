@@ -15,6 +15,7 @@ SEPARATOR, LETTER, MARK, UNSPACED, EMOJI, IGNORED, PUNCTUATION = range(7)
 SPACE = 32
 MAX_GROWTH = 12  # U+FDFA becomes 33 bytes from 3
 MAX_CLUSTER = 32  # marks ordered together; longer runs are ordered piece by piece
+_VISIBLE_SPACE = ord("␣")
 _SHORT, _LONG = 32, 1024  # bytes
 _HANGUL, _LEAD, _VOWEL, _TAIL = 0xAC00, 0x1100, 0x1161, 0x11A7
 
@@ -117,6 +118,8 @@ def _compose(table: UnicodeTable, cluster: Array, size: int) -> int:
 @step
 def _put(table: UnicodeTable, point: int, kind: int, previous: int, out: Array, end: int) -> int:
     """Write a character that is no mark, after a space unless it continues a word."""
+    if table.punctuation and kind == SEPARATOR and previous == UNSPACED:
+        point, kind = _VISIBLE_SPACE, PUNCTUATION  # where words have no spaces, a space is a pause
     out[end] = SPACE
     end += (kind != LETTER) | (previous != LETTER)
     is_token = (kind != SEPARATOR) & ((kind != PUNCTUATION) | table.punctuation)
@@ -222,11 +225,13 @@ def fold(texts: Strings, table: UnicodeTable, cluster: Array, folded: Strings) -
     data, out, end = texts.data, folded.data, 0
     for row in range(len(texts.offsets) - 1):
         at, last = texts.offsets[row], texts.offsets[row + 1]
-        mixed_until = last if table.punctuation else at
+        if table.punctuation:
+            at, end = last, _fold_unicode(table, data, at, last, cluster, out, end)
+        mixed_until = at
         while at < last:
             # In stretches, short ones near other characters, so that a curly quote costs little.
             stop = _next_space(data, at + (_SHORT if at < mixed_until else _LONG), last)
-            if not table.punctuation and _fold_ascii(data[at:stop], table.keep_case, out[end:]):
+            if _fold_ascii(data[at:stop], table.keep_case, out[end:]):
                 end += stop - at
             elif at >= mixed_until:
                 mixed_until, stop = stop, at

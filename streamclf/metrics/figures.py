@@ -11,7 +11,7 @@ from streamclf.metrics.tally import RANKS, Tally
 _CONFUSIONS = 10
 
 
-def _ratio(part: float, whole: float) -> float:
+def _ratio(part: Any, whole: float) -> float:
     return float(part / whole) if whole else 0.0
 
 
@@ -80,7 +80,9 @@ def figures(
     elif len(names) == 2:
         positive = positive_class(names, training_rows)
         result |= {"positive_label": names[positive], **_ranking_figures(tally.logits, positive)}
-    confusions = sorted((-rows, *pair) for pair, rows in tally.pairs.items() if pair[0] != pair[1])
+    confusions = sorted(
+        (-rows, pair[0], pair[1]) for pair, rows in tally.pairs.items() if pair[0] != pair[1]
+    )
     return result | {
         "rows_without_label": tally.unlabelled,
         "rows_skipped": tally.rows_read - tally.rows - tally.unlabelled,

@@ -38,7 +38,8 @@ def _table(heading: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
             + "</tr>"
         )
 
-    return f'<div class="scroll"><table>{line("th", heading)}{"".join(line("td", row) for row in rows)}</table></div>'
+    lines = [line("th", heading), *(line("td", row) for row in rows)]
+    return f'<div class="scroll"><table>{"".join(lines)}</table></div>'
 
 
 def _chart(
@@ -157,7 +158,7 @@ def render_report(
         _classes(result, terms),
         _section(
             "Most confident mistakes",
-            "The model is sure of another label, so these rows may be labelled wrongly. Rows count from 0.",
+            "These rows may be labelled wrongly. They count from 0.",
             _table(["Row", "Label", "Predicted", "Probability", "Text"], mistakes),
         ),
     ]

@@ -49,7 +49,7 @@ class Tally:
     guesses: Counter[tuple[str, ...]] = field(default_factory=Counter)
     pairs: Counter[tuple[str, ...]] = field(default_factory=Counter)  # (true, predicted)
     hits: Array = field(default_factory=lambda: np.zeros(len(RANKS), int))  # within each rank
-    # By the first choice's probability: rows, the sum of that probability, and rows that were right.
+    # By the first choice's probability: rows, the sum of that probability, and right rows.
     bins: Array = field(default_factory=lambda: np.zeros((3, CALIBRATION_BINS)))
     logits: Counter[int] = field(default_factory=Counter)  # of two classes: step * 2 + true class
     mistakes: list[Mistake] = field(default_factory=list)
@@ -71,7 +71,7 @@ def tally(
     names: Sequence[str],
     multilabel: bool,
 ) -> Tally:
-    """`truth` is (row, class) pairs. `names` may go on past the model's classes, to unknown ones."""
+    """`truth` is (row, class) pairs. `names` goes on past the model's classes, to unknown ones."""
     (rows, classes), (count, known) = truth, probabilities.shape
     first, is_known = ranking[:, 0], classes < known
     confidence = probabilities[np.arange(count), first]

@@ -1,7 +1,7 @@
 """Stochastic gradient descent: its defaults, one lane's pass over a chunk, and merging lanes."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -75,10 +75,20 @@ def choose_recipe(options: SoftmaxOptions, problem: Problem) -> Recipe:
     )
 
 
+def visits_by_class(class_rows: Sequence[int]) -> Array:
+    """How often an epoch visits each row of a class, its weight divided among the visits.
+
+    The objective stays the same, but AdaGrad takes more steps. A class of a few rows among
+    thousands needs them to be predicted at all.
+    """
+    rows = np.maximum(class_rows, 1)
+    return np.clip(np.minimum(16, rows.sum() // 100) // rows, 1, 16).astype(np.uint8)
+
+
 def descend(
     model: Softmax, examples: Examples, order: Array, recipe: Recipe, rates: tuple[float, float]
 ) -> None:
-    """Update `model` in place from `examples[order]`, the rate moving from one value to the other."""
+    """Update `model` in place from `examples[order]`, the rate moving between `rates`."""
     # Heavy rows must not throw the bias about.
     pace = (
         recipe.bias_rate
@@ -117,7 +127,7 @@ def merge(
     has_bias: bool,
     recipe: Recipe,
 ) -> tuple[Array, Array]:
-    """Merge some features' (parameters, accumulators), taking in one lane at a time. Overwrites them.
+    """Merge some features' (parameters, accumulators) in place, one lane at a time.
 
     `rate` is the round's mean rate. `penalised_steps` is the sum of the rates of
     all rows since the penalty was last applied. It is applied here since a sum keeps no zeros.

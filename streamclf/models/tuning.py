@@ -3,6 +3,9 @@
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+from streamclf.models.descent import Problem, choose_recipe
+from streamclf.options import SoftmaxOptions
+
 Changes = dict[str, Any]
 
 # Each takes the options now in force, with their defaults filled in, and proposes changes.
@@ -17,6 +20,7 @@ _FEATURE_MOVES: list[Callable[[Mapping[str, Any]], Changes]] = [
     lambda now: {"char_weight": round(now["char_weight"] * 2, 3)} if now["char_ngrams"] else {},
     lambda now: {"char_weight": round(now["char_weight"] / 2, 3)} if now["char_ngrams"] else {},
     lambda now: {"char_ngrams": "2-3"} if now["char_ngrams"] else {},
+    lambda now: {"char_ngrams": "1-2"},
     lambda now: {"term_frequency": "binary"},
     lambda now: {"ngrams": 1, "ngram_weight": None} if now["ngrams"] > 1 else {},
 ]
@@ -40,3 +44,20 @@ def moves(is_text: bool) -> Iterator[Callable[[Mapping[str, Any]], Changes]]:
         *_TRAINING_MOVES[2:],
         *features[5:],
     ]
+
+
+def text_changes(changes: Changes) -> Changes:
+    return {name: value for name, value in changes.items() if name not in MULTIPLES}
+
+
+def training_changes(options: SoftmaxOptions, changes: Changes, problem: Problem) -> Changes:
+    """The options that some multiples of the defaults come to."""
+    chosen: Changes = {}
+    if "epochs" in changes:
+        chosen["epochs"] = round(choose_recipe(options, problem).epochs * changes["epochs"])
+    if "rate" in changes:
+        rate = choose_recipe(options.replace(**chosen), problem).rate * changes["rate"]
+        chosen["rate"] = float(f"{rate:.3g}")
+    if "l2" in changes:
+        chosen["l2"] = float(f"{changes['l2'] / problem.rows:.2g}")
+    return chosen

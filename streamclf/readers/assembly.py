@@ -84,7 +84,8 @@ def _ids(parts: Sequence[Cells], name: str) -> pa.Array:
     ids = _join_column(parts, name)
     if all(name in cells.integers for cells in parts):
         with suppress(pa.ArrowException):  # too large, or not all numbers after all
-            return ids.cast(pa.int64())
+            numbers = ids.cast(pa.int64())
+            return numbers if numbers.cast(ids.type).equals(ids) else ids
     return ids
 
 

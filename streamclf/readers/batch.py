@@ -16,6 +16,7 @@ from streamclf.kernels.rows import take_segments
 from streamclf.options import ColumnOptions
 
 REPORTED_PLACES = 5
+ROW_BYTES = 64  # a row counts as at least this, since its results take room however short it is
 
 
 @dataclass(frozen=True)
@@ -165,6 +166,9 @@ class Corpus(ABC):
     def unpacked_size(self) -> int | None:
         """A guess, for compressed files."""
         return self.size
+
+    def refresh(self) -> None:  # noqa: B027
+        """A job is starting, and files may have changed since an earlier one."""
 
     def has_labels(self) -> bool:
         """For jobs that can do without them."""

@@ -153,7 +153,7 @@ def without_infinities(cells: Cells, rows: Array | SparseRows) -> Array | Sparse
     if isinstance(rows, SparseRows):
         cells.reject(np.bincount(owners_of(rows.offsets)[huge], minlength=cells.rows), cause)
         return rows._replace(values=cleared)
-    cells.reject(huge.any(axis=1), cause)
+    cells.reject(np.count_nonzero(huge, axis=1), cause)
     return cleared
 
 

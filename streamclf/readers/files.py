@@ -1,9 +1,8 @@
 """A corpus of files, divided into splits that follow bytes and not files."""
 
 import logging
-import os
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
 
@@ -11,6 +10,7 @@ import numpy as np
 
 from streamclf.arrays import Strings
 from streamclf.errors import DataError, OptionError
+from streamclf.locations import absolute, locate
 from streamclf.options import ColumnOptions, FileOptions
 from streamclf.readers import formats, parquet
 from streamclf.readers.assembly import assemble, too_large
@@ -18,7 +18,7 @@ from streamclf.readers.batch import Batch, Block, Corpus, Request
 from streamclf.readers.columns import Cells, plain
 from streamclf.readers.formats import Part
 from streamclf.readers.naming import choose_columns
-from streamclf.readers.sources import Source, find_sources
+from streamclf.readers.sources import STDIN, Source, find_sources
 from streamclf.readers.streams import Span, Stream, decode_whole
 
 log = logging.getLogger(__name__)
@@ -90,43 +90,59 @@ class FileSplit:
             yield Block(partial(_parse_block, held, request, self.options), size, consumed)
 
 
+def _is_folder(location: str) -> bool:
+    filesystem, path = locate(location)
+    return bool(filesystem.isdir(path))
+
+
 class FileCorpus(Corpus):
     def __init__(self, paths: Sequence[str], columns: ColumnOptions, options: FileOptions) -> None:
         if not paths:
             raise OptionError("No input was given.")
-        self.paths, self.columns = [os.fspath(path) for path in paths], columns
-        self.sources = find_sources(self.paths)
-        self.options = (
-            options.replace(format="folders") if self._has_class_folders(options) else options
-        )
-        if {options.format or source.named_format for source in self.sources} <= _WITHOUT_FIELDS:
+        self.paths = [path if path == STDIN else absolute(path) for path in paths]
+        self.columns, self.options, self.header = columns, options, options.header
+        self._take_stock(paths)
+        if not options.format and self._has_class_folders():
+            self.options = options.replace(format="folders")
+        if {
+            self.options.format or source.named_format for source in self.sources
+        } <= _WITHOUT_FIELDS:
             options.refuse("applies to CSV and TSV only", "header", "separator", "quote")
-        self.locations, self.header = [source.location for source in self.sources], options.header
+
+    def _take_stock(self, paths: Sequence[str]) -> None:
+        self.sources = find_sources(paths)
+        self.locations = [source.location for source in self.sources]
         if all(source.size is not None for source in self.sources):
             self.size = sum(source.size or 0 for source in self.sources)
-            self.identity = [
-                [(s.location, s.size, s.stamp) for s in self.sources],
-                self.options.values(),
-            ]
-            self.identity.append(columns.values())
+            stamps = [(source.location, source.size, source.stamp) for source in self.sources]
+            self.identity = [stamps, self.options.values(), self.columns.values()]
+
+    def refresh(self) -> None:
+        names = {source.location: source.name for source in self.sources}
+        self._take_stock(self.paths)
+        self.sources = [replace(s, name=names.get(s.location, s.name)) for s in self.sources]
 
     def __repr__(self) -> str:
         return f"<Corpus of {len(self.sources):,} files: {', '.join(self.paths[:3])}>"
 
-    def _has_class_folders(self, options: FileOptions) -> bool:
+    def _has_class_folders(self) -> bool:
+        """Raises where each file could as well be one document as many rows."""
         nested = [s for s in self.sources if s.folders and not all("=" in f for f in s.folders)]
-        documents = [source for source in nested if not source.named_format]
-        if options.format or not documents:
+        flat = not nested and len(self.sources) > 1 and any(map(_is_folder, self.paths))
+        unnamed = [
+            source for source in (self.sources if flat else nested) if not source.named_format
+        ]
+        first = next((source for source in unnamed if source.size), None)
+        if not first:
             return False
-        first = next((source for source in documents if source.size), documents[0])
-        head = formats.peek(first, options, Request())
-        if (
-            len(documents) < len(self.sources)
-            or formats.detect(head, options, Request()) != "lines"
-        ):
+        head = formats.peek(first, self.options, Request())
+        is_text = formats.detect(head, self.options, Request()) == "lines"
+        if flat and not is_text:
+            return False
+        if flat or not is_text or len(unnamed) < len(self.sources):
             raise DataError(
-                f"{first.name}: cannot tell whether each file here is one document, labelled by its"
-                " folder, or holds many rows. Pass --format folders, or the files' format."
+                f"{first.name}: cannot tell whether each file here is one document or many rows."
+                " Pass --format folders for the first, or else the files' format, such as lines."
             )
         log.info("Reading each file as one document, labelled by its folder.")
         return True

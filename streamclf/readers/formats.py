@@ -12,7 +12,7 @@ from streamclf.arrays import Strings, to_arrow
 from streamclf.errors import DataError
 from streamclf.options import FileOptions
 from streamclf.readers import parquet
-from streamclf.readers.batch import Request
+from streamclf.readers.batch import ROW_BYTES, Request
 from streamclf.readers.columns import Cells, plain
 from streamclf.readers.delimited import Delimited, TabDelimited
 from streamclf.readers.json_lines import JsonLines
@@ -109,7 +109,7 @@ def _parse(layout: Layout, piece: Piece, request: Request) -> Cells:
                 f"{layout.source.name}: this format has no columns for --id or --weight."
             )
         cells = layout.parse(piece, ["label"] * (request.label in wanted))
-        cells.columns = {request.label or "": column for column in cells.columns.values()}
+        cells.columns = dict(zip([request.label or ""], cells.columns.values(), strict=False))
     else:
         cells = layout.parse(piece, wanted)
     return _with_constants(cells, layout.source, request)
@@ -123,6 +123,7 @@ def read_parts(span: Span, options: FileOptions, request: Request) -> Iterator[P
     if not piped and format_of(source, options, request) == "parquet":
         wanted = _stored_columns(source, request)
         for cells, size, consumed in parquet.read_cells(span, wanted, request):
+            size = max(size, ROW_BYTES * cells.rows)
             yield Part(partial(_with_constants, cells, source, request), size, consumed)
         return
     with Stream(span, options.encoding, request) as stream:
@@ -131,5 +132,10 @@ def read_parts(span: Span, options: FileOptions, request: Request) -> Iterator[P
             parquet.column_names(source)  # refuses a pipe
         if head.strip() or format_of(source, options, request, head) == "lines" or len(head) > 4096:
             layout = layout_of(source, head, options, request)
+            stream.expect_lines_like(head)
             for piece in stream.pieces(layout.cut):
-                yield Part(partial(_parse, layout, piece, request), piece.size, piece.consumed)
+                yield Part(
+                    partial(_parse, layout, piece, request),
+                    max(piece.size, ROW_BYTES * piece.lines),
+                    piece.consumed,
+                )

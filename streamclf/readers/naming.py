@@ -8,6 +8,9 @@ from streamclf.options import ColumnOptions
 from streamclf.readers.batch import Request
 from streamclf.readers.columns import plain
 
+# What a model remembers of inputs that came as bare texts or a bare matrix.
+TEXTS, MATRIX = ("text",), ("features",)
+
 
 def choose_columns(
     named: ColumnOptions,
@@ -20,7 +23,7 @@ def choose_columns(
     request = replace(
         remembered, label=label if labelled else None, id=named.id, weight=named.weight
     )
-    if named.features == ("all",) and remembered.features:
+    if named.features == ("all",) and remembered.features not in ((), MATRIX):
         return request  # by name, so that another order or an extra column does no harm
     if named.features == ("all",):
         others = {plain(name) for name in (label, named.id, named.weight) if name}
@@ -32,7 +35,7 @@ def choose_columns(
     if named.text or named.features:
         request = replace(request, text=named.text or (), features=named.features or ())
     elif not request.text and not request.features:
-        request = replace(request, text=("text",))
+        request = replace(request, text=TEXTS)
     if labelled and plain(label) in map(plain, request.text + request.features):
         raise OptionError(f"Column {label!r} cannot be both the label and an input.")
     return request

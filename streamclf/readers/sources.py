@@ -4,16 +4,24 @@ import logging
 import os
 import posixpath
 import re
-import stat
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 from urllib.parse import unquote
 
 from fsspec.utils import glob_translate
 
 from streamclf.errors import DataError
-from streamclf.locations import FILE_MAGIC, JOB_PREFIX, absolute, is_url, locate, open_for_reading
+from streamclf.locations import (
+    FILE_MAGIC,
+    JOB_PREFIX,
+    absolute,
+    is_special_file,
+    is_url,
+    locate,
+    open_for_reading,
+)
 
 log = logging.getLogger(__name__)
 
@@ -26,6 +34,9 @@ FORMAT_OF_SUFFIX = {
     **dict.fromkeys([".svm", ".libsvm", ".svmlight"], "libsvm"),
     ".csv": "csv",
 }
+_MARKERS = re.compile(
+    rf"\.|__|{JOB_PREFIX}|_(SUCCESS|committed|started|temporary|.*(metadata|log))"
+)
 _NOTES = re.compile(r"(readme|license|licence|notice)(\.\w+)?|.*\.(md|log)", re.IGNORECASE)
 
 
@@ -54,6 +65,12 @@ class Source:
         return FORMAT_OF_SUFFIX.get(posixpath.splitext(name)[1])
 
 
+@lru_cache(1024)
+def _mention(message: str) -> None:
+    """Once, though each job lists its files again."""
+    log.warning(message)
+
+
 def _hive_keys(path: str) -> dict[str, str | None]:
     pairs = [part.split("=", 1) for part in path.split("/")[:-1] if "=" in part]
     return {
@@ -75,6 +92,8 @@ def _is_data(source: Source) -> bool:
     """Leaves out hidden files, markers such as _SUCCESS, and streamclf's own files."""
     parts = [*source.folders, posixpath.basename(source.location)]
     hidden = [part for part in parts if part.startswith((".", "_", JOB_PREFIX)) and "=" not in part]
+    if hidden and source.size and not any(map(_MARKERS.match, hidden)):
+        _mention(f"Not reading {source.name}, since a name in its path starts with _.")
     return not hidden and not _is_ours(source)
 
 
@@ -98,9 +117,8 @@ def _walk(filesystem: Any, folder: str) -> list[Mapping[str, Any]]:
 
 def _expand(given: str) -> list[Source]:
     filesystem, path = locate(given)
-    if not is_url(given) and os.path.exists(path) and not os.path.isdir(path):
-        if not stat.S_ISREG(os.stat(path).st_mode):
-            return [Source(path, given, None)]
+    if is_special_file(given):
+        return [Source(path, given, None)]
     if filesystem.isfile(path):
         source = _source(given, filesystem, filesystem.info(path), None)
         if _is_ours(source):
@@ -131,7 +149,7 @@ def _without_notes(sources: list[Source]) -> list[Source]:
     for source in sources:
         beside = tables or (nested and not source.folders)
         if beside and _NOTES.fullmatch(posixpath.basename(source.location)):
-            log.info("Not reading %s as data.", source.name)
+            _mention(f"Not reading {source.name} as data.")
         else:
             data.append(source)
     return data

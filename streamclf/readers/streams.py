@@ -18,7 +18,7 @@ from streamclf.errors import DataError
 from streamclf.kernels.simd import WINDOW
 from streamclf.locations import open_for_reading
 from streamclf.readers.assembly import too_large
-from streamclf.readers.batch import Request
+from streamclf.readers.batch import ROW_BYTES, Request
 from streamclf.readers.sources import STDIN, Source
 
 NEWLINE = ord("\n")
@@ -208,6 +208,12 @@ class Stream:
         if self.source.size is not None and len(data) < size:
             return data
         return data[: max(data.rfind(b"\n", 0, size), data.find(b"\n")) + 1 or len(data)]
+
+    def expect_lines_like(self, head: bytes) -> None:
+        """Read less at a time where lines are very short."""
+        lines = head.count(b"\n", 0, _PEEK)
+        if ROW_BYTES * lines > (size := min(len(head), _PEEK)) > 1024:
+            self._size = self._size * size // (ROW_BYTES * lines) + 1
 
     def _consumed(self) -> int:
         before = self._reported

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from streamclf.locations import absolute, is_url, locate
+from streamclf.locations import absolute, is_special_file, is_url, locate
 
 
 @contextmanager
@@ -50,9 +50,7 @@ def _local(path: str) -> Iterator[Any]:
 
 
 def writing(location: str) -> Any:
-    """A context that gives a binary file, which takes `location`'s place if the context succeeds."""
+    """A context with a binary file, which takes `location`'s place if the context succeeds."""
     if is_url(location):
         return _remote(location)
-    path = absolute(location)
-    is_device = os.path.exists(path) and not os.path.isfile(path)
-    return open(path, "wb") if is_device else _local(path)
+    return open(location, "wb") if is_special_file(location) else _local(absolute(location))

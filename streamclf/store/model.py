@@ -111,7 +111,11 @@ class Model:
             *self.encoder.pack()[1].values(),
             *(self.classifier.pack()[1].values() if self.classifier else ()),
         ]
-        return zlib.crc32(repr([self.classes, self.training, *map(zlib.crc32, arrays)]).encode())
+        return zlib.crc32(
+            repr(
+                [self.classes, self.training, *(zlib.crc32(array.data) for array in arrays)]
+            ).encode()
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
         if (

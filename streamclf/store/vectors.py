@@ -71,7 +71,9 @@ def write_shard(
     }
     if ids is not None:
         arrays["ids"] = np.array([each or "" for each in ids.to_pylist()])
-    np.savez(file, **arrays, **(label_arrays(labels) if labels else {}))
+    if labels:
+        arrays |= label_arrays(labels)
+    np.savez(file, **arrays)
 
 
 def _labels_of(shard: Any, location: str) -> Labels:

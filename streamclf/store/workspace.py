@@ -61,7 +61,7 @@ class Workspace:
 
 
 def remove_scratch(location: str) -> None:
-    """Remove the scratch files and their drafts below a folder, and the folders that this empties."""
+    """Remove the scratch files and their drafts below a folder, and folders left empty."""
     filesystem, path = locate(location)
     filesystem.invalidate_cache()
     if is_url(location):

@@ -1,0 +1,39 @@
+"""Reduces many scratch files to one result, through a tree of bounded fan-in."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+
+import numpy as np
+
+from streamclf.arrays import Array
+from streamclf.execution.job import Job
+from streamclf.execution.shuffle import FAN_IN
+from streamclf.store.workspace import Workspace
+
+Arrays = Mapping[str, Array]
+Combine = Callable[[Sequence[Arrays]], Arrays]
+
+
+def concatenate(parts: Sequence[Arrays]) -> Arrays:
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+def _combined(workspace: Workspace, combine: Combine, names: Sequence[str]) -> Arrays:
+    return combine([workspace.open(name).read() for name in names])
+
+
+def _write_combined(
+    workspace: Workspace, combine: Combine, task: tuple[str, Sequence[str]]
+) -> None:
+    name, parts = task
+    workspace.write(name, _combined(workspace, combine, parts))
+
+
+def reduce_files(job: Job, step: str, names: Sequence[str], combine: Combine) -> Arrays:
+    """`combine` over the files, in order."""
+    while len(names) > FAN_IN:
+        step += "+"
+        tasks = [(f"{step}/{at}", names[at : at + FAN_IN]) for at in range(0, len(names), FAN_IN)]
+        job.map(step, partial(_write_combined, job.workspace, combine), tasks)
+        names = [name for name, _ in tasks]
+    return _combined(job.workspace, combine, names)
