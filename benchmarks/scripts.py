@@ -61,6 +61,16 @@ def topn(index_folder, query_folder, threads):
     return {"search": time.perf_counter() - started}
 
 
+def search(model, query_folder):
+    import streamclf as sc
+
+    model = sc.load(model)
+    model.kneighbors(["the kernels are loaded by a first query"])
+    started = time.perf_counter()
+    model.kneighbors(sc.read(query_folder))
+    return {"search": time.perf_counter() - started}
+
+
 def images(folder, name):
     import numpy as np
 

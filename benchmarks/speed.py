@@ -180,25 +180,15 @@ def s6(bench):
         )
         bench.run(streamclf("vectorize", train, "--ngrams", 1, "-o", "index-vectors"))
         bench.run(streamclf("vectorize", queries, "--from", "index-vectors", "-o", "query-vectors"))
-        ours = streamclf(
-            "neighbors", "knn.model", queries, "-o", "neighbors.jsonl", "--summary", "run.json"
+        theirs, command, alone = bench.race(
+            script("topn", "index-vectors", "query-vectors", machine_cores()),
+            streamclf("neighbors", "knn.model", queries, "-o", "neighbors.jsonl"),
+            script("search", "knn.model", "query-vectors"),
         )
-        theirs, own = bench.race(
-            script("topn", "index-vectors", "query-vectors", machine_cores()), ours
-        )
-        search, alone = (
-            theirs.reported("search"),
-            json.loads((bench.work / "run.json").read_text())["seconds"]["Predicting"],
-        )
-        bench.record("S6", f"{name}: sp_matmul_topn alone", theirs, seconds=search)
-        bench.record(
-            "S6",
-            f"{name}: streamclf neighbors",
-            own,
-            ratio=search / own.seconds,
-            without_start=alone,
-            search_ratio=search / alone,
-        )
+        peer, search = theirs.reported("search"), alone.reported("search")
+        bench.record("S6", f"{name}: sp_matmul_topn alone", theirs, seconds=peer)
+        bench.record("S6", f"{name}: streamclf neighbors", command, ratio=peer / command.seconds)
+        bench.record("S6", f"{name}: search alone", alone, seconds=search, ratio=peer / search)
 
 
 def s7(bench):
@@ -314,13 +304,15 @@ def s11(bench):
     duel = Duel(bench)
     with two_workers(bench) as cluster:
         bench.run(duel.training("streamclf, unigrams", *cluster))  # waits for the workers to start
-        threads, workers, one = bench.race(
+        threads, workers, one, same = bench.race(
             duel.training("streamclf", "--workers", 2),
             duel.training("streamclf", *cluster),
             script("on_one_core", *duel.training("streamclf")),
+            script("on_one_core", *duel.training("streamclf", "--lanes", 2)),
         )
         [predicting] = bench.race([*duel.prediction("streamclf"), *map(str, cluster)])
     bench.record("S11", "two threads", threads)
     bench.record("S11", "two worker processes", workers, times=workers.seconds / threads.seconds)
     bench.record("S11", "one core", one, times=one.seconds / threads.seconds)
+    bench.record("S11", "one core, two lanes", same, times=same.seconds / threads.seconds)
     bench.record("wide", "predict on two worker processes", predicting)

@@ -36,7 +36,7 @@ def interrupt(folder, finished, number, *arguments):
 
 def test_a_job_killed_again_and_again_reaches_the_same_model(cli, data, unbroken, tmp_path):
     arguments, kept = ("train", data, "-o", "a.model", "--resume", *OPTIONS), {}
-    for step in ["training", "counts", "rows", "epoch1.1-lanes", "epoch2", "final1"]:
+    for step in ["training", "counts", "rows", "epoch1.1", "epoch2", "final1"]:
         interrupt(tmp_path, step, signal.SIGKILL, *arguments)
         [folder] = job_folders(tmp_path)
         marks = {path.name: path.stat().st_mtime_ns for path in folder.glob("done/[!.]*")}

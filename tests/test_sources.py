@@ -99,6 +99,11 @@ def test_libsvm(tmp_path):
             batches("a.svm")
 
 
+def test_old_line_ends_and_no_break_spaces(tmp_path):
+    (tmp_path / "a.txt").write_bytes("__label__a\u00a0one\r__label__b two\r".encode() * 9)
+    assert read_rows("a.txt", 40) == [("\u00a0one", "a"), ("two", "b")] * 9
+
+
 def test_fasttext_tags_stand_anywhere(tmp_path):
     (tmp_path / "a.txt").write_text("__label__a __label__b one\r\n\ntwo __label__c\nno__label__d\n")
     assert read_rows("a.txt") == [("one", ["a", "b"]), ("two", ["c"]), ("no__label__d", None)]

@@ -1,5 +1,6 @@
 """Epoch after epoch of SGD, watched on held-out rows."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
@@ -13,7 +14,7 @@ from streamclf.models.calibration import Assessment, assess
 from streamclf.models.examples import Examples
 
 _PATIENCE = 3  # epochs
-_CLEARLY_WORSE = 1.02  # times the best loss; less may be noise, which the falling rate will settle
+_CLEARLY_WORSE = 0.02  # of the best loss; less may be noise, which the falling rate will settle
 
 
 class Outcome(NamedTuple):
@@ -40,7 +41,9 @@ def _assess(trainer: Trainer, cell: Cell, room: int, state: State) -> list[float
 
 def best_epoch(history: list[Assessment]) -> int:
     """The last epoch, counted from 1, that is not clearly worse than the best."""
-    bar = min(each.loss for each in history) * _CLEARLY_WORSE + 1e-3
+    best = min(history)
+    noise = 1 / math.sqrt(1 + best.rows * best.loss)  # a few mistakes make a rough measure
+    bar = best.loss * (1 + max(_CLEARLY_WORSE, noise)) + 1e-3
     return max(n for n, each in enumerate(history, 1) if not each.loss > bar)
 
 

@@ -17,7 +17,7 @@ from streamclf.errors import JobError, OptionError
 from streamclf.execution.bags import is_lazy, run_on_threads
 from streamclf.execution.cluster import Cluster, open_cluster
 from streamclf.execution.crew import Crew, one_blas_thread, ordered_map
-from streamclf.execution.tasks import BlockWork, Shared, Task
+from streamclf.execution.tasks import BlockWork, Shared, Task, checkpoint_name
 from streamclf.models.softmax import Softmax
 from streamclf.options import RunOptions
 from streamclf.readers.batch import Batch, Corpus, Request
@@ -272,6 +272,12 @@ class Job:
                 )
             )
         return list(chain(*self._run(tasks, groups)))
+
+    def has_finished(self, step: str, items: int) -> bool:
+        """Whether an earlier run finished the `map` of that name."""
+        tasks = range(0, items, items // _MOST_TASKS + 1)
+        names = (checkpoint_name(f"{step}/{number}") for number in range(len(tasks)))
+        return self.resumed and all(map(self.workspace.has, names))
 
     def map_blocks(
         self,

@@ -110,34 +110,33 @@ class Trainer:
             descend(model, examples, order[start:stop], self.recipe, own_rates)
             report_progress(int(stop - start))
 
-    def run_lane(self, round: Round, lane: tuple[str, Sequence[Cell]]) -> None:
-        name, cells = lane
+    def run_lane(self, round: Round, cells: Sequence[Cell]) -> Softmax:
         model, rates = self.model(round.start), np.linspace(*round.rates, len(cells) + 1)
         for number, cell in enumerate(cells):
             self._descend(model, cell, round.epoch, rates[number : number + 2])
-        self.write(name, model.parameters, model.accumulators)
+        return model
 
-    def merge_shard(self, round: Round, lanes: Sequence[str], shard: tuple[str, int, int]) -> None:
+    def run_and_write_lane(self, round: Round, lane: tuple[str, Sequence[Cell]]) -> None:
+        model = self.run_lane(round, lane[1])
+        self.write(lane[0], model.parameters, model.accumulators)
+
+    def merge_shard(
+        self, round: Round, lanes: Sequence[State | Softmax], shard: tuple[str, int, int]
+    ) -> None:
         name, first, last = shard
-        layout, features = self.layout, np.arange(first, last + 1)
-        states = (State([lane], [0, layout.features + 1]) for lane in lanes)
-        offsets = layout.starts(features)
-        start, changed = (
-            self.read(round.start, first, last),
-            (self.read(s, first, last) for s in states),
+        offsets, has_bias = (
+            self.layout.starts(np.arange(first, last + 1)),
+            last > self.layout.features,
         )
-        self.write(
-            name,
-            *merge(
-                start,
-                changed,
-                offsets - offsets[0],
-                sum(round.rates) / 2,
-                round.penalised_steps,
-                last > layout.features,
-                self.recipe,
-            ),
-        )
+
+        def part_of(lane: State | Softmax) -> tuple[Array, Array]:
+            if isinstance(lane, State):
+                return self.read(lane, first, last)
+            return lane.parameters[offsets[0] : offsets[-1]], lane.accumulators[first:last]
+
+        settings = sum(round.rates) / 2, round.penalised_steps, has_bias, self.recipe
+        merged = merge(part_of(round.start), map(part_of, lanes), offsets - offsets[0], *settings)
+        self.write(name, *merged)
 
 
 def _shard_cuts(layout: Layout, size: int) -> list[int]:
@@ -152,21 +151,9 @@ def _shard_cuts(layout: Layout, size: int) -> list[int]:
 class Descent:
     """Runs a trainer's epochs."""
 
-    def __init__(
-        self,
-        job: Job,
-        name: str,
-        trainer: Trainer,
-        chunks: Chunks,
-        lanes: int,
-    ) -> None:
-        self.job, self.name, self.trainer, self.chunks, self.lanes = (
-            job,
-            name,
-            trainer,
-            chunks,
-            lanes,
-        )
+    def __init__(self, job: Job, name: str, trainer: Trainer, chunks: Chunks, lanes: int) -> None:
+        self.job, self.name, self.trainer = job, name, trainer
+        self.chunks, self.lanes = chunks, lanes
         weight_bytes = 4 * (trainer.layout.size + trainer.layout.features)
         self.share = job.budget.share_of_lane(weight_bytes)
         # Long enough that moving weights costs little; short enough that a failure loses little.
@@ -176,18 +163,27 @@ class Descent:
         self._cuts = _shard_cuts(trainer.layout, job.budget.chunk_bytes // 16)
 
     def _run_round(self, round: Round, cells: Sequence[Cell]) -> State:
-        job, trainer = self.job, self.trainer
-        lanes = [
-            (f"{round.name}/lane{n}", cells[n :: self.lanes])
-            for n in range(min(self.lanes, len(cells)))
-        ]
-        job.map(f"{round.name}-lanes", partial(trainer.run_lane, round), lanes, self.share)
-        names = [name for name, _ in lanes]
-        if len(lanes) == 1 and not round.penalised_steps:
-            return State(names, [0, self._cuts[-1]])
+        job, trainer, merging = self.job, self.trainer, f"{round.name}-merge"
+        shares = [cells[lane :: self.lanes] for lane in range(min(self.lanes, len(cells)))]
         shards = [(f"{round.name}/{first}", first, last) for first, last in pairwise(self._cuts)]
-        job.map(f"{round.name}-merge", partial(trainer.merge_shard, round, names), shards)
-        for name in names:
+        is_merged, files = len(shares) > 1 or round.penalised_steps, []
+        lanes: Sequence[State | Softmax]
+        if is_merged and not job.cluster and len(shares) * self.share <= 1:
+            # The lanes fit in this process together, so only their merge need be written.
+            undone = [] if job.has_finished(merging, len(shards)) else shares
+            lanes = job.map("", partial(trainer.run_lane, round), undone, self.share)
+        else:
+            files = [f"{round.name}/lane{lane}" for lane in range(len(shares))]
+            work, tasks = (
+                partial(trainer.run_and_write_lane, round),
+                list(zip(files, shares, strict=True)),
+            )
+            job.map(f"{round.name}-lanes", work, tasks, self.share)
+            lanes = [State([name], [0, self._cuts[-1]]) for name in files]
+            if not is_merged:
+                return State(files, [0, self._cuts[-1]])
+        job.map(merging, partial(trainer.merge_shard, round, lanes), shards)
+        for name in files:
             job.workspace.delete(name)
         return State([name for name, _, _ in shards], self._cuts)
 

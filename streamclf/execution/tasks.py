@@ -57,11 +57,15 @@ def forget_shared(folder: str) -> None:
             del _loaded[key]
 
 
+def checkpoint_name(name: str) -> str:
+    return "done/" + name.replace("/", "-")
+
+
 def remembered(workspace: Workspace | None, name: str, compute: Callable[[], Value]) -> Value:
     """`compute()`, unless an earlier run finished it. The result must be plain JSON."""
     if workspace is None:
         return compute()
-    name = "done/" + name.replace("/", "-")
+    name = checkpoint_name(name)
     if workspace.has(name):
         return workspace.open(name).meta
     try:

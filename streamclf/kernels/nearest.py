@@ -79,18 +79,20 @@ def squared_lengths(rows: SparseRows, out: Array) -> None:
 
 
 @step
-def _estimate(tile: QueryTile, columns: Array, values: Array, found: Array, sums: Array) -> None:
+def _estimate(
+    tile: QueryTile, columns: Array, values: Array, found: tuple[Array, Array], sums: Array
+) -> None:
     """sums = the row's dot product with each query. `found` is scratch for its dense terms."""
-    count, padded = 0, len(sums)
+    (dense_starts, dense_values), count = found, 0
     for at in range(len(columns)):
         slot = tile.slots[columns[at]]
         prefetch(tile.starts, np.int64(slot))
-        found[count] = at
+        dense_starts[count], dense_values[count] = (slot - 1) * len(sums), values[at]
         count += (0 < slot <= tile.dense_terms) & (count < tile.dense_terms)
-    for strip in range(0, padded, STRIP):
+    for strip in range(0, len(sums), STRIP):
         a = b = c = d = splat(0)
-        for at in found[:count]:
-            value, place = splat(values[at]), (tile.slots[columns[at]] - 1) * padded + strip
+        for term in range(count):
+            value, place = splat(dense_values[term]), dense_starts[term] + strip
             a = a + value * load(tile.dense, place)
             b = b + value * load(tile.dense, place + LANES)
             c = c + value * load(tile.dense, place + 2 * LANES)
@@ -99,6 +101,10 @@ def _estimate(tile: QueryTile, columns: Array, values: Array, found: Array, sums
         store(sums, strip + LANES, b)
         store(sums, strip + 2 * LANES, c)
         store(sums, strip + 3 * LANES, d)
+    for column in columns:
+        first = np.int64(tile.starts[np.uint32(tile.slots[column])])
+        prefetch(tile.queries, first)
+        prefetch(tile.values, first)
     for at in range(len(columns)):
         slot, value = np.uint32(tile.slots[columns[at]]), values[at]
         for posting in range(np.uint64(tile.starts[slot]), np.uint64(tile.starts[slot + 1])):
@@ -111,15 +117,13 @@ def _sparse_distance(
 ) -> float:
     """From a query's entries to a row spread out by column, given their squared lengths."""
     product = gaps = covered = 0.0
+    if cosine:
+        for at in range(len(columns)):
+            product += np.float64(values[at]) * np.float64(spread[columns[at]])
+        return max(1 - product / np.sqrt(lengths[0] * lengths[1]), 0.0)
     for at in range(len(columns)):
         own, other = np.float64(values[at]), np.float64(spread[columns[at]])
-        product, gaps, covered = (
-            product + own * other,
-            gaps + (own - other) ** 2,
-            covered + other**2,
-        )
-    if cosine:
-        return max(1 - product / np.sqrt(lengths[0] * lengths[1]), 0.0)
+        gaps, covered = gaps + (own - other) ** 2, covered + other**2
     rest = lengths[1] - covered
     return np.sqrt(gaps + (rest if rest > 1e-15 * covered else 0.0))
 
@@ -144,7 +148,7 @@ def search_sparse(
     cosine: bool,
     margin: float,
     heaps: Heaps,
-    scratch: tuple[Array, Array, Array, Array],
+    scratch: tuple[Array, Array, tuple[Array, Array], Array],
 ) -> None:
     """Offer every row of `index`, known by `numbers`, to every query. Lengths are squared."""
     sums, bars, found, spread = scratch

@@ -22,7 +22,7 @@ def lift_tags(lines: Strings, tag_offsets: Array, tags: Strings) -> int:
             if start and data[start - 1] > 32:
                 continue
             at = start
-            while data[at] > 32:
+            while data[at] > 32 and not (data[at] == 0xC2 and data[at + 1] == 0xA0):  # any space
                 if at >= start + _PREFIX_LENGTH:
                     tags.data[end] = data[at]
                     end += 1

@@ -35,6 +35,7 @@ class Calibration(NamedTuple):
 class Assessment(NamedTuple):
     loss: float  # after calibration
     accuracy: float  # of the first choice
+    rows: int
     scale: float
     damping: float
     shift: float
@@ -103,4 +104,4 @@ def assess(scores: Array, classes: int, independent: bool, targets: Targets) -> 
     best = Calibration(*(float(f"{value:.4g}") for value in calibration(log_scale, bend)))
     loss = _loss(best.probabilities(scores, classes, independent), targets, independent)
     accuracy = np.average(is_right, weights=targets.weights)
-    return Assessment(float(f"{loss:.6g}"), float(f"{accuracy:.6g}"), *best)
+    return Assessment(float(f"{loss:.6g}"), float(f"{accuracy:.6g}"), len(own), *best)

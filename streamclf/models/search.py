@@ -12,8 +12,8 @@ from streamclf.kernels.rows import take_rows
 from streamclf.kernels.simd import LANES
 
 _SPARSE_TILE = 2048  # queries: their sums stay in the first-level cache
-_DENSE_TERMS = 96  # of a tile, so that their rows stay in the second-level cache
-_DENSE_FROM = 1 / 24  # the share of queries from which a dense row beats a term's postings
+_DENSE_TERMS = 256  # of a tile, so that their rows stay in the cache
+_DENSE_FROM = 1 / 14  # the share of queries from which a dense row beats a term's postings
 _DENSE_TILE = 1024  # queries in one matrix product
 _MANHATTAN_CELLS = 1 << 15  # of the index, which then stay in the cache
 
@@ -78,7 +78,7 @@ def _search_sparse(
     stretches = _tiles(row_count(queries), _SPARSE_TILE)
     tiles = [_SparseTile(SparseRows(*take_rows(queries, stretch))) for stretch in stretches]
     slots, spread = np.zeros(width, np.int32), np.zeros(width, np.float32)
-    found = np.empty(_DENSE_TERMS + 1, np.int64)
+    found = np.empty(_DENSE_TERMS + 1, np.int64), np.empty(_DENSE_TERMS + 1, np.float32)
     margin = (int(np.diff(queries.offsets).max(initial=0)) + 8) * nearest.ROUNDING
     for index, numbers in chunks:
         for stretch, tile in zip(stretches, tiles, strict=True):

@@ -158,7 +158,7 @@ class Stream:
         self._plain = _DECOMPRESSORS[span.source.compression](self._file)
         self._decoder = None if encoding == "utf-8" else codecs.getincrementaldecoder(encoding)()
         self._lines_read, self._reported, self._bytes_read = 0, self._start, 0
-        self._unread = b""
+        self._unread, self._line_ends = b"", b""
 
     def __enter__(self) -> "Stream":
         return self
@@ -192,6 +192,7 @@ class Stream:
                 self._lines_read += data.count(b"\n")
             if not self._start and not self._bytes_read:
                 data = data.removeprefix(codecs.BOM_UTF8)
+            data = data.translate(self._line_ends) if self._line_ends else data
             self._bytes_read += len(raw)
             if not raw:
                 break
@@ -204,7 +205,10 @@ class Stream:
             if sum(map(len, parts)) > self._request.max_row_bytes:
                 raise too_large(Origin(self.source, 0, 0).place(0), self._request)
             parts.append(self.read(self._size))
-        data = self._unread = b"".join(parts)
+        data = b"".join(parts)
+        if b"\n" not in data and b"\r" in data[:-1]:  # as old Macs end their lines
+            data, self._line_ends = data.replace(b"\r", b"\n"), bytes.maketrans(b"\r", b"\n")
+        self._unread = data
         if self.source.size is not None and len(data) < size:
             return data
         return data[: max(data.rfind(b"\n", 0, size), data.find(b"\n")) + 1 or len(data)]
