@@ -9,7 +9,7 @@ from scipy import sparse
 from sklearn.datasets import make_classification
 
 import streamclf as sc
-from streamclf.execution import softmax as training
+from streamclf.execution import preparing
 from streamclf.models import layout
 
 HARD = {"signal": 0.1, "vocabulary": 3000}
@@ -131,7 +131,7 @@ def test_labels_come_back_as_written(tmp_path, caplog):
 
 @pytest.mark.parametrize("small_up_to", [10**6, 0])
 def test_a_class_seen_only_in_the_last_row_is_learned(monkeypatch, small_up_to):
-    monkeypatch.setattr(training, "_SMALL_CORPUS", small_up_to)
+    monkeypatch.setattr(preparing, "_SMALL_CORPUS", small_up_to)
     texts, labels = make_corpus(3000)
     model = sc.SoftmaxClassifier().fit([*texts, "quokka quest"], [*labels, "rare"])
     assert model.predict(["quokka quest"]).tolist() == ["rare"]

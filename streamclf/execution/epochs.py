@@ -72,8 +72,9 @@ def run_epochs(
                 work = partial(_assess, trainer, held_out, job.budget.chunk_bytes // 2)
                 [figures] = job.map(f"{descent.name}{epoch}-assess", work, [state], descent.share)
                 kept.history.append(latest := Assessment(*figures))
-                message = "Epoch %d of %d: held-out loss %.4f, accuracy %.2f%%."
-                job.inform(message, epoch, epochs, latest.loss, 100 * latest.accuracy)
+                if epoch % (epochs // 10 + 1) == 0 or epoch == epochs:  # about ten lines in all
+                    message = "Epoch %d of %d: held-out loss %.4f, accuracy %.2f%%."
+                    job.inform(message, epoch, epochs, latest.loss, 100 * latest.accuracy)
                 best = best_epoch(kept.history) if early_stopping else epoch
             if best == epoch:
                 kept = Outcome(state, epoch, kept.history)

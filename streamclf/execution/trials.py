@@ -15,10 +15,11 @@ from streamclf.execution.dictionary import build_dictionary
 from streamclf.execution.epochs import read_held_out, run_epochs
 from streamclf.execution.fitting import Brief, Groundwork
 from streamclf.execution.job import Job
+from streamclf.execution.preparing import Prepared, prepare
 from streamclf.execution.rounds import State, Trainer
 from streamclf.execution.scanning import Part, Spill, count_block
 from streamclf.execution.shuffle import Cell, delete_cells
-from streamclf.execution.softmax import Prepared, plan_descent, prepare, starting_state
+from streamclf.execution.softmax import plan_descent, starting_state
 from streamclf.features.tokens import Tokens
 from streamclf.metrics.figures import figures
 from streamclf.metrics.tally import RANKS, tally
