@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -33,7 +33,7 @@ def read_held_out(trainer: Trainer, cell: Cell, room: int) -> Examples:
     return examples
 
 
-def _assess(trainer: Trainer, cell: Cell, room: int, state: State) -> list[float]:
+def _assess(trainer: Trainer, cell: Cell, room: int, state: State) -> list[Any]:
     held_out = read_held_out(trainer, cell, room)
     scores = trainer.model(state).scores(held_out.rows)
     return list(assess(scores, trainer.shape[0], trainer.independent, held_out.targets))
