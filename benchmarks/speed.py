@@ -29,7 +29,7 @@ class Duel:
         self.settings = {
             "streamclf": [],
             "streamclf, unigrams": UNIGRAMS,
-            "streamclf, hashed unigrams": [*UNIGRAMS, "--hash-bits", 22],
+            "streamclf, hashed unigrams": [*UNIGRAMS, "--hash-bits", 20],  # VW's 2^24 over 16
             "VW, unigrams": [*vw, classes, "-b", "24"],
             "VW, bigrams": [*vw, classes, "-b", "26", "--ngram", "2"],
             "fastText, unigrams": {"dim": 10, "epoch": 1},

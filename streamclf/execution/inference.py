@@ -1,7 +1,7 @@
 """Runs a model over a corpus, block by block."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple, TypeVar
@@ -25,6 +25,7 @@ from streamclf.store.index import Index
 from streamclf.store.model import Model, open_model
 
 Result = TypeVar("Result")
+_STREAMED_BYTES = 4 << 20
 
 
 class Finding(NamedTuple):
@@ -128,10 +129,11 @@ class Inference:
 
     def stream(self, title: str, finish: Callable[[Finding, str], Result]) -> Iterator[Result]:
         """Each block's result as soon as it is known, in order. Only if `streams`."""
+        work, request = self._work(finish, streaming=True), self.request
+        if not self._searches:  # nothing is stored for each block, and small ones stay in the cache
+            request = replace(request, block_bytes=min(request.block_bytes, _STREAMED_BYTES))
         with self.job.phase(title, self.corpus.size, "B"):
-            yield from self.job.stream(
-                self._work(finish, streaming=True), self.splits, self.request, nested=self._searches
-            )
+            yield from self.job.stream(work, self.splits, request, nested=self._searches)
 
     def gather(
         self, title: str, finish: Callable[[Finding, str], Result], step: str = "", fold: Any = list

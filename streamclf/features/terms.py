@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
 
-import mmh3
 import numpy as np
 
 from streamclf.arrays import Array, Strings
@@ -48,8 +47,7 @@ def bucket_shift(hash_bits: int) -> np.uint64:
 def _word_keys(tokens: Tokens, hash_bits: int | None) -> Array:
     if not hash_bits:
         return tokens.prints
-    hashes = np.fromiter(map(mmh3.hash, tokens.words()), np.int64, len(tokens.prints))
-    return np.abs(hashes).astype(np.uint64) << bucket_shift(hash_bits)
+    return np.abs(tokens.murmurs.astype(np.int64)).astype(np.uint64) << bucket_shift(hash_bits)
 
 
 def _pieces(spelling: Strings, lengths: tuple[int, int] | None) -> kernels.Pieces:

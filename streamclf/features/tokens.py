@@ -4,6 +4,7 @@ from functools import cache
 from importlib.resources import files
 from typing import NamedTuple
 
+import mmh3
 import numpy as np
 
 from streamclf.arrays import Array, Strings, byte_count, row_count
@@ -23,6 +24,7 @@ class Tokens(NamedTuple):
     prints: Array  # uint64 [words]
     spelling_offsets: Array  # int64 [words + 1]
     spelling_data: Array  # uint8: " word word ... ", then slack for the kernels
+    murmurs: Array  # int32 [words]: their MurmurHash3, if the options ask for hashing
 
     @property
     def spelling(self) -> Strings:
@@ -95,6 +97,8 @@ def tokenise(texts: Strings, options: TextOptions) -> Tokens:
             break
     data = np.zeros(spelling.offsets[count] + WINDOW, np.uint8)
     data[: 1 - WINDOW] = spelling.data[: spelling.offsets[count] + 1]
-    return Tokens(
-        offsets, word_ids, prints[:count].copy(), spelling.offsets[: count + 1].copy(), data
-    )
+    prints, ends = prints[:count].copy(), spelling.offsets[: count + 1].copy()
+    tokens = Tokens(offsets, word_ids, prints, ends, data, np.empty(0, np.int32))
+    if not options.hash_bits:
+        return tokens
+    return tokens._replace(murmurs=np.fromiter(map(mmh3.hash, tokens.words()), np.int32, count))

@@ -24,7 +24,7 @@ def _remote(location: str) -> Iterator[Any]:
 
 
 @contextmanager
-def _local(path: str) -> Iterator[Any]:
+def _local(path: str, durable: bool) -> Iterator[Any]:
     folder, name = os.path.split(os.path.realpath(path))
     path, draft = (
         os.path.join(folder, name),
@@ -36,7 +36,7 @@ def _local(path: str) -> Iterator[Any]:
             if replacing:
                 shutil.copymode(path, draft)
             yield file
-            if replacing:  # a power cut must not take the old file and the new
+            if replacing and durable:  # a power cut must not take the old file and the new
                 file.flush()
                 os.fsync(file.fileno())
         os.replace(draft, path)
@@ -49,8 +49,10 @@ def _local(path: str) -> Iterator[Any]:
             os.remove(draft)
 
 
-def writing(location: str) -> Any:
+def writing(location: str, *, durable: bool = False) -> Any:
     """A context with a binary file, which takes `location`'s place if the context succeeds."""
     if is_url(location):
         return _remote(location)
-    return open(location, "wb") if is_special_file(location) else _local(absolute(location))
+    return (
+        open(location, "wb") if is_special_file(location) else _local(absolute(location), durable)
+    )

@@ -96,7 +96,7 @@ class Model:
         write_arrays(file, meta, _prefixed(parts), checked=True)
 
     def save(self, location: str) -> None:
-        with writing(location) as file:
+        with writing(location, durable=True) as file:
             self.write(file)
 
     def to_bytes(self) -> bytes:
