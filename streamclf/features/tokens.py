@@ -89,7 +89,7 @@ def tokenise(texts: Strings, options: TextOptions) -> Tokens:
     spelling = Strings(np.empty(total + 1, np.int64), np.empty(len(folded.data) + 1, np.uint8))
     spelling.offsets[0] = 0
     # Most text repeats its words, and a small table stays in the cache.
-    for size in (total // 3 + 4096, 2 * total):
+    for size in (total // 2 + 4096, 2 * total):
         count = words.number_words(
             folded.data, edges, np.zeros(size, np.uint32), prints, word_ids, spelling
         )

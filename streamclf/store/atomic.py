@@ -53,6 +53,6 @@ def writing(location: str, *, durable: bool = False) -> Any:
     """A context with a binary file, which takes `location`'s place if the context succeeds."""
     if is_url(location):
         return _remote(location)
-    return (
-        open(location, "wb") if is_special_file(location) else _local(absolute(location), durable)
-    )
+    if is_special_file(location):
+        return open(location, "wb")
+    return _local(absolute(location), durable)
