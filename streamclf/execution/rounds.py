@@ -174,14 +174,12 @@ class Descent:
             lanes = job.map("", partial(trainer.run_lane, round), undone, self.share)
         else:
             files = [f"{round.name}/lane{lane}" for lane in range(len(shares))]
-            work, tasks = (
-                partial(trainer.run_and_write_lane, round),
-                list(zip(files, shares, strict=True)),
-            )
+            tasks = list(zip(files, shares, strict=True))
+            work = partial(trainer.run_and_write_lane, round)
             job.map(f"{round.name}-lanes", work, tasks, self.share)
-            lanes = [State([name], [0, self._cuts[-1]]) for name in files]
+            lanes = written = [State([name], [0, self._cuts[-1]]) for name in files]
             if not is_merged:
-                return State(files, [0, self._cuts[-1]])
+                return written[0]
         job.map(merging, partial(trainer.merge_shard, round, lanes), shards)
         for name in files:
             job.workspace.delete(name)
@@ -216,11 +214,9 @@ class Descent:
     def run_epoch(self, epoch: int, start: State, rates: tuple[float, float], rows: int) -> State:
         """The state after one pass over `rows` rows. `start` is left in place."""
         mean_rate, is_penalised = sum(rates) / 2, self.trainer.recipe.is_penalised
-        # A penalty is weighed against all rows' gradients equally, and so at one rate.
-        steps, state = (
-            list(self._steps(epoch, (mean_rate, mean_rate) if is_penalised else rates)),
-            start,
-        )
+        if is_penalised:  # a penalty is weighed against all rows' gradients equally
+            rates = mean_rate, mean_rate
+        steps, state = list(self._steps(epoch, rates)), start
         for number, (cells, own_rates) in enumerate(steps, 1):
             penalised_steps = rows * mean_rate * (is_penalised and number == len(steps))
             round = Round(f"{self.name}{epoch}.{number}", epoch, state, own_rates, penalised_steps)
