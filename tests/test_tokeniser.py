@@ -34,7 +34,17 @@ def tokens_of(*texts, **options):
 
 @given(st.lists(st.text(ALPHABET, max_size=30) | st.text("ab Z.", max_size=700), max_size=6))
 def test_tokens_equal_those_of_a_plain_python_tokeniser(texts):
+    texts += ["the last bytes of a batch take another path " * 2]
     assert tokens_of(*texts) == [oracle(text) for text in texts]
+
+
+@pytest.mark.parametrize("pattern", ["w{} ", "{}" + "x" * 200 + " ", "ﷺ{}"])
+def test_text_with_more_words_or_letters_than_usual_finds_room(pattern):
+    texts = ["".join(map(pattern.format, range(row, 60_000, 30))) for row in range(30)]
+    tokens = tokenise(Strings.of(texts), TextOptions())
+    words = [word.decode() for word in tokens.words()]
+    assert [words[word] for word in tokens.word_ids] == " ".join(map(" ".join, map(oracle, texts))).split()
+    assert len(set(words)) == len(words)
 
 
 def test_a_long_text_is_folded_the_same_in_every_stretch():
@@ -91,9 +101,10 @@ def test_fingerprints_never_change():
         "pieces": TextOptions(ngrams=0, char_ngrams=7),
         "buckets": TextOptions(hash_bits=20),
     }
+    counted = {name: count_terms(tokenise(text, each), each) for name, each in pinned.items()}
     keys = {
-        name: [f"{key:016x}" for key in sorted(count_terms(tokenise(text, each), each).terms.keys)]
-        for name, each in pinned.items()
+        name: [f"{key:016x}" for key in each.document_frequency(0).keys]
+        for name, each in counted.items()
     }
     assert keys == {
         "words": [

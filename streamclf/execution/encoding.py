@@ -68,7 +68,7 @@ class _Encoding:
         look_up = encoder.look_up_for_export if self.exporting else encoder.look_up
         columns, idf = look_up(counted.terms.keys)
         spelled = self._spell(part, counted, columns, encoder.width)
-        return encoder.weigh(counted.terms, columns, idf), spelled
+        return encoder.weigh(counted, columns, idf), spelled
 
     def __call__(self, part: Part) -> list[Any]:
         spill, model = Spill.read(self.workspace, f"{self.source}/{part.name}"), self.model.get()

@@ -14,7 +14,7 @@ from streamclf.execution.census import Census
 from streamclf.execution.counting import write_counts
 from streamclf.execution.job import Job
 from streamclf.features import numbers
-from streamclf.features.counts import count_keys, is_among
+from streamclf.features.counts import is_among
 from streamclf.features.terms import count_terms
 from streamclf.features.tokens import Tokens, tokenise
 from streamclf.kernels.rows import take_rows
@@ -74,7 +74,7 @@ def count_block(
     workspace: Workspace, group: str, name: str, tokens: Tokens, options: TextOptions
 ) -> int:
     """Write the block's document frequencies, and return their number."""
-    counts = count_keys(count_terms(tokens, options).terms.keys, source_number(name))
+    counts = count_terms(tokens, options).document_frequency(source_number(name))
     write_counts(workspace, f"{group}/{name}", counts)
     return len(counts.keys)
 

@@ -114,8 +114,8 @@ def _named_entries(finding: Finding) -> tuple[SparseRows, pa.Array]:
         rows = SparseRows(np.arange(len(rows) + 1) * rows.shape[1], columns, rows.ravel())
     if isinstance(model.encoder, TextEncoder) and not finding.batch.encoded:
         counted = model.encoder.count(finding.batch.inputs)
-        known = np.flatnonzero(model.encoder.look_up(counted.terms.keys)[0] >= 0)
-        return rows, counted.spell(known).to_arrow()
+        known, terms = model.encoder.look_up(counted.terms.keys)[0] >= 0, counted.bags.terms
+        return rows, counted.spell(terms[known[terms]]).to_arrow()
     distinct, places = np.unique(rows.columns, return_inverse=True)
     return rows, Strings.of(feature_names(model, distinct)).to_arrow().take(to_arrow(places))
 

@@ -7,8 +7,10 @@ from importlib.resources import files
 import numpy as np
 
 from streamclf.arrays import Array, Strings
+from streamclf.features.counts import add_up, count_keys
 from streamclf.features.tokens import Tokens, tokenise
 from streamclf.kernels import terms as kernels
+from streamclf.kernels.counting import Counts
 from streamclf.kernels.unicode import PUNCTUATION, UNSPACED
 from streamclf.options import TextOptions
 
@@ -18,16 +20,25 @@ class CountedTerms:
     """Each document's distinct terms, with what it takes to spell them."""
 
     terms: kernels.Terms
+    bags: kernels.Bags
     word_ids: Array
     words: kernels.Words
     pieces: kernels.Pieces
 
-    def spell(self, entries: Array) -> Strings:
-        """The names of `terms.keys[entries]`."""
-        room = np.empty(len(entries) * kernels.SPELLED_BYTES, np.uint8)
-        names = Strings(np.zeros(len(entries) + 1, np.int64), room)
-        kernels.spell(self.terms.origins[entries], self.word_ids, self.words, self.pieces, names)
+    def spell(self, terms: Array) -> Strings:
+        room = np.empty(len(terms) * kernels.SPELLED_BYTES, np.uint8)
+        names = Strings(np.zeros(len(terms) + 1, np.int64), room)
+        kernels.spell(self.terms.origins[terms], self.word_ids, self.words, self.pieces, names)
         return Strings(names.offsets, room[: names.offsets[-1]].copy())
+
+    def document_frequency(self, source: int) -> Counts:
+        """Uses the terms up."""
+        keys, documents = self.terms.keys, self.terms.documents
+        used = np.flatnonzero(documents)
+        used = used[np.argsort(keys[used])]
+        sources = np.full(len(used), source, np.uint32)
+        of_words = Counts(keys[used], documents[used].astype(np.int64), sources)
+        return add_up([of_words, count_keys(keys[len(documents) :], source)])
 
 
 @cache
@@ -67,40 +78,60 @@ def growth_of(options: TextOptions) -> float:
     return max((options.ngrams + 3 * (longest - shortest + 1)) / 2, 1)
 
 
-def count_terms(tokens: Tokens, options: TextOptions) -> CountedTerms:
-    kinds = tokens.kinds()
+def _without_unwanted(tokens: Tokens, options: TextOptions) -> Tokens:
     # Tuning tokenises once, with punctuation, and then tries the terms without it too.
-    dropped = kinds == (-1 if options.punctuation else PUNCTUATION)
+    dropped = tokens.kinds == (-1 if options.punctuation else PUNCTUATION)
     if options.stop_words:
         dropped |= np.isin(tokens.prints, _stop_prints(options))
-    if dropped.any():
-        tokens = tokens.without(dropped)
-    unspaced = kinds == UNSPACED
-    keys = _word_keys(tokens, options.hash_bits)
-    words = kernels.Words(tokens.spelling, tokens.prints, keys, unspaced)
-    pieces = _pieces(tokens.spelling, options.char_ngrams)
+    return tokens.without(dropped) if dropped.any() else tokens
 
+
+def _shapes(options: TextOptions) -> kernels.Shapes:
     # Without spaces a single character says little, so pairs are terms whatever the options.
-    unspaced_ngrams = max(2, options.char_ngrams[1] if options.char_ngrams else 0)
+    unspaced = max(2, options.ngrams, options.char_ngrams[1] if options.char_ngrams else 0)
     mask = ~np.uint64(0) << bucket_shift(options.hash_bits or 64)
-    shapes = kernels.Shapes(options.ngrams, unspaced_ngrams * bool(unspaced.any()), mask)
-    runs = max(shapes.ngrams, shapes.unspaced_ngrams)
-    longest = int(np.diff(tokens.offsets).max(initial=0))
-    room, row_room = len(tokens.word_ids) * runs + 1, longest * runs
-    if options.char_ngrams:
+    return kernels.Shapes(options.ngrams, unspaced, mask)
+
+
+def _room(tokens: Tokens, runs: int, pieces: kernels.Pieces) -> tuple[int, int]:
+    """The most entries that all rows, and that one row, can have."""
+    longest = int((tokens.offsets[1:] - tokens.offsets[:-1]).max(initial=0))
+    room, row_room = len(tokens.word_ids) * runs, longest * runs
+    if len(pieces.keys):
         per_word = np.diff(pieces.offsets)
         room += int(per_word[tokens.word_ids].sum())
-        row_room += min(int(pieces.offsets[-1]), longest * int(per_word.max(initial=0)))
+        row_room += min(int(pieces.offsets[-1]), longest * int(per_word.max()))
+    return room, row_room
 
-    terms = kernels.Terms(
-        np.zeros(len(tokens.offsets), np.int64),
-        np.empty(room, np.uint64),
-        np.empty(room, np.uint32),
-        np.empty(room, np.uint32),
-    )
+
+def _word_terms(tokens: Tokens, hash_bits: int | None, room: int) -> kernels.Terms:
+    """The words as terms, with `room` for others."""
+    count = len(tokens.prints)
+    keys, origins = np.empty(count + room, np.uint64), np.empty(count + room, np.uint32)
+    keys[:count] = _word_keys(tokens, hash_bits)
+    origins[:count] = np.arange(1, count << kernels.SHAPE_BITS, 1 << kernels.SHAPE_BITS)
+    return kernels.Terms(keys, origins, np.zeros(count, np.uint32))
+
+
+def count_terms(tokens: Tokens, options: TextOptions) -> CountedTerms:
+    tokens, shapes = _without_unwanted(tokens, options), _shapes(options)
+    words = kernels.Words(tokens.spelling, tokens.prints, tokens.kinds == UNSPACED)
+    pieces = _pieces(tokens.spelling, options.char_ngrams)
+    runs = shapes.unspaced_ngrams if words.unspaced.any() else shapes.ngrams
+    room, row_room = _room(tokens, runs, pieces)
+
+    terms = _word_terms(tokens, options.hash_bits, room - len(tokens.word_ids) * bool(shapes.ngrams))
+    bags = kernels.Bags(np.zeros_like(tokens.offsets), *np.empty((2, room + 1), np.uint32))
+    counted_as = tokens.word_ids
+    if options.hash_bits:
+        keys = terms.keys[: len(tokens.prints)]
+        _, firsts, buckets = np.unique(keys, return_index=True, return_inverse=True)
+        counted_as = firsts.astype(np.uint32)[buckets].take(counted_as)
     seen = np.zeros(1 << max(row_room * 5 // 4, 4095).bit_length(), np.uint32)
-    latest = np.zeros(len(keys), np.uint32)
-    kernels.count_terms(tokens.offsets, tokens.word_ids, words, pieces, shapes, seen, latest, terms)
-    end = terms.offsets[-1]
-    terms = kernels.Terms(terms.offsets, *(part[:end] for part in terms[1:]))
-    return CountedTerms(terms, tokens.word_ids, words, pieces)
+    scratch = seen, np.zeros_like(terms.documents)
+    count = kernels.count_terms(
+        tokens.offsets, tokens.word_ids, counted_as, words, pieces, shapes, scratch, terms, bags
+    )
+    terms = kernels.Terms(terms.keys[:count], terms.origins[:count], terms.documents)
+    bags = kernels.Bags(bags.offsets, *(part[: bags.offsets[-1]] for part in bags[1:]))
+    return CountedTerms(terms, bags, tokens.word_ids, words, pieces)

@@ -84,28 +84,30 @@ class TextEncoder:
         idf[columns < 0] = self.idf(np.ones(1))[0]
         return (keys >> bucket_shift(self.options.hash_bits)).astype(np.int32), idf
 
-    def weigh(self, terms: kernels.Terms, columns: Array, idf: Array) -> SparseRows:
-        frequency = np.arange(terms.counts.max(initial=0) + 1, dtype=np.float32)
+    def weigh(self, counted: CountedTerms, columns: Array, idf: Array) -> SparseRows:
+        """`columns` and `idf` are those of the counted terms."""
+        bags, origins = counted.bags, counted.terms.origins
+        frequency = np.arange(bags.counts.max(initial=0) + 1, dtype=np.float32)
         if self.options.term_frequency == "sublinear":
             frequency[1:] = 1 + np.log(frequency[1:], dtype=np.float64)
         elif self.options.term_frequency == "binary":
             frequency[1:] = 1
-        offsets, room = np.zeros(len(terms.offsets), np.int64), len(columns)
+        offsets, room = np.zeros_like(bags.offsets), len(bags.terms)
         rows = SparseRows(offsets, np.empty(room, np.uint32), np.empty(room, np.float32))
-        kernels.weigh(terms, columns, idf, frequency, self._weight_by_shape, rows)
+        kernels.weigh(bags, origins, columns, idf, frequency, self._weight_by_shape, rows)
         return SparseRows(offsets, rows.columns[: offsets[-1]], rows.values[: offsets[-1]])
 
     def encode(self, inputs: Inputs) -> SparseRows:
-        terms = self.count(inputs).terms
-        return self.weigh(terms, *self.look_up(terms.keys))
+        counted = self.count(inputs)
+        return self.weigh(counted, *self.look_up(counted.terms.keys))
 
     @property
     def exported_width(self) -> int:
         return 1 << self.options.hash_bits if self.options.hash_bits else self.width
 
     def export(self, inputs: Inputs) -> SparseRows:
-        terms = self.count(inputs).terms
-        return self.weigh(terms, *self.look_up_for_export(terms.keys))
+        counted = self.count(inputs)
+        return self.weigh(counted, *self.look_up_for_export(counted.terms.keys))
 
     def adopt(self, rows: SparseRows) -> SparseRows:
         """The inverse of `export`'s numbering, for rows that a vectoriser wrote."""

@@ -7,13 +7,14 @@ from typing import NamedTuple
 import mmh3
 import numpy as np
 
-from streamclf.arrays import Array, Strings, byte_count, row_count
+from streamclf.arrays import Array, Strings, byte_count
 from streamclf.kernels import hashing, unicode, words
 from streamclf.kernels.rows import take_segments
 from streamclf.kernels.simd import WINDOW
 from streamclf.options import TextOptions
 
 TOKENISER_VERSION = 1
+_NO_MURMURS = np.empty(0, np.int32)
 
 
 class Tokens(NamedTuple):
@@ -22,6 +23,7 @@ class Tokens(NamedTuple):
     offsets: Array  # int64 [rows + 1]
     word_ids: Array  # uint32 [tokens]
     prints: Array  # uint64 [words]
+    kinds: Array  # uint8 [words]: letters, an unspaced character, an emoji or a punctuation mark
     spelling_offsets: Array  # int64 [words + 1]
     spelling_data: Array  # uint8: " word word ... ", then slack for the kernels
     murmurs: Array  # int32 [words]: their MurmurHash3, if the options ask for hashing
@@ -43,12 +45,6 @@ class Tokens(NamedTuple):
         offsets, word_ids = take_segments(self.offsets, rows, self.word_ids)
         return self._replace(offsets=offsets, word_ids=word_ids)
 
-    def kinds(self) -> Array:
-        """Of each word: letters, an unspaced character, an emoji or a punctuation mark."""
-        kinds = np.empty(len(self.prints), np.uint8)
-        words.word_kinds(self.spelling, _unicode_table(False, False).traits, kinds)
-        return kinds
-
     def without(self, dropped_words: Array) -> "Tokens":
         kept = ~dropped_words[self.word_ids]
         offsets = np.searchsorted(np.flatnonzero(kept), self.offsets)
@@ -68,37 +64,40 @@ def _unicode_table(keep_case: bool, punctuation: bool) -> unicode.UnicodeTable:
     return unicode.UnicodeTable(traits, simple, *rest, keep_case, punctuation)
 
 
-def _fold(texts: Strings, table: unicode.UnicodeTable) -> Strings:
-    rows = row_count(texts)
+def _scratch(longest_row: int) -> words.Scratch:
     # Sized for the worst case; pages that are never written cost nothing.
-    room = byte_count(texts) * unicode.MAX_GROWTH + rows + 2 * WINDOW
-    folded = Strings(np.zeros(rows + 1, np.int64), np.empty(room, np.uint8))
-    unicode.fold(texts, table, np.empty(unicode.MAX_CLUSTER, np.int64), folded)
-    end = folded.offsets[-1]
-    folded.data[end : end + WINDOW] = unicode.SPACE
-    return Strings(folded.offsets, folded.data[: end + WINDOW])
+    room = words.GROUP_BYTES + longest_row * unicode.MAX_GROWTH + 2 * WINDOW
+    return words.Scratch(
+        np.empty(room, np.uint8),
+        np.empty(room, np.uint32),
+        np.empty(unicode.MAX_CLUSTER, np.int64),
+        *np.empty((3, words.STRETCH), np.uint64),
+    )
+
+
+def _lexicon(room: int) -> words.Lexicon:
+    spelling = Strings(np.empty(room + 1, np.int64), np.empty(16 * room, np.uint8))
+    spelling.offsets[0] = 0
+    return words.Lexicon(np.zeros(room * 5 // 4, np.uint32), np.empty(room, np.uint64), spelling)
 
 
 def tokenise(texts: Strings, options: TextOptions) -> Tokens:
-    folded = _fold(texts, _unicode_table(options.keep_case, options.punctuation))
-    edges = np.empty(len(folded.data), np.uint32)
-    offsets = np.zeros(len(folded.offsets), np.int64)
-    total = words.find_tokens(folded, edges, offsets)
+    table = _unicode_table(options.keep_case, options.punctuation)
+    scratch = _scratch(int((texts.offsets[1:] - texts.offsets[:-1]).max(initial=0)))
+    offsets, size, count = np.zeros(len(texts.offsets), np.int64), byte_count(texts), -1
+    # Most text repeats its words, and a small table stays in the cache. Other text starts again.
+    room = max(size // 16, min(size, 1 << 15)) + words.STRETCH
+    while count < 0:
+        lexicon, word_ids = _lexicon(room), np.empty(8 * room, np.uint32)
+        count = words.number_words(texts, table, scratch, lexicon, offsets, word_ids)
+        room *= 4
 
-    prints, word_ids = np.empty(total + words.STRETCH, np.uint64), np.empty(total, np.uint32)
-    spelling = Strings(np.empty(total + 1, np.int64), np.empty(len(folded.data) + 1, np.uint8))
-    spelling.offsets[0] = 0
-    # Most text repeats its words, and a small table stays in the cache.
-    for size in (total // 2 + 4096, 2 * total):
-        count = words.number_words(
-            folded.data, edges, np.zeros(size, np.uint32), prints, word_ids, spelling
-        )
-        if count >= 0:
-            break
-    data = np.zeros(spelling.offsets[count] + WINDOW, np.uint8)
-    data[: 1 - WINDOW] = spelling.data[: spelling.offsets[count] + 1]
-    prints, ends = prints[:count].copy(), spelling.offsets[: count + 1].copy()
-    tokens = Tokens(offsets, word_ids, prints, ends, data, np.empty(0, np.int32))
+    ends, prints = lexicon.spelling.offsets[: count + 1].copy(), lexicon.prints[:count].copy()
+    letters = lexicon.spelling.data[: ends[-1] + WINDOW].copy()
+    letters[ends[-1] :] = unicode.SPACE
+    kinds = np.empty(count, np.uint8)
+    words.word_kinds(Strings(ends, letters), table.traits, kinds)
+    tokens = Tokens(offsets, word_ids[: offsets[-1]], prints, kinds, ends, letters, _NO_MURMURS)
     if not options.hash_bits:
         return tokens
     return tokens._replace(murmurs=np.fromiter(map(mmh3.hash, tokens.words()), np.int32, count))

@@ -29,17 +29,23 @@ def extend(prefix: np.uint64, key: np.uint64) -> np.uint64:
 
 
 @step
-def _eight_bytes(data: Array, start: int, stop: int) -> np.uint64:
-    return load_word(data, start) & _LOW_BYTES[min(max(stop - start, 0), 8)]
+def eight_bytes(data: Array, start: int, stop: int) -> np.uint64:
+    """From `start`, with zeros from `stop` on."""
+    return load_word(data, start) & _LOW_BYTES[np.uint64(min(max(stop - start, 0), 8))]
+
+
+@step
+def short_print(first: np.uint64, second: np.uint64, seed: np.uint64) -> np.uint64:
+    """The fingerprint of up to 16 bytes, zero-padded."""
+    return mix(mix(seed ^ first) ^ second)
 
 
 @step
 def fingerprint(data: Array, start: int, stop: int, seed: np.uint64) -> np.uint64:
-    """Of `data[start:stop]`, zero-padded to at least 16 bytes so that most words take no branch."""
-    value = mix(seed ^ _eight_bytes(data, start, stop))
-    value = mix(value ^ _eight_bytes(data, start + 8, stop))
+    """Of `data[start:stop]`."""
+    value = short_print(eight_bytes(data, start, stop), eight_bytes(data, start + 8, stop), seed)
     for at in range(start + 16, stop, 8):
-        value = mix(value ^ _eight_bytes(data, at, stop))
+        value = mix(value ^ eight_bytes(data, at, stop))
     return value
 
 

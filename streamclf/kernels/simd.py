@@ -164,14 +164,28 @@ def not_below(typing: Any, left: Any, right: Any) -> Any:
     return types.int64(vector, vector), emit
 
 
+def _compare_bytes(relation: str, context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    address = _pointer(context, builder, signature, args, _BYTES, WINDOW)
+    window, wanted = builder.load(address, align=1), _broadcast(builder, args[2], _BYTES)
+    return builder.bitcast(builder.icmp_unsigned(relation, window, wanted), _I64)
+
+
 @intrinsic
 def bytes_equal(typing: Any, data: Any, index: Any, byte: Any) -> Any:
     """Bit i is set where `data[index + i] == byte`, for i below `WINDOW`."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        address = _pointer(context, builder, signature, args, _BYTES, WINDOW)
-        window, wanted = builder.load(address, align=1), _broadcast(builder, args[2], _BYTES)
-        return builder.bitcast(builder.icmp_unsigned("==", window, wanted), _I64)
+        return _compare_bytes("==", context, builder, signature, args)
+
+    return types.int64(data, types.int64, types.uint8), emit
+
+
+@intrinsic
+def bytes_from(typing: Any, data: Any, index: Any, least: Any) -> Any:
+    """Bit i is set where `data[index + i] >= least`, for i below `WINDOW`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _compare_bytes(">=", context, builder, signature, args)
 
     return types.int64(data, types.int64, types.uint8), emit
 
@@ -201,10 +215,28 @@ def load_word(typing: Any, data: Any, index: Any) -> Any:
 
 
 @intrinsic
+def store_word(typing: Any, data: Any, index: Any, word: Any) -> Any:
+    """The inverse of `load_word`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.store(args[2], _pointer(context, builder, signature, args, _I64, 8), align=1)
+
+    return types.void(data, types.int64, types.uint64), emit
+
+
+@intrinsic
 def lowest_bit(typing: Any, bits: Any) -> Any:
     """The position of the lowest set bit; 64 if there is none."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.cttz(args[0], ir.IntType(1)(0))
+
+    return types.int64(types.int64), emit
+
+
+@intrinsic
+def count_bits(typing: Any, bits: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.ctpop(args[0])
 
     return types.int64(types.int64), emit

@@ -13,8 +13,11 @@ from streamclf.kernels.unicode import SPACE
 PIECED_CHARACTERS = 64  # of one word; the rest of a longer one gives no pieces
 SPELLED_BYTES = 256  # of one term's name
 _PIECE_SEED = np.uint64(0xD1B54A32D192ED03)
-_LOW_BITS = 4  # of an origin: the term's length in words, plus UNSPACED_RUN if they are unspaced
+# A term's shape is its length in words (0 for a piece), plus UNSPACED_RUN if they are unspaced.
+SHAPE_BITS = 4
 UNSPACED_RUN = 8
+
+Ends = tuple[np.uint32, np.uint32]  # of the bags' entries, and of the terms
 
 
 class Words(NamedTuple):
@@ -22,7 +25,6 @@ class Words(NamedTuple):
 
     spelling: Strings  # each with a space before it
     prints: Array  # uint64 fingerprints, from which n-grams are made
-    keys: Array  # uint64: the word as a term; its fingerprint, or its bucket under hashing
     unspaced: Array  # bool
 
 
@@ -35,7 +37,7 @@ class Pieces(NamedTuple):
 
 
 class Shapes(NamedTuple):
-    """Runs of up to `ngrams` words are terms, as are runs of `unspaced_ngrams` unspaced ones."""
+    """Runs of up to `ngrams` words are terms; of unspaced ones, up to `unspaced_ngrams`."""
 
     ngrams: int
     unspaced_ngrams: int
@@ -43,12 +45,19 @@ class Shapes(NamedTuple):
 
 
 class Terms(NamedTuple):
-    """Each row's distinct terms."""
+    """A batch's terms: each word once, then each use of another term by a row."""
+
+    keys: Array  # uint64: a fingerprint, or a bucket under hashing
+    origins: Array  # uint32: (word, first token of a run, or piece) << 4 | shape
+    documents: Array  # uint32 [words]: the rows that have each word
+
+
+class Bags(NamedTuple):
+    """Each row's distinct terms, and how often it has them."""
 
     offsets: Array  # int64 [rows + 1]
-    keys: Array  # uint64
+    terms: Array  # uint32
     counts: Array  # uint32
-    origins: Array  # uint32: first token << 4 | shape, or piece << 4
 
 
 @step
@@ -81,34 +90,44 @@ def cut_pieces(spelling: Strings, shortest: int, longest: int, pieces: Pieces) -
 
 
 @step
-def _tally(key: np.uint64, origin: int, seen: Array, first: int, end: int, terms: Terms) -> int:
-    """Count one use of a term. `seen` finds the terms from `first` on; older entries are free."""
-    slot = home(key, len(seen))
-    while seen[slot] > first:
-        if terms.keys[seen[slot] - 1] == key:
-            terms.counts[seen[slot] - 1] += 1
-            return end
-        slot = (slot + 1) & (len(seen) - 1)
-    terms.keys[end], terms.counts[end], terms.origins[end] = key, 1, origin
-    seen[slot] = end + 1
-    return end + 1
+def _tally_words(word_ids: Array, latest: Array, first: int, bags: Bags) -> int:
+    """Start a bag at `first`, without a branch. `latest[word]` is its last entry plus one."""
+    end = np.uint32(first)
+    for word in word_ids:
+        place = latest[word]
+        is_new = place <= first
+        bags.terms[end], bags.counts[end] = word, 0
+        end = np.uint32(end + is_new)
+        latest[word] = place = end if is_new else place
+        bags.counts[np.uint32(place - 1)] += np.uint32(1)
+    return np.int64(end)
 
 
 @step
-def _tally_words(
-    word_ids: Array, first_token: int, words: Words, latest: Array, first: int, terms: Terms
-) -> int:
-    """As `_tally` for a row's words, but without a branch: `latest[word]` is its entry plus one."""
-    end = np.uint64(first)
-    for token in range(len(word_ids)):
-        word = word_ids[token]
-        is_new = latest[word] <= first
-        terms.keys[end], terms.counts[end] = words.keys[word], 0
-        terms.origins[end] = (first_token + token) << _LOW_BITS | 1
-        end += np.uint64(is_new)
-        latest[word] = end if is_new else np.uint64(latest[word])
-        terms.counts[np.uint64(latest[word]) - np.uint64(1)] += np.uint32(1)
-    return np.int64(end)
+def _tally(
+    key: np.uint64, origin: int, seen: Array, first: int, ends: Ends, terms: Terms, bags: Bags
+) -> Ends:
+    """Count one use of a term. `seen` finds the entries from `first` on; older ones are free."""
+    (entry, term), slot = ends, np.uint32(home(key, len(seen)))
+    while seen[slot] > first:
+        earlier = np.uint32(seen[slot] - 1)
+        if terms.keys[bags.terms[earlier]] == key:
+            bags.counts[earlier] += np.uint32(1)
+            return ends
+        slot = np.uint32((slot + 1) & (len(seen) - 1))
+    terms.keys[term], terms.origins[term] = key, origin
+    bags.terms[entry], bags.counts[entry], seen[slot] = term, 1, entry + 1
+    return np.uint32(entry + 1), np.uint32(term + 1)
+
+
+@step
+def _remember(seen: Array, first: int, end: int, terms: Terms, bags: Bags) -> None:
+    """Let `_tally` find a row's words: under hashing, another term may share a word's bucket."""
+    for entry in range(first, end):
+        slot = home(terms.keys[bags.terms[entry]], len(seen))
+        while seen[slot] > first:
+            slot = (slot + 1) & (len(seen) - 1)
+        seen[slot] = entry + 1
 
 
 @step
@@ -119,53 +138,64 @@ def _tally_runs(
     shapes: Shapes,
     seen: Array,
     first: int,
-    end: int,
+    ends: Ends,
     terms: Terms,
-) -> int:
+    bags: Bags,
+) -> Ends:
     for token in range(len(word_ids) - 1):
         unspaced, run = words.unspaced[word_ids[token]], words.prints[word_ids[token]]
-        longest = max(shapes.ngrams, shapes.unspaced_ngrams) if unspaced else shapes.ngrams
-        for length in range(2, min(longest, len(word_ids) - token) + 1):
-            word = word_ids[token + length - 1]
+        for length in range(2, len(word_ids) - token + 1):
+            word = word_ids[np.uint64(token + length - 1)]
             unspaced &= words.unspaced[word]
-            if length > shapes.ngrams and not unspaced:
+            longest = shapes.unspaced_ngrams if unspaced else shapes.ngrams
+            if length > longest:
                 break
             run = extend(run, words.prints[word])
-            origin = (first_token + token) << _LOW_BITS | length | UNSPACED_RUN * unspaced
-            end = _tally(run & shapes.key_mask, origin, seen, first, end, terms)
-    return end
+            origin = (first_token + token) << SHAPE_BITS | length | UNSPACED_RUN * unspaced
+            ends = _tally(run & shapes.key_mask, origin, seen, first, ends, terms, bags)
+            if length == longest:
+                break
+    return ends
 
 
 @kernel
 def count_terms(
     token_offsets: Array,
     word_ids: Array,
+    counted_as: Array,
     words: Words,
     pieces: Pieces,
     shapes: Shapes,
-    seen: Array,
-    latest: Array,
+    scratch: tuple[Array, Array],
     terms: Terms,
-) -> None:
-    """`seen` and `latest` start as zeros. `terms` needs one entry to spare."""
-    end = 0
+    bags: Bags,
+) -> int:
+    """Returns the number of terms. The words' own keys and origins must be in place.
+
+    `counted_as` is `word_ids`, with one word standing for all that share its key. The `scratch`
+    arrays start as zeros, and `bags` needs one entry to spare.
+    """
+    (seen, latest), ends = scratch, (np.uint32(0), np.uint32(len(words.prints)))
     for row in range(len(token_offsets) - 1):
-        first, first_token = end, token_offsets[row]
-        own = word_ids[first_token : token_offsets[row + 1]]
-        if shapes.ngrams and not ~shapes.key_mask:
-            end = _tally_words(own, first_token, words, latest, first, terms)
-        elif shapes.ngrams:  # under hashing, a word may share its key with any other term
-            for token in range(len(own)):
-                origin = (first_token + token) << _LOW_BITS | 1
-                end = _tally(words.keys[own[token]], origin, seen, first, end, terms)
-        if max(shapes.ngrams, shapes.unspaced_ngrams) > 1:
-            end = _tally_runs(own, first_token, words, shapes, seen, first, end, terms)
+        first, start, stop = np.int64(ends[0]), token_offsets[row], token_offsets[row + 1]
+        own, end, unspaced = word_ids[start:stop], first, not shapes.ngrams
+        if shapes.ngrams:
+            end = _tally_words(counted_as[start:stop], latest, first, bags)
+        for word in bags.terms[first:end]:
+            terms.documents[word] += np.uint32(1)
+            unspaced |= words.unspaced[word]
+        ends, has_runs = (np.uint32(end), ends[1]), shapes.ngrams > 1 or unspaced
+        if ~shapes.key_mask and (has_runs or len(pieces.keys)):
+            _remember(seen, first, end, terms, bags)
+        if has_runs:
+            ends = _tally_runs(own, start, words, shapes, seen, first, ends, terms, bags)
         if len(pieces.keys):
             for word in own:
                 for piece in range(pieces.offsets[word], pieces.offsets[word + 1]):
                     key = pieces.keys[piece] & shapes.key_mask
-                    end = _tally(key, piece << _LOW_BITS, seen, first, end, terms)
-        terms.offsets[row + 1] = end
+                    ends = _tally(key, piece << SHAPE_BITS, seen, first, ends, terms, bags)
+        bags.offsets[row + 1] = ends[0]
+    return np.int64(ends[1])
 
 
 @kernel
@@ -179,22 +209,24 @@ def look_up(keys: Array, table: Array, columns: Array, weights: Array) -> None:
 
 @kernel
 def weigh(
-    terms: Terms,
+    bags: Bags,
+    origins: Array,
     columns: Array,
     idf: Array,
     frequency: Array,
     by_shape: Array,
     rows: SparseRows,
 ) -> None:
-    """Unit rows of `frequency[count] * idf * by_shape[the term's shape]`, known terms only."""
-    end = 0
-    for row in range(len(terms.offsets) - 1):
+    """Unit rows of `frequency[count] * idf[term] * by_shape[its shape]`, known terms only."""
+    end = np.uint64(0)
+    for row in range(len(bags.offsets) - 1):
         first = end
-        for at in range(terms.offsets[row], terms.offsets[row + 1]):
-            value = idf[at] * by_shape[terms.origins[at] & 15]
-            rows.columns[end] = columns[at]
-            rows.values[end] = value * frequency[terms.counts[at]]
-            end += columns[at] >= 0
+        for at in range(np.uint64(bags.offsets[row]), np.uint64(bags.offsets[row + 1])):
+            term = bags.terms[at]
+            value = idf[term] * by_shape[origins[term] & 15]
+            rows.columns[end] = columns[term]
+            rows.values[end] = value * frequency[bags.counts[at]]
+            end += np.uint64(columns[term] >= 0)
         values = rows.values[first:end]
         squares = 0.0
         for at in range(len(values)):
@@ -235,7 +267,7 @@ def spell(origins: Array, word_ids: Array, words: Words, pieces: Pieces, names: 
     """Words are joined by a space, unspaced ones by nothing; a piece stands in brackets."""
     data, offsets, end = words.spelling.data, words.spelling.offsets, 0
     for term in range(len(origins)):
-        place, length = np.int64(origins[term] >> _LOW_BITS), np.int64(origins[term] & 7)
+        place, length = np.int64(origins[term] >> SHAPE_BITS), np.int64(origins[term] & 7)
         limit = end + SPELLED_BYTES
         if length == 0:
             names.data[end] = ord("[")
@@ -244,11 +276,9 @@ def spell(origins: Array, word_ids: Array, words: Words, pieces: Pieces, names: 
             names.data[end] = ord("]")
             end += 1
         for token in range(place, place + length):
-            word = word_ids[token]
-            joined = token == place or (
-                words.unspaced[word] and words.unspaced[word_ids[token - 1]]
-            )
-            if not joined and end < limit:
+            word = place if length == 1 else np.int64(word_ids[token])
+            spaced = token > place and not (words.unspaced[word] & words.unspaced[word_ids[token - 1]])
+            if spaced and end < limit:
                 names.data[end] = SPACE
                 end += 1
             end = _append(data, offsets[word] + 1, offsets[word + 1], limit, names.data, end)

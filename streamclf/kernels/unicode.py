@@ -8,15 +8,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamclf.arrays import Array, Strings
-from streamclf.kernels.jit import kernel, step
+from streamclf.arrays import Array
+from streamclf.kernels.jit import step
+from streamclf.kernels.simd import WINDOW, bytes_from, load_word, lowest_bit, store_word
 
 SEPARATOR, LETTER, MARK, UNSPACED, EMOJI, IGNORED, PUNCTUATION = range(7)
 SPACE = 32
 MAX_GROWTH = 12  # U+FDFA becomes 33 bytes from 3
 MAX_CLUSTER = 32  # marks ordered together; longer runs are ordered piece by piece
 _VISIBLE_SPACE = ord("␣")
-_SHORT, _LONG = 32, 1024  # bytes
+_HIGH_BITS = np.uint64(0x80808080)  # four ASCII bytes in a row are worth a window
 _HANGUL, _LEAD, _VOWEL, _TAIL = 0xAC00, 0x1100, 0x1161, 0x11A7
 
 
@@ -45,39 +46,46 @@ def _combining_class(traits: int) -> int:
 
 
 @step
+def _byte(data: Array, at: int) -> int:
+    return np.int64(data[np.uint64(at)])  # an unsigned index needs no check for counting from the end
+
+
+@step
+def _write(out: Array, at: int, byte: int) -> int:
+    out[np.uint64(at)] = byte
+    return at + 1
+
+
+@step
 def decode(data: Array, at: int) -> tuple[int, int]:
     """The code point at `at` in valid UTF-8, and where the next one starts."""
-    lead = np.int64(data[at])
+    lead = _byte(data, at)
     if lead < 0x80:
         return lead, at + 1
-    low = np.int64(data[at + 1]) & 63
+    low = _byte(data, at + 1) & 63
     if lead < 0xE0:
         return (lead & 31) << 6 | low, at + 2
-    low = low << 6 | np.int64(data[at + 2]) & 63
+    low = low << 6 | _byte(data, at + 2) & 63
     if lead < 0xF0:
         return (lead & 15) << 12 | low, at + 3
-    return min((lead & 7) << 18 | low << 6 | np.int64(data[at + 3]) & 63, 0x10FFFF), at + 4
+    return min((lead & 7) << 18 | low << 6 | _byte(data, at + 3) & 63, 0x10FFFF), at + 4
 
 
 @step
 def encode(point: int, out: Array, at: int) -> int:
     """Write a code point as UTF-8, and return where it ends."""
     if point < 0x80:
-        out[at] = point
-        return at + 1
+        return _write(out, at, point)
     if point < 0x800:
-        out[at] = 0xC0 | point >> 6
+        at = _write(out, at, 0xC0 | point >> 6)
     elif point < 0x10000:
-        out[at] = 0xE0 | point >> 12
-        at += 1
-        out[at] = 0x80 | point >> 6 & 63
+        at = _write(out, at, 0xE0 | point >> 12)
+        at = _write(out, at, 0x80 | point >> 6 & 63)
     else:
-        out[at] = 0xF0 | point >> 18
-        out[at + 1] = 0x80 | point >> 12 & 63
-        at += 2
-        out[at] = 0x80 | point >> 6 & 63
-    out[at + 1] = 0x80 | point & 63
-    return at + 2
+        at = _write(out, at, 0xF0 | point >> 18)
+        at = _write(out, at, 0x80 | point >> 12 & 63)
+        at = _write(out, at, 0x80 | point >> 6 & 63)
+    return _write(out, at, 0x80 | point & 63)
 
 
 @step
@@ -116,11 +124,21 @@ def _compose(table: UnicodeTable, cluster: Array, size: int) -> int:
 
 
 @step
+def _insert(table: UnicodeTable, cluster: Array, place: int, point: int) -> None:
+    """Add to a cluster that ends at `place`, keeping its marks in canonical order."""
+    order = _combining_class(np.int64(table.traits[point]))
+    while place and 0 < order < _combining_class(np.int64(table.traits[cluster[place - 1]])):
+        cluster[place] = cluster[place - 1]
+        place -= 1
+    cluster[place] = point
+
+
+@step
 def _put(table: UnicodeTable, point: int, kind: int, previous: int, out: Array, end: int) -> int:
     """Write a character that is no mark, after a space unless it continues a word."""
     if table.punctuation and kind == SEPARATOR and previous == UNSPACED:
         point, kind = _VISIBLE_SPACE, PUNCTUATION  # where words have no spaces, a space is a pause
-    out[end] = SPACE
+    _write(out, end, SPACE)
     end += (kind != LETTER) | (previous != LETTER)
     is_token = (kind != SEPARATOR) & ((kind != PUNCTUATION) | table.punctuation)
     return end + (encode(point, out, end) - end) * is_token
@@ -143,25 +161,6 @@ def _emit(
 
 
 @step
-def _fold_simple(
-    table: UnicodeTable, data: Array, at: int, stop: int, previous: int, out: Array, end: int
-) -> tuple[int, int, int]:
-    """Write simple characters for as long as another follows, so that no mark can join them."""
-    point, after = decode(data, at)
-    while after < stop:
-        following, beyond = decode(data, after)
-        if not table.simple[following]:
-            break
-        kind, folded = (
-            kind_of(np.int64(table.simple[point]) >> 1),
-            point + (np.int64(table.simple[point]) >> 4),
-        )
-        previous, end = kind, _put(table, folded, kind, previous, out, end)
-        at, point, after = after, following, beyond
-    return at, previous, end
-
-
-@step
 def _fold_byte(byte: np.uint8, keep_case: bool) -> np.uint8:
     """What the table does to ASCII, in arithmetic that needs no branch and fills whole vectors."""
     letter = np.uint8((byte | 32) - 97) < 26
@@ -171,15 +170,62 @@ def _fold_byte(byte: np.uint8, keep_case: bool) -> np.uint8:
 
 
 @step
-def _fold_unicode(
+def _fold_ascii(data: Array, at: int, stop: int, keep_case: bool, out: Array, end: int) -> int:
+    """Fold a window at a time. Returns how many bytes were ASCII."""
+    done, plain = 0, WINDOW
+    while plain == WINDOW and at + done < min(stop, len(data) - WINDOW):
+        source, target = data[at + done :], out[end + done :]
+        for byte in range(WINDOW):
+            target[byte] = _fold_byte(source[byte], keep_case)
+        plain = lowest_bit(bytes_from(data, at + done, 0x80))
+        done += plain
+    return min(done, stop - at)
+
+
+@step
+def _fold_simple(
+    table: UnicodeTable, data: Array, at: int, stop: int, previous: int, out: Array, end: int
+) -> tuple[int, int, int]:
+    """Write simple characters, but not one that the next may join. Most of any text goes here."""
+    before_last, limit = (at, previous, end), min(stop, len(data) - WINDOW - 1)
+    while at < limit:
+        ahead = load_word(data, at)
+        if not ahead & _HIGH_BITS and not table.punctuation:
+            end = _write(out, end, SPACE) - (previous == LETTER)
+            plain = _fold_ascii(data, at, stop, table.keep_case, out, end)
+            at, end = at + plain, end + plain
+            previous = SEPARATOR if _byte(out, end - 1) == SPACE else LETTER
+            in_word = _byte(out, end - 2) != SPACE
+            before_last = at - 1, LETTER if in_word else SEPARATOR, end - 1
+            continue
+        point, after = decode(data, at)
+        entry = np.int64(table.simple[np.uint64(point)])
+        if not entry:
+            return before_last
+        before_last, kind = (at, previous, end), kind_of(entry >> 1)
+        if entry >> 4 or table.punctuation:
+            end = _put(table, point + (entry >> 4), kind, previous, out, end)
+        else:  # it folds to itself
+            end = _write(out, end, SPACE) - ((kind == LETTER) & (previous == LETTER))
+            store_word(out, end, ahead)
+            end += (after - at) * ((kind != SEPARATOR) & (kind != PUNCTUATION))
+        at, previous = after, kind
+    return (at, previous, end) if at == stop else before_last
+
+
+@step
+def fold(
     table: UnicodeTable, data: Array, at: int, stop: int, cluster: Array, out: Array, end: int
 ) -> int:
+    """Write a text as its tokens with spaces between and after them. Returns the end of `out`."""
     size, previous = 0, SEPARATOR
     while at < stop:
         if table.simple[decode(data, at)[0]]:
             previous, end = _emit(table, cluster, size, previous, out, end)
             at, previous, end = _fold_simple(table, data, at, stop, previous, out, end)
             size = 0
+            if at == stop:
+                break
         source, at = decode(data, at)
         entry = np.int64(table.traits[source])
         length = entry >> 12 & 31
@@ -191,53 +237,6 @@ def _fold_unicode(
             if not traits & 0xFF8 or size == MAX_CLUSTER:  # nothing ties it to what came before
                 previous, end = _emit(table, cluster, size, previous, out, end)
                 size = 0
-            place, order = size, _combining_class(traits)
-            while place and 0 < order < _combining_class(
-                np.int64(table.traits[cluster[place - 1]])
-            ):
-                cluster[place] = cluster[place - 1]
-                place -= 1
-            cluster[place] = point
+            _insert(table, cluster, size, point)
             size += 1
-    return _emit(table, cluster, size, previous, out, end)[1]
-
-
-@step
-def _fold_ascii(text: Array, keep_case: bool, out: Array) -> bool:
-    """False if the text turns out not to be ASCII."""
-    seen = np.uint8(0)
-    for at in range(len(text)):
-        out[at] = _fold_byte(text[at], keep_case)
-        seen = np.uint8(seen | text[at])
-    return seen < 128
-
-
-@step
-def _next_space(data: Array, at: int, stop: int) -> int:
-    while at < stop and data[at] != SPACE:
-        at += 1
-    return min(at, stop)
-
-
-@kernel
-def fold(texts: Strings, table: UnicodeTable, cluster: Array, folded: Strings) -> None:
-    """Write each text as its tokens with spaces between, and a space after the last."""
-    data, out, end = texts.data, folded.data, 0
-    for row in range(len(texts.offsets) - 1):
-        at, last = texts.offsets[row], texts.offsets[row + 1]
-        if table.punctuation:
-            at, end = last, _fold_unicode(table, data, at, last, cluster, out, end)
-        mixed_until = at
-        while at < last:
-            # In stretches, short ones near other characters, so that a curly quote costs little.
-            stop = _next_space(data, at + (_SHORT if at < mixed_until else _LONG), last)
-            if _fold_ascii(data[at:stop], table.keep_case, out[end:]):
-                end += stop - at
-            elif at >= mixed_until:
-                mixed_until, stop = stop, at
-            else:
-                end = _fold_unicode(table, data, at, stop, cluster, out, end)
-            at = stop
-        out[end] = SPACE
-        end += 1
-        folded.offsets[row + 1] = end
+    return _write(out, _emit(table, cluster, size, previous, out, end)[1], SPACE)

@@ -1,74 +1,144 @@
-"""Turns folded text into numbered words."""
+"""Turns text into numbered words, a few rows at a time so that all steps work in the cache."""
+
+from typing import NamedTuple
 
 import numpy as np
 
 from streamclf.arrays import Array, Strings
-from streamclf.kernels.hashing import GOLDEN, fingerprint, home, next_slot
-from streamclf.kernels.jit import kernel
-from streamclf.kernels.simd import WINDOW, bytes_equal, lowest_bit, prefetch
-from streamclf.kernels.unicode import SPACE, decode, kind_of
+from streamclf.kernels.hashing import GOLDEN, eight_bytes, fingerprint, home, next_slot, short_print
+from streamclf.kernels.jit import kernel, step
+from streamclf.kernels.simd import WINDOW, bytes_equal, copy_window, count_bits, lowest_bit
+from streamclf.kernels.unicode import SPACE, UnicodeTable, decode, fold, kind_of
 
-STRETCH = 128  # tokens whose slots are fetched together; `keys` needs this much scratch space
+GROUP_BYTES = 1 << 14  # of folded text: once rows have filled as many, they are numbered
+STRETCH = 256  # tokens that go through each step together
 
 
-@kernel
-def find_tokens(folded: Strings, edges: Array, token_offsets: Array) -> int:
-    """Token i is `folded.data[edges[2 * i] : edges[2 * i + 1]]`. Returns the number of tokens."""
-    count, row, carry, rows = 0, 0, 0, len(token_offsets) - 1
-    for window in range(0, folded.offsets[rows], WINDOW):
-        inside = ~bytes_equal(folded.data, window, SPACE)
-        changes = inside ^ (inside << 1 | carry)
-        carry = inside >> 63 & 1
+class Lexicon(NamedTuple):
+    """The distinct words so far, in order of first use."""
+
+    slots: Array  # uint32: a hash table of word numbers plus one
+    prints: Array  # uint64 [room]
+    spelling: Strings  # each word has a space before it
+
+
+class Scratch(NamedTuple):
+    folded: Array  # uint8: a group of rows
+    edges: Array  # uint32: token i is `folded[edges[2 * i] : edges[2 * i + 1]]`
+    cluster: Array  # int64 [MAX_CLUSTER]
+    prints: Array  # uint64 [STRETCH]
+    tails: Array  # uint64 [STRETCH]: bytes 8 to 16 of each token
+    chosen: Array  # uint64 [STRETCH]: the tokens that need a second look
+
+
+@step
+def _find_edges(folded: Array, start: int, stop: int, edges: Array, count: int) -> int:
+    """Append the places where tokens start and end. Spaces must follow `stop`."""
+    carry = 0
+    for window in range(start, stop, WINDOW):
+        inside = ~bytes_equal(folded, window, SPACE)
+        changes, carry = inside ^ (inside << 1 | carry), inside >> 63 & 1
+        at, count = np.uint64(count), count + count_bits(changes)
+        # Writing too many is quicker than a loop whose end the processor cannot foresee.
         while changes:
-            edges[count] = window + lowest_bit(changes)
-            changes &= changes - 1
-            count += 1
-        while row < rows and folded.offsets[row + 1] <= window + WINDOW:
-            row += 1
-            last = count
-            while last and edges[last - 1] >= folded.offsets[row]:
-                last -= 1
-            token_offsets[row] = last >> 1
-    return count >> 1
+            for _ in range(WINDOW // 2):
+                edges[at] = window + lowest_bit(changes)
+                changes &= changes - 1
+                at += np.uint64(1)
+    return count
+
+
+@step
+def _span(edges: Array, token: np.uint64) -> tuple[int, int]:
+    return np.int64(edges[token + token]), np.int64(edges[token + token + np.uint64(1)])
+
+
+@step
+def _fingerprint_tokens(edges: Array, size: int, scratch: Scratch) -> None:
+    """The middle loop fills whole vectors; the last is for the few tokens above 16 bytes."""
+    folded, prints, tails, long = scratch.folded, scratch.prints, scratch.tails, np.uint64(0)
+    for token in range(np.uint64(size)):
+        start, stop = _span(edges, token)
+        prints[token] = eight_bytes(folded, start, stop)
+        tails[token] = eight_bytes(folded, start + 8, stop)
+        scratch.chosen[long] = token
+        long += np.uint64(stop - start > 16)
+    for token in range(size):
+        prints[token] = short_print(prints[token], tails[token], GOLDEN)
+    for token in scratch.chosen[:long]:
+        start, stop = _span(edges, token)
+        prints[token] = fingerprint(folded, start, stop, GOLDEN)
+
+
+@step
+def _spell(folded: Array, start: int, stop: int, spelling: Strings, word: int) -> None:
+    first = spelling.offsets[word] + 1
+    spelling.data[first - 1] = SPACE
+    for at in range(start, stop, WINDOW):
+        copy_window(spelling.data, first + at - start, folded, at)
+    spelling.offsets[word + 1] = first + stop - start
+
+
+@step
+def _number_tokens(edges: Array, scratch: Scratch, lexicon: Lexicon, words: int, ids: Array) -> int:
+    """Fill `ids`, and return the new number of words."""
+    slots, missed = lexicon.slots, np.uint64(0)
+    # Nearly every token is found in the first slot, which takes no branch.
+    for token in range(len(ids)):
+        key = scratch.prints[token]
+        entry = slots[np.uint64(home(key, len(slots)))]
+        ids[token] = word = np.uint32(max(np.int64(entry) - 1, 0))
+        scratch.chosen[missed] = token
+        missed += np.uint64((lexicon.prints[word] != key) | (entry == 0))
+    for token in scratch.chosen[:missed]:
+        key = scratch.prints[token]
+        slot = home(key, len(slots))
+        while slots[slot] and lexicon.prints[slots[slot] - 1] != key:
+            slot = next_slot(slot, len(slots))
+        if not slots[slot]:
+            start, stop = _span(edges, token)
+            _spell(scratch.folded, start, stop, lexicon.spelling, words)
+            lexicon.prints[words] = key
+            words += 1
+            slots[slot] = words
+        ids[token] = slots[slot] - 1
+    return words
 
 
 @kernel
 def number_words(
-    folded: Array, edges: Array, slots: Array, keys: Array, word_ids: Array, words: Strings
+    texts: Strings,
+    table: UnicodeTable,
+    scratch: Scratch,
+    lexicon: Lexicon,
+    offsets: Array,
+    word_ids: Array,
 ) -> int:
-    """Give each token the number of its word, in order of first use.
+    """Row i gets the words `word_ids[offsets[i] : offsets[i + 1]]`.
 
-    Returns the number of words, or -1 if they would fill more than half of `slots`. `keys` gets
-    their fingerprints. Each is spelled in `words` with a space before it, the last with one after.
+    Returns the number of words; -1 if they or the tokens need more room.
     """
-    count, end, prints = 0, 0, keys[len(keys) - STRETCH :]
-    for first in range(0, len(word_ids), STRETCH):
-        size = min(STRETCH, len(word_ids) - first)
-        if 2 * (count + size) > len(slots):
+    folded, rows, row, words = scratch.folded, len(offsets) - 1, 0, 0
+    while row < rows:
+        first_token, end, edges = offsets[row], 0, 0
+        while row < rows and end < GROUP_BYTES:
+            start, at, last = end, texts.offsets[row], texts.offsets[row + 1]
+            end = fold(table, texts.data, at, last, scratch.cluster, folded, end)
+            folded[end : end + WINDOW] = SPACE
+            edges = _find_edges(folded, start, end, scratch.edges, edges)
+            row += 1
+            offsets[row] = first_token + edges // 2
+        if offsets[row] > len(word_ids):
             return -1
-        own_edges, own_ids = edges[2 * first :], word_ids[first:]
-        for token in range(size):
-            start, stop = np.int64(own_edges[2 * token]), np.int64(own_edges[2 * token + 1])
-            prints[token] = fingerprint(folded, start, stop, GOLDEN)
-            prefetch(slots, home(prints[token], len(slots)))
-        for token in range(size):
-            key = prints[token]
-            slot = np.uint64(home(key, len(slots)))
-            while slots[slot] and keys[slots[slot] - np.uint32(1)] != key:
-                slot = np.uint64(next_slot(np.int64(slot), len(slots)))
-            if not slots[slot]:
-                keys[count] = key
-                count += 1
-                slots[slot] = count
-                words.data[end] = SPACE
-                end += 1
-                for at in range(own_edges[2 * token], own_edges[2 * token + 1]):
-                    words.data[end] = folded[at]
-                    end += 1
-                words.offsets[count] = end
-            own_ids[token] = slots[slot] - 1
-    words.data[end] = SPACE
-    return count
+        for first in range(0, edges // 2, STRETCH):
+            size, own_edges = min(STRETCH, edges // 2 - first), scratch.edges[2 * first :]
+            letters = lexicon.spelling.offsets[words] + own_edges[2 * size - 1] - own_edges[0]
+            if words + size > len(lexicon.prints) or letters + 2 * WINDOW > len(lexicon.spelling.data):
+                return -1
+            _fingerprint_tokens(own_edges, size, scratch)
+            ids = word_ids[first_token + first : first_token + first + size]
+            words = _number_tokens(own_edges, scratch, lexicon, words, ids)
+    return words
 
 
 @kernel
