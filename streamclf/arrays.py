@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import mmap
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -11,14 +13,27 @@ import pyarrow as pa
 
 Array: TypeAlias = npt.NDArray[Any]
 CACHE_LINE = 64
+_HUGE = 32 << 20  # bytes. Tables and weights this large are quicker to search in huge pages
 
 
 def aligned(count: int, dtype: npt.DTypeLike, *, zeroed: bool = True) -> Array:
     """An array that starts on a cache line, so that 16 floats cost one miss and not two."""
     size = count * np.dtype(dtype).itemsize
+    if size >= _HUGE and hasattr(mmap, "MADV_HUGEPAGE"):
+        pages = mmap.mmap(-1, size, mmap.MAP_PRIVATE)
+        with suppress(OSError):  # a kernel may be built without them
+            pages.madvise(mmap.MADV_HUGEPAGE)
+        return np.frombuffer(pages, dtype)
     raw = (np.zeros if zeroed else np.empty)(size + CACHE_LINE, np.uint8)
     start = -raw.ctypes.data % CACHE_LINE
     return raw[start : start + size].view(dtype)
+
+
+def read_only(array: Array) -> Array:
+    """Kernels are compiled anew for read-only arrays, so those that may get one always do."""
+    view = array.view()
+    view.flags.writeable = False
+    return view
 
 
 def offsets_of(lengths: Array | Sequence[int]) -> Array:
@@ -33,12 +48,15 @@ def owners_of(offsets: Array) -> Array:
     return np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
 
 
+def _bitmap(flags: Array | None) -> pa.Buffer | None:
+    return None if flags is None else pa.py_buffer(np.packbits(flags, bitorder="little"))
+
+
 def to_arrow(values: Array, present: Array | None = None) -> pa.Array:
     """Numbers or booleans as Arrow. Unlike `pa.array`, this never stops to import pandas."""
-    bits = None if present is None else pa.py_buffer(np.packbits(present, bitorder="little"))
-    data = np.packbits(values, bitorder="little") if values.dtype == bool else values
-    buffers = [bits, pa.py_buffer(np.ascontiguousarray(data))]
-    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), buffers)
+    data = _bitmap(values) if values.dtype == bool else pa.py_buffer(np.ascontiguousarray(values))
+    kind = pa.from_numpy_dtype(values.dtype)
+    return pa.Array.from_buffers(kind, len(values), [_bitmap(present), data])
 
 
 def to_numpy(values: pa.Array) -> Array:
@@ -74,8 +92,8 @@ class Strings(NamedTuple):
             np.frombuffer(memoryview(data or b"").toreadonly(), np.uint8),
         )
 
-    def to_arrow(self) -> pa.Array:
-        buffers = [None, pa.py_buffer(self.offsets), pa.py_buffer(self.data)]
+    def to_arrow(self, present: Array | None = None) -> pa.Array:
+        buffers = [_bitmap(present), pa.py_buffer(self.offsets), pa.py_buffer(self.data)]
         return pa.Array.from_buffers(pa.large_string(), len(self.offsets) - 1, buffers)
 
 

@@ -43,7 +43,9 @@ def test_text_with_more_words_or_letters_than_usual_finds_room(pattern):
     texts = ["".join(map(pattern.format, range(row, 60_000, 30))) for row in range(30)]
     tokens = tokenise(Strings.of(texts), TextOptions())
     words = [word.decode() for word in tokens.words()]
-    assert [words[word] for word in tokens.word_ids] == " ".join(map(" ".join, map(oracle, texts))).split()
+    assert [words[word] for word in tokens.word_ids] == " ".join(
+        map(" ".join, map(oracle, texts))
+    ).split()
     assert len(set(words)) == len(words)
 
 

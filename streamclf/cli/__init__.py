@@ -1,10 +1,10 @@
 """The command line: options, progress and exit codes. The only layer that uses click."""
 
 import gc
-import os
 
 from streamclf.cli import applying, inspecting, training
 from streamclf.cli.app import app
+from streamclf.cli.process import prepare_process
 
 for command in (
     training.train,
@@ -21,10 +21,7 @@ for command in (
 
 
 def main() -> None:
-    # Jobs fill the cores with their own threads, so BLAS need start none.
-    for variable in ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OMP_NUM_THREADS"):
-        os.environ.setdefault(variable, "1")
-    gc.set_threshold(100_000)  # importing makes many objects and no garbage
+    prepare_process()
     try:
         app(prog_name="streamclf")
     finally:

@@ -4,21 +4,23 @@ import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from streamclf.arrays import Array, Strings, offsets_of, to_arrow
+from streamclf.arrays import Array, Strings, offsets_of, row_count
 from streamclf.errors import DataError
 from streamclf.execution.counting import Survivors, commonest_keys
 from streamclf.execution.job import Job
 from streamclf.execution.scanning import Scan
-from streamclf.execution.trees import Arrays, concatenate, reduce_files
+from streamclf.execution.trees import Arrays, collect_files, concatenate, reduce_files
 from streamclf.features.counts import commonest_first, select
 from streamclf.features.numbers import Moments, NumberEncoder, pooled
 from streamclf.features.text import TextEncoder
 from streamclf.kernels.counting import Counts
+from streamclf.kernels.rows import put_strings
 from streamclf.options import TextOptions
 from streamclf.wording import readable_size
 
@@ -93,7 +95,7 @@ def build_dictionary(
         )
 
     order = commonest_first(survivors.counts.counts)
-    keys, frequency, sources = counts = Counts(*(part[order] for part in survivors.counts))
+    keys, frequency, sources = counts = Counts(*job.map_here(itemgetter(order), survivors.counts))
     documents = census.rows
     if earlier:
         keys, frequency, sources = _joined(earlier, counts, limit)
@@ -110,15 +112,22 @@ def with_names(job: Job, encoder: TextEncoder, files: Sequence[str]) -> TextEnco
     """Gather the names that pass 2 spelled. The look-up table is left behind."""
     if not files:
         return replace(encoder)
-    spelled = reduce_files(job, "names", files, concatenate)
-    names = Strings(offsets_of(spelled["lengths"]), spelled["data"]).to_arrow()
-    known = 0 if encoder.names is None else len(encoder.names.offsets) - 1
-    places = np.empty(encoder.width - known, np.int64)
-    places[spelled["columns"] - known] = np.arange(len(names))
-    names = names.take(to_arrow(places))
+    parts = collect_files(job, "names", files, concatenate)
+    known = 0 if encoder.names is None else row_count(encoder.names)
+    lengths = np.empty(encoder.width - known, np.uint16)
+    for part in parts:
+        lengths[part["columns"] - known] = part["lengths"]
+    offsets = offsets_of(lengths)
+    names = Strings(offsets, np.empty(offsets[-1], np.uint8))
+
+    def put(part: Arrays) -> None:
+        own = Strings(offsets_of(part["lengths"]), part["data"])
+        put_strings(own, part["columns"] - known, names)
+
+    job.map_here(put, parts)
     if encoder.names is not None:
-        names = pa.concat_arrays([encoder.names.to_arrow(), names])
-    return replace(encoder, names=Strings.from_arrow(names))
+        names = Strings.from_arrow(pa.concat_arrays([encoder.names.to_arrow(), names.to_arrow()]))
+    return replace(encoder, names=names)
 
 
 def _pool(parts: Sequence[Arrays]) -> Arrays:

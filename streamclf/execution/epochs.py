@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from streamclf.execution.lanes import State, Trainer, Weights
 from streamclf.execution.mixing import read_examples
-from streamclf.execution.rounds import Descent, State, Trainer
+from streamclf.execution.rounds import Descent
 from streamclf.execution.shuffle import Cell
 from streamclf.models.calibration import Assessment, assess
 from streamclf.models.examples import Examples
@@ -33,7 +34,7 @@ def read_held_out(trainer: Trainer, cell: Cell, room: int) -> Examples:
     return examples
 
 
-def _assess(trainer: Trainer, cell: Cell, room: int, state: State) -> list[Any]:
+def _assess(trainer: Trainer, cell: Cell, room: int, state: Weights) -> list[Any]:
     held_out = read_held_out(trainer, cell, room)
     scores = trainer.model(state).scores(held_out.rows)
     return list(assess(scores, trainer.shape[0], trainer.independent, held_out.targets))
@@ -70,7 +71,8 @@ def run_epochs(
             state = descent.run_epoch(epoch, state, (rates[epoch - 1], rates[epoch]), rows)
             if held_out:
                 work = partial(_assess, trainer, held_out, job.budget.chunk_bytes // 2)
-                [figures] = job.map(f"{descent.name}{epoch}-assess", work, [state], descent.share)
+                step = f"{descent.name}{epoch}-assess"
+                [figures] = job.map(step, work, [descent.weights(state)], descent.share)
                 kept.history.append(latest := Assessment(*figures))
                 if epoch % (epochs // 10 + 1) == 0 or epoch == epochs:  # about ten lines in all
                     message = "Epoch %d of %d: held-out loss %.4f, accuracy %.2f%%."

@@ -8,6 +8,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, starmap
+from operator import call
 from typing import Any, TypeVar
 
 from streamclf import __version__, progress
@@ -233,9 +234,8 @@ class Job:
             return self.cluster.run(tasks, items, self._advance)
         small = len(tasks) < 2 or self._in_memory
         if small and not any(map(is_lazy, items)):
-            threads = min(self.crew.threads, max(len(tasks), 1))
-            pairs = zip(tasks, items, strict=True)
-            outcomes = list(chain(*ordered_map(lambda pair: pair[0](pair[1]), pairs, threads)))
+            calls = [partial(task, item) for task, item in zip(tasks, items, strict=True)]
+            outcomes = list(chain(*self.map_here(call, calls)))
         else:
             outcomes = run_on_threads(tasks, items, self.crew)
         self._advance(sum(unreported for _, unreported in outcomes))
@@ -273,6 +273,10 @@ class Job:
             )
         return list(chain(*self._run(tasks, groups)))
 
+    def map_here(self, function: Callable[[Any], Value], items: Sequence[Any]) -> list[Value]:
+        """On this process's threads, for work on what only it holds."""
+        return list(ordered_map(function, items, min(self.crew.threads, max(len(items), 1))))
+
     def has_finished(self, step: str, items: int) -> bool:
         """Whether an earlier run finished the `map` of that name."""
         tasks = range(0, items, items // _MOST_TASKS + 1)
@@ -297,8 +301,8 @@ class Job:
             )
             for n, function in enumerate(functions)
         ]
-        calls = [partial(work, number) for work in works for number in range(len(splits))]
-        tasks = [self._task(step, number, call, None) for number, call in enumerate(calls)]
+        readings = [partial(work, number) for work in works for number in range(len(splits))]
+        tasks = [self._task(step, number, each, None) for number, each in enumerate(readings)]
         return self._run(tasks, [*splits] * len(works))
 
     def can_stream(self, splits: Sequence[Any]) -> bool:

@@ -16,6 +16,7 @@ from streamclf.arrays import Array, SparseRows, byte_count, owners_of
 from streamclf.errors import DataError, OptionError
 from streamclf.execution.encoding import Encoded
 from streamclf.execution.job import Job
+from streamclf.execution.scanning import row_prints
 from streamclf.execution.shuffle import Cell, Run, depth_for, read_cell, sort_out, write_run
 from streamclf.features.counts import is_among, scramble
 from streamclf.models.examples import Examples
@@ -70,7 +71,9 @@ class Mixer:
         known = targets.classes < len(classes)
         labels = np.where(known, targets.classes, 0)
         spared = ~known | (np.array(classes.rows)[labels] < self.fewest_rows)
-        held_out = is_among(encoded.spill.prints, self.share, self.seed + _HELD_OUT_SEED)
+        held_out = is_among(
+            row_prints(encoded.spill.inputs), self.share, self.seed + _HELD_OUT_SEED
+        )
         held_out[owners[spared]] = False
         weights = targets.weights.astype(np.float64)
         if self.class_weight:  # a row of several classes takes the mean of their weights

@@ -38,18 +38,15 @@ class Spill(NamedTuple):
 
     inputs: Tokens | Rows
     places: Array  # among the block's rows
-    prints: Array  # of their contents
     labels: Labels | None
     weights: Array
     ids: Mapping[str, Array]
 
     def write(self, workspace: Workspace, name: str) -> None:
-        inputs = (
-            self.inputs._asdict() if isinstance(self.inputs, Tokens) else pack_rows(self.inputs)
-        )
+        inputs = self.inputs.pack() if isinstance(self.inputs, Tokens) else pack_rows(self.inputs)
         arrays = {f"inputs/{key}": array for key, array in inputs.items()}
         arrays |= {f"ids/{key}": array for key, array in self.ids.items()}
-        arrays |= {"places": self.places, "prints": self.prints, "weights": self.weights}
+        arrays |= {"places": self.places, "weights": self.weights}
         meta = None
         if labels := self.labels:
             arrays |= {"offsets": labels.offsets, "codes": labels.codes, "present": labels.present}
@@ -59,10 +56,15 @@ class Spill(NamedTuple):
     @classmethod
     def read(cls, workspace: Workspace, name: str) -> "Spill":
         file = workspace.open(name)
-        inputs, own = file.read("inputs/"), file.read("", ["places", "prints", "weights"])
+        inputs, own = file.read("inputs/"), file.read("", ["places", "weights"])
         labels = file.meta and Labels(**file.meta | file.read("", ["offsets", "codes", "present"]))
-        rows = Tokens(**inputs) if "word_ids" in inputs else unpack_rows(inputs)
+        rows = Tokens.unpack(inputs) if "word_ids" in inputs else unpack_rows(inputs)
         return cls(rows, labels=labels, ids=file.read("ids/"), **own)
+
+
+def row_prints(inputs: Tokens | Rows) -> Array:
+    """A fingerprint of each row's contents, so that copies of a row are chosen together."""
+    return inputs.row_prints() if isinstance(inputs, Tokens) else numbers.row_prints(inputs)
 
 
 def source_number(name: str) -> int:
@@ -92,21 +94,19 @@ class Scanner:
     def _spill(self, batch: Batch, usable: Array) -> Spill:
         inputs: Any = batch.inputs
         if isinstance(inputs, Strings):
-            inputs = tokenise(
-                inputs, self.text.replace(punctuation=True) if self.keep_punctuation else self.text
-            )
-        prints = inputs.row_prints() if isinstance(inputs, Tokens) else numbers.row_prints(inputs)
-        places = np.flatnonzero(usable & is_among(prints, self.rows.sample, self.rows.seed))
+            punctuation = self.text.punctuation or self.keep_punctuation
+            inputs = tokenise(inputs, self.text.replace(punctuation=punctuation))
+        if self.rows.sample < 1:
+            usable = usable & is_among(row_prints(inputs), self.rows.sample, self.rows.seed)
+        places = np.flatnonzero(usable)
         if len(places) < len(batch):
             inputs = (
                 inputs.take(places) if isinstance(inputs, Tokens) else take_rows(inputs, places)
             )
-        weights = (
-            np.ones(len(places), np.float32) if batch.weights is None else batch.weights[places]
-        )
+        weights = np.ones(len(batch), np.float32) if batch.weights is None else batch.weights
         ids = {} if batch.ids is None else pack_ids(batch.ids.take(places))
         return Spill(
-            inputs, places, prints[places], batch.labels and batch.labels.take(places), weights, ids
+            inputs, places, batch.labels and batch.labels.take(places), weights[places], ids
         )
 
     def _describe(self, batch: Batch, spill: Spill, census: Census) -> None:

@@ -9,9 +9,11 @@ from streamclf.errors import DataError, OptionError
 from streamclf.execution.epochs import Outcome, run_epochs
 from streamclf.execution.fitting import Brief, lay_groundwork
 from streamclf.execution.job import Job
+from streamclf.execution.lanes import State, Trainer
 from streamclf.execution.mixing import read_examples
 from streamclf.execution.preparing import Prepared, held_out_share, prepare
-from streamclf.execution.rounds import Descent, State, Trainer
+from streamclf.execution.rounds import Descent
+from streamclf.execution.shuffle import delete_cells
 from streamclf.features.numbers import NumberEncoder
 from streamclf.models.descent import choose_recipe, visits_by_class
 from streamclf.models.softmax import Softmax
@@ -117,7 +119,7 @@ def train_softmax(
         state = run_epochs(descent, start, rows, stop_after=outcome.epochs).state
 
     with job.phase("Finishing"):
-        classifier = descent.trainer.model(state)
+        classifier = descent.trainer.model(descent.weights(state))
         if not np.isfinite([classifier.parameters.min(), classifier.parameters.max()]).all():
             raise DataError("Training diverged. Lower --rate, or scale the numbers and weights.")
         if options.calibrate and outcome.history:
@@ -126,9 +128,7 @@ def train_softmax(
             )
         model = replace(model, classifier=classifier, training=_record(descent, prepared, outcome))
         if options.max_model_size:
-            model = shrink(
-                model,
-                options.max_model_size,
-                read_examples(job.workspace, prepared.chunks.cells[0]).rows,
-            )
+            sample = read_examples(job.workspace, prepared.chunks.cells[0]).rows
+            return shrink(model, options.max_model_size, sample)
+        delete_cells(job.workspace, prepared.chunks.cells)  # which makes room for the model's file
     return model

@@ -18,22 +18,22 @@ def concatenate(parts: Sequence[Arrays]) -> Arrays:
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
-def _combined(workspace: Workspace, combine: Combine, names: Sequence[str]) -> Arrays:
-    return combine([workspace.open(name).read() for name in names])
-
-
 def _write_combined(
     workspace: Workspace, combine: Combine, task: tuple[str, Sequence[str]]
 ) -> None:
     name, parts = task
-    workspace.write(name, _combined(workspace, combine, parts))
+    workspace.write(name, combine([workspace.open(part).read() for part in parts]))
 
 
-def reduce_files(job: Job, step: str, names: Sequence[str], combine: Combine) -> Arrays:
-    """`combine` over the files, in order."""
+def collect_files(job: Job, step: str, names: Sequence[str], combine: Combine) -> list[Arrays]:
+    """The files' arrays in order, combined until there are at most `FAN_IN` parts."""
     while len(names) > FAN_IN:
         step += "+"
         tasks = [(f"{step}/{at}", names[at : at + FAN_IN]) for at in range(0, len(names), FAN_IN)]
         job.map(step, partial(_write_combined, job.workspace, combine), tasks)
         names = [name for name, _ in tasks]
-    return _combined(job.workspace, combine, names)
+    return job.map_here(lambda name: job.workspace.open(name).read(), names)
+
+
+def reduce_files(job: Job, step: str, names: Sequence[str], combine: Combine) -> Arrays:
+    return combine(collect_files(job, step, names, combine))

@@ -15,8 +15,8 @@ from streamclf.execution.dictionary import build_dictionary
 from streamclf.execution.epochs import read_held_out, run_epochs
 from streamclf.execution.fitting import Brief, Groundwork
 from streamclf.execution.job import Job
+from streamclf.execution.lanes import Trainer, Weights
 from streamclf.execution.preparing import Prepared, prepare
-from streamclf.execution.rounds import State, Trainer
 from streamclf.execution.scanning import Part, Spill, count_block
 from streamclf.execution.shuffle import Cell, delete_cells
 from streamclf.execution.softmax import plan_descent, starting_state
@@ -58,7 +58,7 @@ def _measure(
     room: int,
     classes: Classes,
     calibration: Calibration,
-    state: State,
+    state: Weights,
 ) -> dict[str, Any]:
     examples, model = read_held_out(trainer, cell, room), trainer.model(state)
     scores = model.scores(examples.rows)
@@ -150,7 +150,8 @@ class Trials:
             return None
         last, room = outcome.history[outcome.epochs - 1], job.budget.chunk_bytes // 2
         work = partial(_measure, descent.trainer, held_out, room, prepared.model.classes)
-        [measured] = job.map("", partial(work, last.calibration), [outcome.state], descent.share)
+        weights = descent.weights(outcome.state)
+        [measured] = job.map("", partial(work, last.calibration), [weights], descent.share)
         descent.discard(outcome.state)
         if (value := measured.get(self.objective)) is None:
             raise OptionError(f"--objective {self.objective} needs exactly two classes.")

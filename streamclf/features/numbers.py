@@ -6,7 +6,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamclf.arrays import Array, Inputs, Rows, SparseRows, Strings, offsets_of, row_count
+from streamclf.arrays import (
+    Array,
+    Inputs,
+    Rows,
+    SparseRows,
+    Strings,
+    offsets_of,
+    read_only,
+    row_count,
+)
 from streamclf.errors import DataError
 from streamclf.kernels import numbers as kernels
 from streamclf.kernels.hashing import fingerprint_rows
@@ -57,9 +66,7 @@ def row_prints(rows: Rows) -> Array:
 def _kernel_ready(matrix: Array) -> Array:
     """Read-only, in rows, and of a type that the kernels are compiled for."""
     kind = matrix.dtype if matrix.dtype in (np.uint8, np.float32) else np.float64
-    matrix = np.require(matrix, kind, ["C", "A"]).view()
-    matrix.flags.writeable = False
-    return matrix
+    return read_only(np.require(matrix, kind, ["C", "A"]))
 
 
 @dataclass(frozen=True, eq=False)

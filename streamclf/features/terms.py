@@ -120,7 +120,9 @@ def count_terms(tokens: Tokens, options: TextOptions) -> CountedTerms:
     runs = shapes.unspaced_ngrams if words.unspaced.any() else shapes.ngrams
     room, row_room = _room(tokens, runs, pieces)
 
-    terms = _word_terms(tokens, options.hash_bits, room - len(tokens.word_ids) * bool(shapes.ngrams))
+    terms = _word_terms(
+        tokens, options.hash_bits, room - len(tokens.word_ids) * bool(shapes.ngrams)
+    )
     bags = kernels.Bags(np.zeros_like(tokens.offsets), *np.empty((2, room + 1), np.uint32))
     counted_as = tokens.word_ids
     if options.hash_bits:

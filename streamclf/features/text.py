@@ -85,15 +85,15 @@ class TextEncoder:
         return (keys >> bucket_shift(self.options.hash_bits)).astype(np.int32), idf
 
     def weigh(self, counted: CountedTerms, columns: Array, idf: Array) -> SparseRows:
-        """`columns` and `idf` are those of the counted terms."""
+        """`columns` and `idf` are those of the counted terms. The rows overwrite their bags."""
         bags, origins = counted.bags, counted.terms.origins
         frequency = np.arange(bags.counts.max(initial=0) + 1, dtype=np.float32)
         if self.options.term_frequency == "sublinear":
             frequency[1:] = 1 + np.log(frequency[1:], dtype=np.float64)
         elif self.options.term_frequency == "binary":
             frequency[1:] = 1
-        offsets, room = np.zeros_like(bags.offsets), len(bags.terms)
-        rows = SparseRows(offsets, np.empty(room, np.uint32), np.empty(room, np.float32))
+        offsets = np.zeros_like(bags.offsets)
+        rows = SparseRows(offsets, bags.terms, bags.counts.view(np.float32))
         kernels.weigh(bags, origins, columns, idf, frequency, self._weight_by_shape, rows)
         return SparseRows(offsets, rows.columns[: offsets[-1]], rows.values[: offsets[-1]])
 

@@ -1,5 +1,6 @@
 """The tokeniser. Saved models depend on its output, so a change to it needs a new version."""
 
+from collections.abc import Mapping
 from functools import cache
 from importlib.resources import files
 from typing import NamedTuple
@@ -14,6 +15,7 @@ from streamclf.kernels.simd import WINDOW
 from streamclf.options import TextOptions
 
 TOKENISER_VERSION = 1
+_SHORT_IDS = 1 << 16
 _NO_MURMURS = np.empty(0, np.int32)
 
 
@@ -40,6 +42,20 @@ class Tokens(NamedTuple):
         prints = np.empty(len(self.offsets) - 1, np.uint64)
         hashing.fingerprint_rows(self.offsets, self.word_ids, self.prints, prints)
         return prints
+
+    def pack(self) -> dict[str, Array]:
+        """Words are numbered in order of first use, so nearly all tokens fit in 16 bits."""
+        arrays, late = self._asdict(), np.empty(0, np.int64)
+        if len(self.prints) > _SHORT_IDS:
+            late = np.flatnonzero(self.word_ids >= _SHORT_IDS)
+        arrays["word_ids"] = self.word_ids.astype(np.uint16)
+        return arrays | {"late": late.astype(np.uint32), "late_ids": self.word_ids[late]}
+
+    @classmethod
+    def unpack(cls, arrays: Mapping[str, Array]) -> "Tokens":
+        word_ids = arrays["word_ids"].astype(np.uint32)
+        word_ids[arrays["late"]] = arrays["late_ids"]
+        return cls(*(arrays[name] for name in cls._fields))._replace(word_ids=word_ids)
 
     def take(self, rows: Array) -> "Tokens":
         offsets, word_ids = take_segments(self.offsets, rows, self.word_ids)

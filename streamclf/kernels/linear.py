@@ -9,6 +9,7 @@ from streamclf.kernels.jit import kernel, step
 from streamclf.kernels.simd import (
     LANES,
     Vector,
+    first_lanes,
     largest_lane,
     load,
     maximum,
@@ -38,6 +39,12 @@ class Weights(NamedTuple):
 
 
 @step
+def is_one_vector(weights: Weights) -> bool:
+    """Whether each feature's weights are, which is the usual case."""
+    return weights.classes <= LANES and len(weights.tail_offsets) == 1
+
+
+@step
 def prefetch_weights(weights: Weights, feature: int) -> None:
     if feature < weights.head:
         prefetch(weights.values, feature * weights.classes)
@@ -60,14 +67,13 @@ def score(columns: Array, values: Array, upcoming: Array, weights: Weights, scor
     classes, head = weights.classes, weights.head
     for at in range(len(columns), len(upcoming)):
         prefetch_weights(weights, np.int64(upcoming[at]))
-    if classes <= LANES and len(weights.tail_offsets) == 1:  # the sum stays in a register
+    if is_one_vector(weights):  # the sum stays in a register
         total = load(weights.bias, 0)
         for at in range(len(columns)):
             if at < len(upcoming):
                 prefetch(weights.values, np.int64(upcoming[at]) * classes)
-            total = total + splat(values[at]) * load(
-                weights.values, np.int64(columns[at]) * classes
-            )
+            own = load(weights.values, np.int64(columns[at]) * classes)
+            total = total + splat(values[at]) * own
         store(scores, 0, total)
         return
 
@@ -127,16 +133,21 @@ def _sigmoid(scores: Array) -> None:
 
 
 @step
+def _pad(scores: Array, classes: int, padding: float) -> None:
+    """Overwrite what follows the classes in the last vector."""
+    last = len(scores) - LANES
+    store(scores, last, first_lanes(load(scores, last), classes - last, padding))
+
+
+@step
 def squash(scores: Array, classes: int, independent: bool) -> None:
     """Scores to probabilities, in place. The padding after the classes becomes zero."""
-    for padding in range(classes, len(scores)):
-        scores[padding] = -np.inf
+    _pad(scores, classes, -np.inf)
     if independent:
         _sigmoid(scores)
     else:
         _softmax(scores)
-    for padding in range(classes, len(scores)):
-        scores[padding] = 0
+    _pad(scores, classes, 0)
 
 
 @step
@@ -167,18 +178,18 @@ def squash_rows(
     """Probabilities from `(scores - top) * scale / (top - mean) ** damping`, or for sigmoids from
     `scores * scale + shift`.
     """
+    factors, bases = out[:, 0], out[:, 1]  # two short loops overlap their rows better than one
     for row in range(len(scores)):
-        own, top, total = out[row], splat(-np.inf), np.float32(0)
-        for label in range(classes):
-            own[label] = scores[row, label]
-            total += scores[row, label]
-        for padding in range(classes, len(own)):
-            own[padding] = -np.inf
-        for block in range(0, len(own), LANES):
-            top = maximum(top, load(own, block))
+        top, total = splat(-np.inf), splat(0)
+        for block in range(0, classes, LANES):
+            raw = load(scores[row], block)
+            top = maximum(top, first_lanes(raw, classes - block, -np.inf))
+            total = total + first_lanes(raw, classes - block, 0)
         base = np.float32(0) if independent else largest_lane(top)
-        lead = max(base - total / np.float32(classes), np.float32(1e-6))
-        factor = splat(np.float32(scale) * lead ** np.float32(-damping))
+        lead = max(base - sum_of_lanes(total) / np.float32(classes), np.float32(1e-6))
+        factors[row], bases[row] = np.float32(scale) * lead ** np.float32(-damping), base
+    for row in range(len(scores)):
+        own, factor, base = out[row], splat(factors[row]), bases[row]
         for block in range(0, len(own), LANES):
-            store(own, block, (load(own, block) - splat(base)) * factor + splat(shift))
+            store(own, block, (load(scores[row], block) - splat(base)) * factor + splat(shift))
         squash(own, classes, independent)

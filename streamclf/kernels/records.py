@@ -1,10 +1,10 @@
-"""Finds the records of a CSV file. Only a scan from the start can tell which quotes count."""
+"""Finds lines, and CSV records: only a scan from the start can tell which quotes count."""
 
 from typing import NamedTuple
 
 from streamclf.arrays import Array
 from streamclf.kernels.jit import kernel, step
-from streamclf.kernels.simd import WINDOW, bytes_equal, lowest_bit
+from streamclf.kernels.simd import WINDOW, bytes_equal, count_bits, lowest_bit
 
 SOUND, BLANK, UNCLOSED, STRAY_QUOTE, MERGED = range(5)
 _NEWLINE, _RETURN, _QUOTE, _SPACE, _TAB = b'\n\r" \t'
@@ -15,6 +15,17 @@ class Records(NamedTuple):
     fields: Array  # int32
     lines: Array  # int32: more than one where a quoted field has line breaks
     status: Array  # uint8
+
+
+@kernel
+def count_lines(data: Array, size: int) -> int:
+    """The last line of `data[:size]` need not end in a line break."""
+    count, whole = 1, (size - 1) // WINDOW * WINDOW
+    for at in range(0, whole, WINDOW):
+        count += count_bits(bytes_equal(data, at, _NEWLINE))
+    for at in range(whole, size - 1):
+        count += data[at] == _NEWLINE
+    return count
 
 
 @step

@@ -6,8 +6,17 @@ import numpy as np
 
 from streamclf.arrays import Array, SparseRows
 from streamclf.kernels.jit import blas_kernel, kernel, step
-from streamclf.kernels.linear import Weights, entries_of, score, squash, tail_of
-from streamclf.kernels.simd import LANES, load, not_below, prefetch, splat, store, sum_of_lanes
+from streamclf.kernels.linear import Weights, entries_of, is_one_vector, score, squash, tail_of
+from streamclf.kernels.simd import (
+    LANES,
+    Vector,
+    load,
+    not_below,
+    prefetch,
+    splat,
+    store,
+    sum_of_lanes,
+)
 
 
 class Targets(NamedTuple):
@@ -42,10 +51,9 @@ def _to_errors(scores: Array, classes: int, targets: Targets, row: int, independ
 
 
 @step
-def _stride(accumulators: Array, feature: int, squared_gradient: float, rate: float) -> float:
+def _stride(accumulator: float, rate: float) -> float:
     """AdaGrad: the rate over the root of all squared gradients so far."""
-    accumulators[feature] += np.float32(squared_gradient)
-    return np.float32(rate) / np.sqrt(accumulators[feature])
+    return np.float32(rate) / np.sqrt(accumulator)
 
 
 @step
@@ -64,25 +72,39 @@ def _blocks_that_matter(errors: Array, negligible: float, blocks: Array) -> int:
 
 
 @step
-def _descend_row(
-    columns: Array,
-    values: Array,
-    errors: Array,
-    squares: float,
-    blocks: Array,
-    rate: float,
-    weights: Weights,
-    accumulators: Array,
+def _find_moves(
+    columns: Array, values: Array, squares: float, rate: float, accumulators: Array, moves: Array
 ) -> None:
+    """Each entry's value times its stride. Apart, the roots and quotients fill whole vectors."""
     for at in range(len(columns)):
-        feature, value = np.int64(columns[at]), values[at]
-        move = value * _stride(accumulators, feature, value * value * squares, rate)
+        accumulators[columns[at]] += values[at] * values[at] * squares
+        moves[at] = accumulators[columns[at]]
+    for at in range(len(columns)):
+        moves[at] = values[at] * _stride(moves[at], rate)
+
+
+@step
+def _descend_block(weights: Weights, place: int, move: float, errors: Vector) -> None:
+    """A last block spills into the next feature's weights, where its errors are zero."""
+    store(weights.values, place, load(weights.values, place) - splat(move) * errors)
+
+
+@step
+def _descend_row(
+    columns: Array, moves: Array, errors: Array, blocks: Array, weights: Weights
+) -> None:
+    if is_one_vector(weights):
+        only = load(errors, 0)
+        for at in range(len(columns)):
+            _descend_block(weights, np.int64(columns[at]) * weights.classes, moves[at], only)
+        return
+    for at in range(len(columns)):
+        feature, move = np.int64(columns[at]), moves[at]
         if feature < weights.head:
-            # The last block spills into the next feature's weights, where its errors are zero.
             for block in blocks:
-                place = feature * weights.classes + block
-                moved = load(weights.values, place) - splat(move) * load(errors, block)
-                store(weights.values, place, moved)
+                _descend_block(
+                    weights, feature * weights.classes + block, move, load(errors, block)
+                )
         else:
             own_classes, own_weights = tail_of(weights, feature)
             for entry in range(len(own_classes)):
@@ -111,10 +133,11 @@ def descend_sparse(
     accumulators: Array,
     errors: Array,
     blocks: Array,
+    moves: Array,
 ) -> None:
     """One pass over `rows[order]`.
 
-    `errors` [batch size, len(bias)] and `blocks` [len(bias)] are scratch space.
+    `errors` [batch size, len(bias)], `blocks` [len(bias)] and `moves` [longest row] are scratch.
     """
     last = len(order) - 1
     for first in range(0, len(order), descent.batch_size):
@@ -134,9 +157,8 @@ def descend_sparse(
             count = _blocks_that_matter(own, descent.negligible * targets.weights[row], blocks)
             if count:
                 columns, values = entries_of(rows, row)
-                _descend_row(
-                    columns, values, own, squares, blocks[:count], rate, weights, accumulators
-                )
+                _find_moves(columns, values, squares, rate, accumulators, moves)
+                _descend_row(columns, moves, own, blocks[:count], weights)
                 _descend_bias(weights.bias, own, rate * descent.bias_pace)
 
 
@@ -178,7 +200,8 @@ def descend_dense(
             squares = np.float32(0)
             for label in range(classes):
                 squares += gradient[feature, label] * gradient[feature, label]
-            stride = _stride(accumulators, feature, squares, rate)
+            accumulators[feature] += squares
+            stride = _stride(accumulators[feature], rate)
             for label in range(classes):
                 matrix[feature, label] -= stride * gradient[feature, label]
 

@@ -118,6 +118,19 @@ def maximum(typing: Any, left: Any, right: Any) -> Any:
     return vector(vector, vector), emit
 
 
+@intrinsic
+def first_lanes(typing: Any, value: Any, count: Any, padding: Any) -> Any:
+    """The first `count` lanes of a vector, and `padding` in the others."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        integers = ir.VectorType(_I32, LANES)
+        limit = _broadcast(builder, args[1], integers)
+        kept = builder.icmp_signed("<", integers(list(range(LANES))), limit)
+        return builder.select(kept, args[0], _broadcast(builder, args[2], _FLOATS))
+
+    return vector(vector, types.int32, types.float32), emit
+
+
 def _reduction(name: str, *start: Any) -> Any:
     @intrinsic
     def reduce(typing: Any, value: Any) -> Any:

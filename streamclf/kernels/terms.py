@@ -277,7 +277,9 @@ def spell(origins: Array, word_ids: Array, words: Words, pieces: Pieces, names: 
             end += 1
         for token in range(place, place + length):
             word = place if length == 1 else np.int64(word_ids[token])
-            spaced = token > place and not (words.unspaced[word] & words.unspaced[word_ids[token - 1]])
+            spaced = token > place and not (
+                words.unspaced[word] & words.unspaced[word_ids[token - 1]]
+            )
             if spaced and end < limit:
                 names.data[end] = SPACE
                 end += 1

@@ -47,7 +47,9 @@ def _combining_class(traits: int) -> int:
 
 @step
 def _byte(data: Array, at: int) -> int:
-    return np.int64(data[np.uint64(at)])  # an unsigned index needs no check for counting from the end
+    return np.int64(
+        data[np.uint64(at)]
+    )  # an unsigned index needs no check for counting from the end
 
 
 @step

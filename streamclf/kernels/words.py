@@ -133,7 +133,9 @@ def number_words(
         for first in range(0, edges // 2, STRETCH):
             size, own_edges = min(STRETCH, edges // 2 - first), scratch.edges[2 * first :]
             letters = lexicon.spelling.offsets[words] + own_edges[2 * size - 1] - own_edges[0]
-            if words + size > len(lexicon.prints) or letters + 2 * WINDOW > len(lexicon.spelling.data):
+            if words + size > len(lexicon.prints) or letters + 2 * WINDOW > len(
+                lexicon.spelling.data
+            ):
                 return -1
             _fingerprint_tokens(own_edges, size, scratch)
             ids = word_ids[first_token + first : first_token + first + size]

@@ -90,16 +90,14 @@ def descend(
 ) -> None:
     """Update `model` in place from `examples[order]`, the rate moving between `rates`."""
     # Heavy rows must not throw the bias about.
-    pace = (
-        recipe.bias_rate
-        / recipe.rate
-        / max(float(np.square(examples.targets.weights[order]).mean()), 1)
-    )
+    heaviness = max(float(np.square(examples.targets.weights[order]).mean()), 1)
+    pace = recipe.bias_rate / recipe.rate / heaviness
     descent = sgd.Descent(*rates, recipe.batch_size, model.independent, pace, recipe.negligible)
     errors = np.zeros((recipe.batch_size, len(model.weights.bias)), np.float32)
     common = examples.targets, order, descent, model.weights, model.accumulators, errors
     if isinstance(examples.rows, SparseRows):
-        sgd.descend_sparse(examples.rows, *common, np.empty(errors.shape[1], np.int64))
+        moves = np.empty(np.diff(examples.rows.offsets).max(), np.float32)
+        sgd.descend_sparse(examples.rows, *common, np.empty(errors.shape[1], np.int64), moves)
     else:
         sgd.descend_dense(examples.rows, *common, model.layout.matrix(model.parameters))
 
@@ -127,16 +125,16 @@ def merge(
     has_bias: bool,
     recipe: Recipe,
 ) -> tuple[Array, Array]:
-    """Merge some features' (parameters, accumulators) in place, one lane at a time.
+    """Merge some features' (parameters, accumulators) in place, using up one lane at a time.
 
     `rate` is the round's mean rate. `penalised_steps` is the sum of the rates of
     all rows since the penalty was last applied. It is applied here since a sum keeps no zeros.
     """
     parameters, before = start
-    change, grown, squares = np.zeros_like(parameters), np.zeros_like(before), np.zeros_like(before)
-    count = 0
+    change, grown, squares, count = parameters[:0], np.zeros_like(before), np.zeros_like(before), 0
     for own, accumulators in lanes:
-        change += np.subtract(own, parameters, out=own)
+        own -= parameters
+        change = np.add(change, own, out=change) if count else own
         growth = accumulators - before
         grown, squares, count = grown + growth, squares + growth * growth, count + 1
     with np.errstate(all="ignore"):  # a run that diverged is reported by the caller

@@ -12,6 +12,7 @@ import pyarrow as pa
 from streamclf.arrays import Array, Strings, offsets_of, owners_of, to_arrow
 from streamclf.errors import DataError
 from streamclf.kernels import json_lines as kernel
+from streamclf.kernels.rows import take_strings
 from streamclf.options import FileOptions
 from streamclf.readers.columns import Cells
 from streamclf.readers.layout import Layout
@@ -34,13 +35,17 @@ def _path_hash(name: str) -> int:
     return unsigned - (unsigned >> 63 << 64)
 
 
-def _column(cells: pa.Array, kinds: Array, firsts: Array, lengths: Array) -> pa.Array:
+def _column(cells: Strings, kinds: Array, firsts: Array, lengths: Array) -> pa.Array:
+    """The last of the `cells` is empty."""
     present = (kinds == kernel.SCALAR) | (kinds == kernel.LIST)
     if not (kinds == kernel.LIST).any():
-        return cells.take(to_arrow(firsts, present))
+        places = np.where(present, firsts, len(cells.offsets) - 2)
+        if np.array_equal(places, np.arange(len(places))):  # the only field that is read
+            return Strings(cells.offsets[: len(places) + 1], cells.data).to_arrow(present)
+        return take_strings(cells, places).to_arrow(present)
     offsets = offsets_of(lengths * present)
     places = np.arange(offsets[-1]) + (firsts - offsets[:-1])[owners_of(offsets)]
-    values = cells.take(to_arrow(places))
+    values = take_strings(cells, places).to_arrow()
     return pa.LargeListArray.from_arrays(to_arrow(offsets), values, mask=to_arrow(~present))
 
 
@@ -67,7 +72,7 @@ class JsonLines(Layout):
         distinct = list(dict.fromkeys(found))
         shape = piece.lines, len(distinct)
         fields = kernel.Fields(np.zeros(shape, np.uint8), *np.zeros((2, *shape), np.int64))
-        strings = Strings(np.empty(piece.size // 2 + 2, np.int64), np.empty_like(piece.data))
+        strings = Strings(np.empty(piece.size // 2 + 3, np.int64), np.empty_like(piece.data))
         strings.offsets[0] = 0
         status, stack = np.empty(piece.lines, np.int8), np.empty((kernel.MAX_DEPTH, 3), np.int64)
         paths = np.array([_path_hash(name) for name in distinct], np.int64)
@@ -77,7 +82,8 @@ class JsonLines(Layout):
 
         fields.kinds[status < 0] = kernel.MISSING
         lines = np.flatnonzero(status)
-        values = Strings(strings.offsets[: count + 1], strings.data).to_arrow()
+        strings.offsets[count + 1] = strings.offsets[count]
+        values = Strings(strings.offsets[: count + 2], strings.data)
         cells = Cells({}, len(lines), lambda row: piece.origin.place(int(lines[row])))
         cells.reject(status[lines] < 0, "the line is not one whole JSON object")
         for name, actual in zip(wanted, found, strict=True):

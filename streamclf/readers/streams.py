@@ -15,6 +15,7 @@ import pyarrow as pa
 
 from streamclf.arrays import Array, Strings
 from streamclf.errors import DataError
+from streamclf.kernels.records import count_lines
 from streamclf.kernels.simd import WINDOW
 from streamclf.locations import open_for_reading
 from streamclf.readers.assembly import too_large
@@ -229,15 +230,14 @@ class Stream:
         rest, lines, final = np.empty(0, np.uint8), 0, False
         while not final:
             # Reads double while a row goes on, so that a long one costs linear time.
-            more = self.read(max(self._size, len(rest)))
-            data, size = padded(rest, more)
-            final, origin = not more, Origin(self.source, self._start, lines)
+            data, size = padded(rest, self.read(max(self._size, len(rest))))
+            final, origin = size == len(rest), Origin(self.source, self._start, lines)
             whole, cut = cutter(data, size, final)
             rest = data[whole:size].copy()
             if len(rest) > self._request.max_row_bytes:
                 raise too_large(origin.place(0), self._request)
             if whole:
                 data[whole : whole + 2 * WINDOW] = NEWLINE
-                count = np.count_nonzero(data[:whole] == NEWLINE) + (data[whole - 1] != NEWLINE)
-                yield Piece(data, whole, int(count), origin, self._consumed(), cut)
-                lines += int(count)
+                count = count_lines(data, whole)
+                yield Piece(data, whole, count, origin, self._consumed(), cut)
+                lines += count

@@ -1,5 +1,6 @@
 """Writes a file whole or not at all."""
 
+import io
 import os
 import secrets
 import shutil
@@ -7,7 +8,21 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
+import numpy as np
+
 from streamclf.locations import absolute, is_special_file, is_url, locate
+
+_PIECE = 1 << 18
+
+
+class _PiecemealFile(io.BufferedWriter):
+    """Linux finds huge pages for a huge write, which a virtual machine is slow to provide."""
+
+    def write(self, data: Any) -> int:
+        view = np.frombuffer(data, np.uint8).data
+        for start in range(0, len(view), _PIECE):
+            super().write(view[start : start + _PIECE])
+        return len(view)
 
 
 @contextmanager
@@ -26,12 +41,10 @@ def _remote(location: str) -> Iterator[Any]:
 @contextmanager
 def _local(path: str, durable: bool) -> Iterator[Any]:
     folder, name = os.path.split(os.path.realpath(path))
-    path, draft = (
-        os.path.join(folder, name),
-        os.path.join(folder, f".{name[:64]}.{secrets.token_hex(6)}"),
-    )
+    path = os.path.join(folder, name)
+    draft = os.path.join(folder, f".{name[:64]}.{secrets.token_hex(6)}")
     try:
-        with open(draft, "xb") as file:
+        with _PiecemealFile(io.FileIO(draft, "x")) as file:
             replacing = os.path.exists(path)
             if replacing:
                 shutil.copymode(path, draft)
