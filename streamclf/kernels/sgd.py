@@ -112,7 +112,12 @@ def _descend_row(
 
 
 @step
-def _prefetch_entries(rows: SparseRows, row: int) -> None:
+def _prefetch_rows(rows: SparseRows, targets: Targets, row: int, later_row: int) -> None:
+    """One row's entries, and where those of a later one are."""
+    prefetch(rows.offsets, later_row)
+    prefetch(targets.offsets, later_row)
+    prefetch(targets.weights, row)
+    prefetch(targets.classes, targets.offsets[row])
     for at in range(rows.offsets[row], rows.offsets[row + 1] + LANES, LANES):
         prefetch(rows.columns, at)
         prefetch(rows.values, at)
@@ -143,9 +148,10 @@ def descend_sparse(
     for first in range(0, len(order), descent.batch_size):
         size = min(descent.batch_size, len(order) - first)
         for member in range(size):
-            _prefetch_entries(rows, order[min(first + member + 3, last)])
-            columns, values = entries_of(rows, order[first + member])
-            upcoming, _ = entries_of(rows, order[min(first + member + 1, last)])
+            at = first + member
+            _prefetch_rows(rows, targets, order[min(at + 4, last)], order[min(at + 8, last)])
+            columns, values = entries_of(rows, order[at])
+            upcoming, _ = entries_of(rows, order[min(at + 1, last)])
             score(columns, values, upcoming, weights, errors[member])
             for column in columns:
                 prefetch(accumulators, np.int64(column))

@@ -96,7 +96,7 @@ def descend(
     errors = np.zeros((recipe.batch_size, len(model.weights.bias)), np.float32)
     common = examples.targets, order, descent, model.weights, model.accumulators, errors
     if isinstance(examples.rows, SparseRows):
-        moves = np.empty(np.diff(examples.rows.offsets).max(), np.float32)
+        moves = np.empty(min(len(examples.rows.values), model.layout.features), np.float32)
         sgd.descend_sparse(examples.rows, *common, np.empty(errors.shape[1], np.int64), moves)
     else:
         sgd.descend_dense(examples.rows, *common, model.layout.matrix(model.parameters))

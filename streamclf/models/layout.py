@@ -83,4 +83,6 @@ def head_size(features: int, classes: int, room: int) -> int:
     """How many features get a weight for every class, given `room` bytes for the model."""
     if classes <= TAIL_CLASSES or 4 * features * classes <= room // 16:
         return features
+    if classes <= 4 * TAIL_CLASSES:  # a few whole vectors are quicker than the tail's entries
+        return room // (64 * classes)
     return min(max(_HEAD_BYTES // (4 * classes), _SMALLEST_HEAD), room // (16 * classes), features)

@@ -79,7 +79,8 @@ class Labels(NamedTuple):
         if not listed:
             return cls(names, offsets_of(codes >= 0), codes[codes >= 0], codes >= 0, False)
         # Each label once in a row, in order of name.
-        pairs = np.unique((np.repeat(np.arange(len(lengths)), lengths) << 32 | codes)[codes >= 0])
+        pairs = np.sort((np.repeat(np.arange(len(lengths)), lengths) << 32 | codes)[codes >= 0])
+        pairs = pairs[np.diff(pairs, prepend=-1) > 0]
         offsets = np.searchsorted(pairs >> 32, np.arange(len(lengths) + 1))
         return cls(names, offsets, pairs.astype(np.int32), present, True)
 

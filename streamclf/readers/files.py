@@ -64,6 +64,23 @@ def _read_documents(spans: Sequence[Span], encoding: str, request: Request) -> I
             sources, texts, size = [], [], 0
 
 
+def _packed(parts: Iterable[Part], room: int) -> Iterator[list[Part]]:
+    """Small parts together, in lists of up to `room` bytes. A large one is not kept waiting."""
+    held: list[Part] = []
+    size = 0
+    for part in parts:
+        if held and size + part.size > room:
+            yield held
+            held, size = [], 0
+        held.append(part)
+        size += part.size
+        if 2 * part.size > room:
+            yield held
+            held, size = [], 0
+    if held:
+        yield held
+
+
 @dataclass(frozen=True)
 class FileSplit:
     spans: tuple[Span, ...]
@@ -78,16 +95,9 @@ class FileSplit:
 
     def blocks(self, request: Request) -> Iterator[Block]:
         live = self.spans[0].source.size is None and not request.label  # someone awaits answers
-        held: list[Part] = []
-        size = consumed = 0
-        for part in self._parts(request):
-            held.append(part)
-            size, consumed = size + part.size, consumed + part.consumed
-            if live or size >= request.block_bytes * 0.7:
-                yield Block(partial(_parse_block, held, request, self.options), size, consumed)
-                held, size, consumed = [], 0, 0
-        if held:
-            yield Block(partial(_parse_block, held, request, self.options), size, consumed)
+        for parts in _packed(self._parts(request), 0 if live else request.block_bytes):
+            size, consumed = sum(p.size for p in parts), sum(p.consumed for p in parts)
+            yield Block(partial(_parse_block, parts, request, self.options), size, consumed)
 
 
 def _is_folder(location: str) -> bool:
@@ -104,9 +114,8 @@ class FileCorpus(Corpus):
         self._take_stock(paths)
         if not options.format and self._has_class_folders():
             self.options = options.replace(format="folders")
-        if {
-            self.options.format or source.named_format for source in self.sources
-        } <= _WITHOUT_FIELDS:
+        named_formats = {self.options.format or source.named_format for source in self.sources}
+        if named_formats <= _WITHOUT_FIELDS:
             options.refuse("applies to CSV and TSV only", "header", "separator", "quote")
 
     def _take_stock(self, paths: Sequence[str]) -> None:
@@ -155,11 +164,9 @@ class FileCorpus(Corpus):
             return parquet.column_names(source)
         head = formats.peek(source, self.options, request)
         layout = formats.layout_of(source, head, self.options, request)
-        return (
-            [name for name in layout.names if plain(name)]
-            if layout.named
-            else ["features", *layout.names]
-        )
+        if not layout.named:
+            return ["features", *layout.names]
+        return [name for name in layout.names if plain(name)]
 
     @property
     def unpacked_size(self) -> int | None:

@@ -127,15 +127,16 @@ def read_parts(span: Span, options: FileOptions, request: Request) -> Iterator[P
             yield Part(partial(_with_constants, cells, source, request), size, consumed)
         return
     with Stream(span, options.encoding, request) as stream:
+        if stream.is_within_a_line:
+            return
         head = peek(source, options, request) if span.start else stream.peek(HEAD_BYTES)
-        if format_of(source, options, request, head) == "parquet":
+        name = format_of(source, options, request, head)
+        if name == "parquet":
             parquet.column_names(source)  # refuses a pipe
-        if head.strip() or format_of(source, options, request, head) == "lines" or len(head) > 4096:
-            layout = layout_of(source, head, options, request)
-            stream.expect_lines_like(head)
-            for piece in stream.pieces(layout.cut):
-                yield Part(
-                    partial(_parse, layout, piece, request),
-                    max(piece.size, ROW_BYTES * piece.lines),
-                    piece.consumed,
-                )
+        if len(head) <= 4096 and not head.strip() and name != "lines":
+            return
+        layout = layout_of(source, head, options, request)
+        stream.expect_lines_like(head)
+        for piece in stream.pieces(layout.cut):
+            size = max(piece.size, ROW_BYTES * piece.lines)
+            yield Part(partial(_parse, layout, piece, request), size, piece.consumed)

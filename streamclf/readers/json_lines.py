@@ -1,9 +1,11 @@
 """JSON Lines: one object on each line. Nested fields have dotted names."""
 
+import io
 import json
+import re
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import reduce
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -19,6 +21,8 @@ from streamclf.readers.layout import Layout
 from streamclf.readers.streams import Piece
 
 _SAMPLED_ROWS = 50
+_DECODER = json.JSONDecoder(strict=False)
+_ARRAY = re.compile(rb"\s*\[")
 
 
 def _leaves(value: Any, path: str) -> Iterator[tuple[str, Any]]:
@@ -49,26 +53,38 @@ def _column(cells: Strings, kinds: Array, firsts: Array, lengths: Array) -> pa.A
     return pa.LargeListArray.from_arrays(to_arrow(offsets), values, mask=to_arrow(~present))
 
 
+def _sample(head: bytes, wanted: list[str], rows: int) -> dict[str, bool]:
+    """Whether each field holds only integers, in `rows` rows or as many as show all `wanted`."""
+    integers: dict[str, bool] = {}
+    for number, line in enumerate(io.BytesIO(head), 1):
+        with suppress(ValueError, RecursionError):
+            row = _DECODER.decode(line.decode("utf-8", "replace"))
+            for name, value in _leaves(row if isinstance(row, dict) else {}, ""):
+                integers[name] = integers.get(name, True) and (value is None or type(value) is int)
+        if number >= rows and integers and integers.keys() >= set(wanted):
+            break
+    return integers
+
+
 class JsonLines(Layout):
     def learn(self, head: bytes, options: FileOptions, wanted: list[str]) -> None:
-        self._integers: dict[str, bool] = {}
-        for number, line in enumerate(head.split(b"\n")):
-            if number >= _SAMPLED_ROWS and self._integers.keys() >= set(wanted):
-                break
-            with suppress(ValueError, RecursionError):
-                row = json.loads(line.decode("utf-8", "replace"), strict=False)
-                for name, value in _leaves(row if isinstance(row, dict) else {}, ""):
-                    integer = value is None or type(value) is int
-                    self._integers[name] = self._integers.get(name, True) and integer
-        self.names = list(self._integers)
-        if not self.names or head.lstrip().startswith(b"["):
+        # Usually one row tells all, which matters where there are thousands of small files.
+        self._head, self._wanted = head, wanted
+        self._integers = _sample(head, wanted, 1)
+        if any(map(self._integers.get, wanted)):
+            self._integers = _sample(head, wanted, _SAMPLED_ROWS)
+        if not self._integers or _ARRAY.match(head):
             raise DataError(
                 f"{self.source.name}, line 1: this is not JSON Lines, which has one whole object"
                 " on each line. A JSON array converts with: jq -c '.[]'"
             )
 
+    @cached_property
+    def names(self) -> list[str]:  # type: ignore[override]
+        return list(_sample(self._head, self._wanted, _SAMPLED_ROWS))
+
     def parse(self, piece: Piece, wanted: list[str]) -> Cells:
-        found = [self.names[self.place_of(name)] for name in wanted]
+        found = [n if n in self._integers else self.names[self.place_of(n)] for n in wanted]
         distinct = list(dict.fromkeys(found))
         shape = piece.lines, len(distinct)
         fields = kernel.Fields(np.zeros(shape, np.uint8), *np.zeros((2, *shape), np.int64))

@@ -128,17 +128,25 @@ def _arrived(pipe: Any, size: int) -> bytes:
     return bytes(data)
 
 
-def _line_start(file: Any, byte: int, source: Source, request: Request) -> int:
-    """The start of the first line at or after `byte`."""
-    if not byte:
-        return 0
-    file.seek(byte - 1)
-    while data := file.read(_PEEK):
+def _line_start(file: Any, byte: int, limit: int) -> int:
+    """The start of the first line at or after `byte`. The search ends once it passes `limit`."""
+    file.seek(max(byte - 1, 0))
+    while byte and file.tell() < limit and (data := file.read(_PEEK)):
         if b"\n" in data:
             return file.tell() - len(data) + data.index(b"\n") + 1
-        if file.tell() - byte > request.max_row_bytes:
-            raise too_large(Origin(source, byte, 0).place(0), request)
     return file.tell()
+
+
+def _whole_lines(file: Any, span: Span, request: Request) -> tuple[int, int]:
+    """The bytes of the lines that start within a span."""
+    assert span.stop is not None
+    start = _line_start(file, span.start, span.stop)
+    if start >= span.stop:
+        return start, start
+    stop = _line_start(file, span.stop, span.stop + request.max_row_bytes + 1)
+    if stop > span.stop + request.max_row_bytes:
+        raise too_large(Origin(span.source, span.stop, 0).place(0), request)
+    return start, stop
 
 
 class Stream:
@@ -152,14 +160,18 @@ class Stream:
             self._file = self._files.enter_context(open_for_reading(span.source.location))
         self._start, self._stop, self._size = 0, None, request.block_bytes
         if span.stop is not None:
-            self._stop = _line_start(self._file, span.stop, span.source, request)
-            self._start = self._file.seek(_line_start(self._file, span.start, span.source, request))
+            self._start, self._stop = _whole_lines(self._file, span, request)
+            self._file.seek(self._start)
             length = self._stop - self._start
             self._size = length // max(round(length / self._size), 1) + 1  # blocks of equal size
         self._plain = _DECOMPRESSORS[span.source.compression](self._file)
         self._decoder = None if encoding == "utf-8" else codecs.getincrementaldecoder(encoding)()
         self._lines_read, self._reported, self._bytes_read = 0, self._start, 0
         self._unread, self._line_ends = b"", b""
+
+    @property
+    def is_within_a_line(self) -> bool:
+        return self._start == self._stop
 
     def __enter__(self) -> "Stream":
         return self
