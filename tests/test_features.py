@@ -138,7 +138,10 @@ def test_a_small_budget_caps_the_dictionary_and_says_so(caplog):
 
 @given(st.lists(st.lists(st.integers(0, 30) | st.integers(0, 2**64 - 1)), min_size=1, max_size=7))
 def test_counts_add_up(parts):
-    total = add_up([count_keys(np.array(part, np.uint64), n) for n, part in enumerate(parts)])
+    counted = [count_keys(np.array(part, np.uint64)) for part in parts]
+    for number, each in enumerate(counted):
+        each.sources[:] = number
+    total = add_up(counted)
     keys = total.keys.tolist()
     assert list(zip(keys, total.counts, strict=True)) == sorted(
         Counter(k for p in parts for k in p).items()
@@ -147,7 +150,7 @@ def test_counts_add_up(parts):
 
 
 def test_counts_past_32_bits():
-    part = count_keys(np.array([1, 2], np.uint64), 0)._replace(counts=np.array([2**31, 2**33]))
+    part = count_keys(np.array([1, 2], np.uint64))._replace(counts=np.array([2**31, 2**33]))
     assert add_up([part, part]).counts.tolist() == [2**32, 2**34]
     assert commonest_first(np.array([3, 2**33, 70_000, 2**34])).tolist() == [3, 1, 2, 0]
 

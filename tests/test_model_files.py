@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import streamclf as sc
-from streamclf.store.container import ArrayFile, write_arrays
+from streamclf.store.container import ArrayFile, ArrayWriter
 
 SAVED = Path(__file__).parent / "saved"
 
@@ -53,7 +53,9 @@ def test_weights_that_do_not_fit_never_reach_a_kernel(model_file):
     arrays = file.read()
     arrays["classifier/parameters"] = arrays["classifier/parameters"][:10]
     with open("bad.model", "wb") as out:
-        write_arrays(out, file.meta, arrays.items(), checked=True)
+        writer = ArrayWriter(out, checked=True)
+        writer.add("", arrays)
+        writer.finish(file.meta)
     with pytest.raises(sc.ModelError, match="inconsistent"):
         sc.load("bad.model")
 

@@ -165,7 +165,7 @@ def test_several_values_of_k_come_from_one_search(cli, corpus_file, tmp_path):
 def test_a_damaged_chunk_is_an_error(corpus, tmp_path, block_bytes):
     block_bytes(10_000)
     model = sc.KNeighborsClassifier().fit(*corpus, output="a.model")
-    file, prefix = model.model_.classifier.chunks[2]
+    file, prefix = model.model_.classifier.file, "classifier/2/"
     data = bytearray((tmp_path / "a.model").read_bytes())
     data[file.entries[prefix + "values"][2]] ^= 1
     (tmp_path / "a.model").write_bytes(data)

@@ -1,5 +1,7 @@
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from streamclf.execution import shuffle
 from streamclf.execution.job import Job
@@ -38,6 +40,19 @@ def test_every_key_reaches_its_cell_through_bounded_fan_in(runs, depth):
     assert max(reads) <= shuffle.FAN_IN
 
 
-def test_reads_grow_in_step_with_the_input():
-    fewer, more = sum(sort_keys(128, 6)[2]), sum(sort_keys(512, 8)[2])
-    assert more < 4.5 * fewer
+@pytest.mark.parametrize(("runs", "depth"), [(128, 6), (512, 8)])
+def test_reads_stay_in_step_with_the_input(runs, depth):
+    assert sum(sort_keys(runs, depth)[2]) < 32 * runs
+
+
+@given(st.integers(1, 10**6), st.integers(0, 20))
+def test_no_level_has_tasks_larger_than_a_run_or_a_cell(runs, bits_left):
+    """So that any corpus is sorted within the memory budget, and in few levels."""
+    run_size, cell_size, levels = 1 / runs, 2.0**-bits_left, 0
+    while runs > shuffle.FAN_IN or bits_left > shuffle.FAN_BITS:
+        groups, bits = shuffle._plan_level(runs, bits_left)
+        assert runs / groups <= shuffle.FAN_IN
+        merged_size = run_size * runs / groups / 2**bits
+        assert merged_size <= max(run_size, cell_size) * (1 + 1e-9)
+        runs, bits_left, run_size, levels = groups, bits_left - bits, merged_size, levels + 1
+    assert levels <= 3

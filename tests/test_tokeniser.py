@@ -105,7 +105,7 @@ def test_fingerprints_never_change():
     }
     counted = {name: count_terms(tokenise(text, each), each) for name, each in pinned.items()}
     keys = {
-        name: [f"{key:016x}" for key in each.document_frequency(0).keys]
+        name: [f"{key:016x}" for key in each.document_frequency().keys]
         for name, each in counted.items()
     }
     assert keys == {

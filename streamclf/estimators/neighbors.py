@@ -21,9 +21,10 @@ from streamclf.execution.inference import Finding
 from streamclf.execution.job import Job
 from streamclf.locations import absolute
 from streamclf.options import NeighborOptions, RowOptions, RunOptions, TextOptions
+from streamclf.store.atomic import copy_file
+from streamclf.store.container import ArrayFile
 from streamclf.store.index import Index
 from streamclf.store.model import Model, load_model
-from streamclf.store.workspace import MemoryWorkspace
 
 
 def _distances_and_rows(finding: Finding) -> Array:
@@ -65,17 +66,17 @@ class KNeighborsClassifier(Classifier):
         )
 
     def _keep(self, model: Model, output: str | None, job: Job) -> Model:
-        if output:
-            model.save(output)
-            return load_model(output)
-        if isinstance(job.workspace, MemoryWorkspace):
-            return load_model(model.to_bytes())
-        folder = lasting_folder(job.run)
-        with folder.workspace.create("index/model") as file:
-            model.write(file)
-        model = load_model(folder.workspace.source("index/model"))
-        weakref.finalize(model.classifier, folder.remove)
-        return model
+        assert isinstance(model.classifier, Index)
+        source = model.classifier.location
+        if not source:
+            return super()._keep(model, output, job)
+        folder = None if output else lasting_folder(job.run)
+        location = folder.workspace.path("knn") if folder else absolute(str(output))
+        copy_file(source, location, durable=True)
+        index = Index(model.classifier.meta, ArrayFile(location))
+        if folder:
+            weakref.finalize(index, folder.remove)
+        return replace(model, classifier=index)
 
     def save(self, path: Path) -> None:
         voting = self._voting()

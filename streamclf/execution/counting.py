@@ -1,5 +1,6 @@
 """Global counts of 64-bit keys, of which no process holds more than a shard."""
 
+import zlib
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import pairwise
@@ -34,23 +35,29 @@ class Survivors(NamedTuple):
     eligible: int  # after pruning, before the limit
 
 
-def _as_run(counts: Counts) -> Run:
-    return Run(counts.keys, counts._asdict(), {})
+def source_number(block: str) -> int:
+    """Tells blocks apart before they are numbered. Two that share one merely both name a term."""
+    return zlib.crc32(block.encode())
 
 
 def write_counts(workspace: Workspace, name: str, counts: Counts) -> None:
-    """A partition's own counts, which are too small to need 64 bits."""
-    write_run(workspace, name, _as_run(counts._replace(counts=counts.counts.astype(np.uint32))))
+    """A block's own counts. They are too small to need 64 bits, and the name tells their source."""
+    arrays = {"keys": counts.keys, "counts": counts.counts.astype(np.uint32)}
+    write_run(workspace, name, Run(counts.keys, arrays, {}))
 
 
 def _total(workspace: Workspace, cell: Cell) -> Counts:
     arrays, starts = read_cell(workspace, cell)
+    if "sources" not in arrays:
+        sources = np.array([source_number(run.split("/")[1]) for run in cell.runs], np.uint32)
+        arrays["sources"] = sources.repeat(np.diff(starts))
     whole = Counts(arrays["keys"], arrays["counts"].astype(np.int64, copy=False), arrays["sources"])
     return add_up([Counts(*(part[a:b] for part in whole)) for a, b in pairwise(starts)])
 
 
 def _combine(workspace: Workspace, cell: Cell) -> Run:
-    return _as_run(_total(workspace, cell))
+    total = _total(workspace, cell)
+    return Run(total.keys, total._asdict(), {})
 
 
 def _prune(

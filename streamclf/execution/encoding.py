@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamclf.arrays import Array, Rows, SparseRows
+from streamclf.execution.counting import source_number
 from streamclf.execution.dictionary import with_names
 from streamclf.execution.job import Job
-from streamclf.execution.scanning import Part, Scan, Spill, source_number
+from streamclf.execution.scanning import Part, Scan, Spill
 from streamclf.execution.tasks import Shared, report_progress
 from streamclf.features.terms import CountedTerms, count_terms
 from streamclf.features.text import TextEncoder
@@ -44,38 +45,40 @@ class _Encoding:
     store: Callable[[Encoded], Any]
     exporting: bool
 
-    def _spell(self, part: Part, counted: CountedTerms, columns: Array, width: int) -> bool:
+    def _spell(self, part: Part, counted: CountedTerms, columns: Array, width: int) -> str:
+        """Write the new terms that this part is to name. Returns the file, if there are any."""
         sources = self.naming.get()["sources"]
         wanted = np.zeros(width, bool)
         np.equal(sources, source_number(part.name), out=wanted[width - len(sources) :])
         uses = np.empty(np.count_nonzero(wanted), np.int64)
         if not len(uses):
-            return False
+            return ""
         uses = uses[: first_uses(columns, np.packbits(wanted, bitorder="little"), uses)]
         names = counted.spell(uses)
         arrays = {"columns": columns[uses], "lengths": np.diff(names.offsets).astype(np.uint16)}
-        self.workspace.write(f"{self.step}-names/{part.name}", arrays | {"data": names.data})
-        return True
+        file = f"{self.step}-names/{part.name}"
+        self.workspace.write(file, arrays | {"data": names.data})
+        return file
 
-    def _encode(self, part: Part, inputs: Tokens | Rows, model: Model) -> tuple[Rows, bool]:
+    def _encode(self, part: Part, inputs: Tokens | Rows, model: Model) -> tuple[Rows, str]:
         encoder = model.encoder
         if not isinstance(inputs, Tokens):
             encoded = isinstance(inputs, SparseRows) and isinstance(encoder, TextEncoder)
-            return model.encode(Batch(inputs, np.empty(0), encoded=encoded)), False
+            return model.encode(Batch(inputs, np.empty(0), encoded=encoded)), ""
         if not isinstance(encoder, TextEncoder):
-            return encoder.encode(inputs.spelling), False  # which it refuses
+            return encoder.encode(inputs.spelling), ""  # which it refuses
         counted = count_terms(inputs, encoder.options)
         look_up = encoder.look_up_for_export if self.exporting else encoder.look_up
         columns, idf = look_up(counted.terms.keys)
         spelled = self._spell(part, counted, columns, encoder.width)
         return encoder.weigh(counted, columns, idf), spelled
 
-    def __call__(self, part: Part) -> list[Any]:
+    def __call__(self, part: Part) -> tuple[Any, str]:
         spill, model = Spill.read(self.workspace, f"{self.source}/{part.name}"), self.model.get()
         rows, spelled = self._encode(part, spill.inputs, model)
         stored = self.store(Encoded(part, spill, rows, model))
         report_progress(len(spill.places))
-        return [stored, spelled]
+        return stored, spelled
 
 
 def encode(
@@ -87,25 +90,28 @@ def encode(
     sources: Array | None = None,
     *,
     exporting: bool = False,
+    collect: Callable[[Any], Any] | None = None,
 ) -> tuple[Model, list[Any]]:
-    """The model with its terms named by their `sources`, and what `store` gave for each part."""
+    """The model with its terms named by their `sources`, and what `store` gave for each part.
+
+    Without a cluster, `collect` may take those as they come, in order; they need not be JSON.
+    """
+
+    def share(part: Part) -> float:
+        return job.budget.share_of_block(part.size * model.growth)
+
     with job.phase("Encoding", scan.census.rows, "rows"):
-        naming = job.share_arrays(
-            f"{step}-sources", {"sources": np.empty(0) if sources is None else sources}
-        )
+        unnamed = {"sources": np.empty(0) if sources is None else sources}
+        naming = job.share_arrays(f"{step}-sources", unnamed)
         shared = job.share_model(f"{step}-encoder", model)
         work = _Encoding(job.workspace, scan.group, step, shared, naming, store, exporting)
-        spills = [f"{scan.group}/{part.name}" for part in scan.parts]
-        results = job.map(
-            step,
-            work,
-            scan.parts,
-            lambda part: job.budget.share_of_block(part.size * model.growth),
-            spills,
-        )
+        if collect:
+            results = [(collect(own), names) for own, names in job.each(work, scan.parts, share)]
+        else:
+            spills = [f"{scan.group}/{part.name}" for part in scan.parts]
+            results = job.map(step, work, scan.parts, share, spills)
         if isinstance(model.encoder, TextEncoder):
-            pairs = zip(scan.parts, results, strict=True)
-            files = [f"{step}-names/{part.name}" for part, (_, spelled) in pairs if spelled]
+            files = [names for _, names in results if names]
             model = replace(model, encoder=with_names(job, model.encoder, files))
         job.forget_shared()
     return model, [stored for stored, _ in results]

@@ -46,7 +46,7 @@ class _Needs(NamedTuple):
 
 def _text_needs(inputs: list[Any], scale: float, text: TextOptions, room: int) -> _Needs:
     tokens = [tokenise(texts, text) for texts in inputs]
-    total = add_up([count_terms(each, text).document_frequency(0) for each in tokens])
+    total = add_up([count_terms(each, text).document_frequency() for each in tokens])
     token_count = scale * sum(len(each.word_ids) for each in tokens)
     # Heaps' law, with the share of new terms in the sample for its exponent.
     exponent = np.count_nonzero(total.counts == 1) / max(len(total.keys), 1)

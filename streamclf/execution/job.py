@@ -273,6 +273,16 @@ class Job:
             )
         return list(chain(*self._run(tasks, groups)))
 
+    def each(
+        self, function: Callable[[Any], Value], items: Sequence[Any], share: Callable[[Any], float]
+    ) -> Iterator[Value]:
+        """As `map` on this process's threads, but each result is handed on at once and not kept."""
+
+        def run(item: Any) -> Value:
+            return self._task("", 0, function, share(item))(item)[0][0]
+
+        return ordered_map(run, items, self.crew.threads)
+
     def map_here(self, function: Callable[[Any], Value], items: Sequence[Any]) -> list[Value]:
         """On this process's threads, for work on what only it holds."""
         return list(ordered_map(function, items, min(self.crew.threads, max(len(items), 1))))

@@ -1,6 +1,5 @@
 """Pass 1: read each block once, tokenise it, spill it, and count what is in it."""
 
-import zlib
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -67,16 +66,11 @@ def row_prints(inputs: Tokens | Rows) -> Array:
     return inputs.row_prints() if isinstance(inputs, Tokens) else numbers.row_prints(inputs)
 
 
-def source_number(name: str) -> int:
-    """Tells blocks apart before they are numbered. Two that share one merely both name a term."""
-    return zlib.crc32(name.encode())
-
-
 def count_block(
     workspace: Workspace, group: str, name: str, tokens: Tokens, options: TextOptions
 ) -> int:
     """Write the block's document frequencies, and return their number."""
-    counts = count_terms(tokens, options).document_frequency(source_number(name))
+    counts = count_terms(tokens, options).document_frequency()
     write_counts(workspace, f"{group}/{name}", counts)
     return len(counts.keys)
 

@@ -30,7 +30,7 @@ def search_chunks(model: Model, k: int, queries: Rows, span: int = 0, spans: int
     index = _index(model)
 
     def chunks() -> Any:
-        for chunk in index.read(range(span, len(index.chunks), spans)):
+        for chunk in index.read(index.chunks[span::spans]):
             report_progress(0)  # notices a cancelled job
             yield chunk
 

@@ -5,6 +5,7 @@ Each level merges groups of runs and splits their range, as in a butterfly netwo
 is not written: a cell lists the slices that make it up, and whoever needs it reads them.
 """
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
@@ -59,19 +60,13 @@ def read_cell(workspace: Workspace, cell: Cell) -> tuple[dict[str, Array], Array
             for name, array in arrays.items():
                 part = array[ends[name][number] : ends[name][number + 1]]
                 file.read_into(handle, name, starts[name][number], part)
-    return arrays, offsets_of(
-        [file.meta[""][cell.last] - file.meta[""][cell.first] for file in files]
-    )
+    lengths = [file.meta[""][cell.last] - file.meta[""][cell.first] for file in files]
+    return arrays, offsets_of(lengths)
 
 
 def _divide(runs: Sequence[str], bits: int) -> list[Cell]:
     width = FAN_IN >> bits
     return [Cell(runs, first, first + width) for first in range(0, FAN_IN, width)]
-
-
-def _groups(runs: Sequence[str]) -> list[Sequence[str]]:
-    count = -(-len(runs) // FAN_IN)
-    return [runs[group::count] for group in range(count)]
 
 
 def _merge(workspace: Workspace, combine: Combine, depth: int, task: tuple[str, Cell]) -> None:
@@ -84,19 +79,33 @@ def depth_for(size: float, limit: float) -> int:
     return max(int(-(-size // limit)) - 1, 0).bit_length()
 
 
+def _plan_level(runs: int, bits_left: int) -> tuple[int, int]:
+    """Into how many groups a range's runs go, and by how many bits each group is split.
+
+    A level reads as many slices as its fan-in times its tasks, so all levels get a like fan-in,
+    and tasks are as large as the final cells.
+    """
+    levels = -(-max((runs - 1).bit_length(), bits_left) // FAN_BITS)
+    groups = -(-runs // min(math.ceil(runs ** (1 / levels)), FAN_IN))
+    bits = max(bits_left - (groups.bit_length() - 1), bits_left - FAN_BITS * (levels - 1), 0)
+    return groups, min(bits, FAN_BITS)
+
+
 def sort_out(job: Job, runs: Sequence[str], depth: int, combine: Combine) -> list[Cell]:
     """The `2 ** depth` cells of some runs, in key order. The runs are one workspace group."""
-    ranges, reached, group = [runs], 0, runs[0].split("/")[0]
+    ranges, reached, step = [runs], 0, runs[0].split("/")[0]
     while len(ranges[0]) > FAN_IN or depth - reached > FAN_BITS:
-        bits, previous, group = min(depth - reached, FAN_BITS), group, group + "+"
+        groups, bits = _plan_level(len(ranges[0]), depth - reached)
+        previous, step, reached = step, step + "+", reached + bits
         tasks: list[tuple[str, Cell]] = []
         narrower: list[Sequence[str]] = []
         for own in ranges:
-            for cells in zip(*(_divide(some, bits) for some in _groups(own)), strict=True):
-                narrower.append([f"{group}/{len(tasks) + number}" for number in range(len(cells))])
+            divided = (_divide(own[group::groups], bits) for group in range(groups))
+            for cells in zip(*divided, strict=True):
+                narrower.append([f"{step}/{len(tasks) + number}" for number in range(groups)])
                 tasks += zip(narrower[-1], cells, strict=True)
-        ranges, reached = narrower, reached + bits
-        job.map(group, partial(_merge, job.workspace, combine, reached), tasks)
+        ranges = narrower
+        job.map(step, partial(_merge, job.workspace, combine, reached), tasks)
         job.workspace.delete_group(previous)
     return [cell for own in ranges for cell in _divide(own, depth - reached)]
 

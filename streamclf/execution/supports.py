@@ -34,7 +34,7 @@ def _count_pairs(workspace: Workspace, head: int, task: tuple[str, Cell]) -> int
     halves[:, 0] = np.repeat(targets.classes, np.diff(rows.offsets))[in_tail]
     halves[:, 1] = rows.columns[in_tail] * np.uint32(_SCRAMBLE)
     del examples, rows
-    counts = count_keys(halves.view(np.uint64).ravel(), 0)
+    counts = count_keys(halves.view(np.uint64).ravel())
     write_counts(workspace, name, counts)
     report_progress(1)
     return len(counts.keys)

@@ -13,12 +13,12 @@ def _first(counts: Counts, size: int) -> Counts:
     return Counts(*(part[:size] for part in counts))
 
 
-def count_keys(keys: Array, source: int) -> Counts:
+def count_keys(keys: Array) -> Counts:
     """Sorts `keys` in place."""
     keys.sort()
     counts = np.empty(len(keys), np.int64)
     size = counting.count_sorted(keys, counts)
-    return Counts(keys[:size], counts[:size], np.full(size, source, np.uint32))
+    return Counts(keys[:size], counts[:size], np.zeros(size, np.uint32))
 
 
 def add_up(parts: Sequence[Counts]) -> Counts:

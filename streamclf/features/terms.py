@@ -31,14 +31,15 @@ class CountedTerms:
         kernels.spell(self.terms.origins[terms], self.word_ids, self.words, self.pieces, names)
         return Strings(names.offsets, room[: names.offsets[-1]].copy())
 
-    def document_frequency(self, source: int) -> Counts:
+    def document_frequency(self) -> Counts:
         """Uses the terms up."""
         keys, documents = self.terms.keys, self.terms.documents
         used = np.flatnonzero(documents)
         used = used[np.argsort(keys[used])]
-        sources = np.full(len(used), source, np.uint32)
-        of_words = Counts(keys[used], documents[used].astype(np.int64), sources)
-        return add_up([of_words, count_keys(keys[len(documents) :], source)])
+        of_words = Counts(
+            keys[used], documents[used].astype(np.int64), np.zeros(len(used), np.uint32)
+        )
+        return add_up([of_words, count_keys(keys[len(documents) :])])
 
 
 @cache

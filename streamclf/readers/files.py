@@ -25,6 +25,7 @@ log = logging.getLogger(__name__)
 
 _MOST_SPLITS = 4096  # beyond this, a split holds several blocks
 _DOCUMENTS_IN_A_PART = 256
+_FEW_FILES = 64  # more keep all threads busy however they are cut
 _WITHOUT_FIELDS = {"jsonl", "parquet", "fasttext", "libsvm", "lines", "folders"}
 
 
@@ -181,13 +182,16 @@ class FileCorpus(Corpus):
     def request(self, remembered: Request, *, labelled: bool) -> Request:
         return choose_columns(self.columns, remembered, labelled, self._column_names)
 
-    def _is_splittable(self, source: Source, request: Request) -> bool:
-        if source.compression or self.options.format == "folders":
-            return False
+    def _cuts(self, source: Source, target: int, request: Request) -> list[int]:
+        """Divide a large file into spans of about `target` bytes, if its format allows."""
+        size = source.size or 0
+        if size <= target or source.compression or self.options.format == "folders":
+            return []
+        cuts = np.linspace(0, size, -(-size // target) + 1).astype(np.int64).tolist()
         name = formats.format_of(source, self.options, request)
-        return name == "parquet" or (
-            formats.LAYOUTS[name].splittable and self.options.encoding == "utf-8"
-        )
+        if name == "parquet":
+            return parquet.useful_cuts(source, cuts) if len(self.sources) <= _FEW_FILES else cuts
+        return cuts if formats.LAYOUTS[name].splittable and self.options.encoding == "utf-8" else []
 
     def splits(self, request: Request) -> list[FileSplit]:
         """Large files are cut and small ones packed together."""
@@ -195,13 +199,12 @@ class FileCorpus(Corpus):
         groups: list[list[Span]] = []
         room = 0
         for source in self.sources:
-            size = target if source.size is None else source.size
-            if size > target and self._is_splittable(source, request):
-                cuts = np.linspace(0, size, -(-size // target) + 1).astype(np.int64).tolist()
+            if cuts := self._cuts(source, target, request):
                 groups += [[Span(source, start, stop)] for start, stop in pairwise(cuts)]
                 room = 0
                 continue
-            size = max(size, source.unpacked_size) + 1024  # opening a file has its cost
+            size = target if source.size is None else source.unpacked_size
+            size += 1024  # opening a file has its cost
             if size > room:
                 groups.append([])
                 room = target

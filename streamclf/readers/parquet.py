@@ -1,7 +1,9 @@
 """Parquet, streamed in bounded pieces however large its row groups are."""
 
+from bisect import bisect_right
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -50,35 +52,45 @@ def column_names(source: Source) -> list[str]:
         return _names(file)
 
 
-def _place(source: Source, first_row: int) -> Any:
-    return lambda row: f"{source.name}, row {first_row + row + 1}"
+def _first_rows(file: Any) -> list[int]:
+    """Of each row group, and then the number of rows."""
+    groups = map(file.metadata.row_group, range(file.num_row_groups))
+    return offsets_of([group.num_rows for group in groups]).tolist()
+
+
+def _share(rows: int, all_rows: int, source: Source) -> int:
+    """Spans divide the rows as they divide the bytes."""
+    return rows * (source.size or 0) // max(all_rows, 1)
+
+
+def useful_cuts(source: Source, cuts: list[int]) -> list[int]:
+    """Without those that would leave a span with no row group, and so a thread with no work."""
+    with _opened(source) as file:
+        *firsts, rows = _first_rows(file)
+    spans = {bisect_right(cuts, _share(first, rows, source)) - 1 for first in firsts}
+    return [cuts[span] for span in sorted({0, *spans, len(cuts) - 1})]
+
+
+def _place(source: Source, first_row: int, row: int) -> str:
+    return f"{source.name}, row {first_row + row + 1}"
 
 
 def read_cells(span: Span, wanted: list[str], request: Request) -> Iterator[tuple[Cells, int, int]]:
     """The row groups that start within the span, as (cells, bytes in memory, bytes consumed)."""
-    source, size = span.source, span.source.size or 0
+    source, stop = span.source, span.stop or span.source.size or 0
     with _opened(source) as file:
         names = _names(file)
         found = {name: names[find_column(name, names, source.name)] for name in wanted}
-        groups = [file.metadata.row_group(number) for number in range(file.num_row_groups)]
-        starts = offsets_of([group.num_rows for group in groups]).tolist()
-        for number, group in enumerate(groups):
-            row = starts[number]
-            # Spans divide the rows as they divide the bytes.
-            if not group.num_rows or not span.start <= row * size // starts[-1] < (
-                span.stop or size
-            ):
+        *firsts, rows = _first_rows(file)
+        for number, row in enumerate(firsts):
+            group = file.metadata.row_group(number)
+            if not group.num_rows or not span.start <= _share(row, rows, source) < stop:
                 continue
             fitting = request.block_bytes * group.num_rows // (4 * group.total_byte_size + 1)
-            batches = file.iter_batches(
-                min(max(fitting, 1), _MOST_ROWS),
-                [number],
-                list(set(found.values())),
-                use_threads=False,
-            )
-            for batch in batches:
+            size, stored = min(max(fitting, 1), _MOST_ROWS), list(set(found.values()))
+            for batch in file.iter_batches(size, [number], stored, use_threads=False):
                 table = flattened(pa.Table.from_batches([batch]))
                 columns = {name: table[actual].chunk(0) for name, actual in found.items()}
-                cells = Cells(columns, len(batch), _place(source, row))
-                yield cells, batch.nbytes, len(batch) * size // starts[-1]
+                cells = Cells(columns, len(batch), partial(_place, source, row))
+                yield cells, batch.nbytes, _share(len(batch), rows, source)
                 row += len(batch)

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from streamclf.locations import absolute, is_special_file, is_url, locate
+from streamclf.locations import absolute, is_special_file, is_url, locate, open_for_reading
 
 _PIECE = 1 << 18
 
@@ -39,18 +39,15 @@ def _remote(location: str) -> Iterator[Any]:
 
 
 @contextmanager
-def _local(path: str, durable: bool) -> Iterator[Any]:
+def _draft_of(path: str, durable: bool) -> Iterator[str]:
+    """The name of a file to make, which then takes the place of `path`."""
     folder, name = os.path.split(os.path.realpath(path))
     path = os.path.join(folder, name)
     draft = os.path.join(folder, f".{name[:64]}.{secrets.token_hex(6)}")
     try:
-        with _PiecemealFile(io.FileIO(draft, "x")) as file:
-            replacing = os.path.exists(path)
-            if replacing:
-                shutil.copymode(path, draft)
-            yield file
-            if replacing and durable:  # a power cut must not take the old file and the new
-                file.flush()
+        yield draft
+        if durable and os.path.exists(path):  # a power cut must not take the old file and the new
+            with open(draft, "rb" if os.name == "posix" else "r+b") as file:
                 os.fsync(file.fileno())
         os.replace(draft, path)
     except OSError as error:
@@ -62,6 +59,18 @@ def _local(path: str, durable: bool) -> Iterator[Any]:
             os.remove(draft)
 
 
+def _keep_mode(path: str, draft: str) -> None:
+    with suppress(FileNotFoundError):
+        shutil.copymode(path, draft)
+
+
+@contextmanager
+def _local(path: str, durable: bool) -> Iterator[Any]:
+    with _draft_of(path, durable) as draft, _PiecemealFile(io.FileIO(draft, "x")) as file:
+        _keep_mode(path, draft)
+        yield file
+
+
 def writing(location: str, *, durable: bool = False) -> Any:
     """A context with a binary file, which takes `location`'s place if the context succeeds."""
     if is_url(location):
@@ -69,3 +78,15 @@ def writing(location: str, *, durable: bool = False) -> Any:
     if is_special_file(location):
         return open(location, "wb")
     return _local(absolute(location), durable)
+
+
+def copy_file(source: str, target: str, *, durable: bool = False) -> None:
+    """Of a file that never changes, so that a link will do where one is possible."""
+    if not (is_url(source) or is_url(target) or is_special_file(target)):
+        with suppress(OSError), _draft_of(absolute(target), durable) as draft:
+            _keep_mode(absolute(target), source)
+            return os.link(source, draft)
+    if is_url(source) and source.split("://")[0] == target.split("://")[0]:
+        return locate(source)[0].cp_file(locate(source)[1], locate(target)[1])
+    with open_for_reading(source) as reader, writing(target, durable=durable) as writer:
+        shutil.copyfileobj(reader, writer, 1 << 24)

@@ -11,7 +11,6 @@ import struct
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -28,24 +27,26 @@ def _bytes_of(array: Array) -> memoryview:
     return array.reshape(-1).view(np.uint8).data
 
 
-def write_arrays(
-    file: Any, meta: Mapping[str, Any], arrays: Iterable[tuple[str, Array]], *, checked: bool
-) -> None:
-    """Takes the arrays one at a time, so they need not fit in memory together."""
-    file.write(_HEADER.pack(FILE_MAGIC, FORMAT_VERSION))
-    entries, offset = {}, _HEADER.size
-    for name, array in arrays:
-        data = _bytes_of(np.ascontiguousarray(array))
-        entries[name] = [
-            array.dtype.str,
-            array.shape,
-            offset,
-            zlib.crc32(data) if checked else None,
-        ]
-        file.write(data)
-        offset += len(data)
-    footer = json.dumps({"meta": meta, "arrays": entries}, separators=(",", ":")).encode()
-    file.write(footer + _TRAILER.pack(len(footer), zlib.crc32(footer), _END))
+class ArrayWriter:
+    """Takes arrays as they come, so they need not fit in memory together."""
+
+    def __init__(self, file: Any, *, checked: bool) -> None:
+        self._file, self._checked = file, checked
+        self._entries: dict[str, Any] = {}
+        self._offset = _HEADER.size
+        file.write(_HEADER.pack(FILE_MAGIC, FORMAT_VERSION))
+
+    def add(self, prefix: str, arrays: Mapping[str, Array]) -> None:
+        for name, array in arrays.items():
+            data = _bytes_of(np.ascontiguousarray(array))
+            checksum = zlib.crc32(data) if self._checked else None
+            self._entries[prefix + name] = [array.dtype.str, array.shape, self._offset, checksum]
+            self._file.write(data)
+            self._offset += len(data)
+
+    def finish(self, meta: Any) -> None:
+        footer = json.dumps({"meta": meta, "arrays": self._entries}, separators=(",", ":")).encode()
+        self._file.write(footer + _TRAILER.pack(len(footer), zlib.crc32(footer), _END))
 
 
 class ArrayFile:
@@ -128,7 +129,10 @@ class ArrayFile:
 
     def _check(self, name: str, pieces: Iterable[Any]) -> None:
         expected = self.entries[name][3]
-        if expected is not None and expected != reduce(
-            lambda crc, piece: zlib.crc32(piece, crc), pieces, 0
-        ):
+        if expected is None:
+            return
+        checksum = 0
+        for piece in pieces:
+            checksum = zlib.crc32(piece, checksum)
+        if checksum != expected:
             raise self.damaged(f"array {name} fails its checksum")

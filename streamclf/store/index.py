@@ -21,17 +21,21 @@ from streamclf.arrays import (
 from streamclf.kernels.rows import take_segments
 from streamclf.kernels.sgd import Targets
 from streamclf.models.search import Neighbors
-from streamclf.store.container import ArrayFile
+from streamclf.store.container import ArrayFile, ArrayWriter
 
 _SPARSE, _DENSE = list(SparseRows._fields), ["matrix"]
 _LABELS, _IDS = ["label_offsets", "label_classes"], ["id_offsets", "id_data", "id_present"]
+
+
+def chunk_prefix(chunk: int) -> str:
+    return f"classifier/{chunk}/"
 
 
 def pack_chunk(
     rows: Rows, numbers: Array, targets: Targets, ids: Mapping[str, Array]
 ) -> dict[str, Array]:
     labels = dict(zip(_LABELS, targets[:2], strict=True))
-    return {**pack_rows(rows), "numbers": numbers, **labels, **ids}
+    return {"numbers": numbers, **pack_rows(rows), **labels, **ids}
 
 
 def pack_ids(ids: pa.Array) -> dict[str, Array]:
@@ -49,18 +53,20 @@ def unpack_ids(arrays: Mapping[str, Array]) -> pa.Array:
 
 @dataclass(frozen=True, eq=False)
 class Index:
-    meta: Mapping[str, Any]  # metric, width, sparse, id_type, and each chunk's first row number
-    chunks: Sequence[tuple[ArrayFile, str]]  # each one's file, and the prefix of its arrays there
+    meta: Mapping[str, Any]  # kind, metric, width, sparse, id_type, and each chunk's first row
+    file: ArrayFile  # the model's
+
+    @property
+    def chunks(self) -> range:
+        return range(len(self.meta["first_rows"]))
 
     @property
     def location(self) -> str | None:
-        """Of the model file that holds the index, if it is not in memory."""
-        source = self.chunks[0][0].source
-        return source if isinstance(source, str) else None
+        """Of the model file, if it is not in memory."""
+        return self.file.source if isinstance(self.file.source, str) else None
 
     def _read(self, chunk: int, names: list[str]) -> dict[str, Array]:
-        file, prefix = self.chunks[chunk]
-        return file.read(prefix, names)
+        return self.file.read(chunk_prefix(chunk), names)
 
     @property
     def _row_arrays(self) -> list[str]:
@@ -78,7 +84,7 @@ class Index:
             else:
                 sound = rows.shape == (count, width)
             if not sound:  # kernels check no bounds
-                raise self.chunks[chunk][0].damaged(f"index chunk {chunk} has the wrong shape")
+                raise self.file.damaged(f"index chunk {chunk} has the wrong shape")
             yield rows, arrays["numbers"]
 
     def _visit(self, neighbors: Neighbors, names: list[str]) -> tuple[Iterator[Any], Array]:
@@ -103,7 +109,7 @@ class Index:
         for arrays, places in visits:
             offsets, entries = (arrays[name] for name in _LABELS)
             if not _are_offsets(offsets, len(arrays["numbers"]), len(entries)):
-                raise self.chunks[0][0].damaged("the index's labels have the wrong shape")
+                raise self.file.damaged("the index's labels have the wrong shape")
             offsets, entries = take_segments(offsets, places, entries)
             lengths.append(np.diff(offsets))
             classes.append(entries)
@@ -118,14 +124,13 @@ class Index:
         ids = pa.concat_arrays([*parts, pa.nulls(1, pa.large_string())]).take(to_arrow(positions))
         return ids.cast(pa.int64()) if self.meta["id_type"] == "integer" else ids
 
-    def pack(self) -> tuple[dict[str, Any], Iterator[tuple[str, Array]]]:
+    def copy_chunks(self, writer: ArrayWriter) -> None:
         names = [*self._row_arrays, *_LABELS, *(_IDS if self.meta["id_type"] else [])]
-        arrays = (
-            (f"{chunk}/{name}", array)
-            for chunk in range(len(self.chunks))
-            for name, array in self._read(chunk, names).items()
-        )
-        return {**self.meta, "kind": "knn"}, arrays
+        for chunk in self.chunks:
+            writer.add(chunk_prefix(chunk), self._read(chunk, names))
+
+    def pack(self) -> tuple[Mapping[str, Any], dict[str, Array]]:
+        return self.meta, {}
 
 
 def _are_offsets(offsets: Array, rows: int, entries: int) -> bool:

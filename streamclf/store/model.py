@@ -3,7 +3,7 @@
 import io
 import os
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import Any
@@ -19,10 +19,11 @@ from streamclf.locations import absolute, locate
 from streamclf.models.softmax import Softmax
 from streamclf.readers.batch import Batch
 from streamclf.store.atomic import writing
-from streamclf.store.container import ArrayFile, write_arrays
+from streamclf.store.container import ArrayFile, ArrayWriter
 from streamclf.store.index import Index
 
 Encoder = TextEncoder | NumberEncoder
+Packed = tuple[Any, Mapping[str, Array]]  # JSON and arrays
 _LARGEST_PICKLED_INDEX = 256 * 10**6  # a larger one travels as the path of its file
 _ENCODERS: dict[str, type[Encoder]] = {"text": TextEncoder, "numbers": NumberEncoder}
 
@@ -82,18 +83,23 @@ class Model:
         return self
 
     def write(self, file: Any) -> None:
+        writer = ArrayWriter(file, checked=True)
+        if isinstance(self.classifier, Index):
+            self.classifier.copy_chunks(writer)
+        self.finish_file(writer, self.classifier.pack() if self.classifier else (None, {}))
+
+    def finish_file(self, writer: ArrayWriter, classifier: Packed) -> None:
+        """Write all but the chunks of a k-NN index, which come first."""
         meta: dict[str, Any] = {
             "classes": asdict(self.classes),
             "columns": self.columns,
             "options": self.options,
             "training": self.training,
-            "classifier": None,
         }
-        parts: dict[str, Any] = {}
-        for name, part in [("encoder", self.encoder), ("classifier", self.classifier)]:
-            if part is not None:
-                meta[name], parts[name] = part.pack()
-        write_arrays(file, meta, _prefixed(parts), checked=True)
+        for name, part in [("encoder", self.encoder.pack()), ("classifier", classifier)]:
+            meta[name], arrays = part
+            writer.add(f"{name}/", arrays)
+        writer.finish(meta)
 
     def save(self, location: str) -> None:
         with writing(location, durable=True) as file:
@@ -106,31 +112,17 @@ class Model:
     def fingerprint(self) -> int:
         """Tells models apart without reading a whole index."""
         if isinstance(self.classifier, Index):
-            return zlib.crc32(repr(self.classifier.chunks[0][0].entries).encode())
-        arrays = [
-            *self.encoder.pack()[1].values(),
-            *(self.classifier.pack()[1].values() if self.classifier else ()),
-        ]
-        return zlib.crc32(
-            repr(
-                [self.classes, self.training, *(zlib.crc32(array.data) for array in arrays)]
-            ).encode()
-        )
+            return zlib.crc32(repr(self.classifier.file.entries).encode())
+        parts = [self.encoder, self.classifier] if self.classifier else [self.encoder]
+        checksums = [zlib.crc32(a.data) for part in parts for a in part.pack()[1].values()]
+        return zlib.crc32(repr([self.classes, self.training, *checksums]).encode())
 
     def __reduce__(self) -> tuple[Any, ...]:
-        if (
-            isinstance(self.classifier, Index)
-            and self.classifier.chunks[0][0].size > _LARGEST_PICKLED_INDEX
-        ):
-            return load_model, (self.classifier.location or self.to_bytes(),)
+        index = self.classifier
+        if isinstance(index, Index) and index.file.size > _LARGEST_PICKLED_INDEX:
+            return load_model, (index.file.source,)
         # Through the file format, so that arrays arrive aligned and writable as kernels expect.
         return load_model, (self.to_bytes(),)
-
-
-def _prefixed(parts: Mapping[str, Any]) -> Iterator[tuple[str, Array]]:
-    for part, arrays in parts.items():
-        for name, array in arrays.items() if isinstance(arrays, Mapping) else arrays:
-            yield f"{part}/{name}", array
 
 
 def open_model(source: str | bytes | os.PathLike[str]) -> ArrayFile:
@@ -149,8 +141,7 @@ def _unpack(file: ArrayFile) -> Model:
     classifier: Softmax | Index | None = None
     shape = encoder.width, len(classes)
     if meta["classifier"] and meta["classifier"]["kind"] == "knn":
-        chunks = range(len(meta["classifier"]["first_rows"]))
-        classifier = Index(meta["classifier"], [(file, f"classifier/{chunk}/") for chunk in chunks])
+        classifier = Index(meta["classifier"], file)
         shape = classifier.meta["width"], len(classes)
     elif meta["classifier"]:
         classifier = Softmax.unpack(meta["classifier"], file.read("classifier/"))

@@ -11,7 +11,7 @@ from streamclf.errors import OptionError
 from streamclf.locations import FILE_MAGIC, absolute, is_url, locate, open_for_reading
 from streamclf.readers.batch import Corpus
 from streamclf.readers.sources import would_read
-from streamclf.store.atomic import writing
+from streamclf.store.atomic import copy_file, writing
 
 COMPLETE = "_SUCCESS"
 
@@ -110,17 +110,7 @@ class Publication:
     def add(self, files: Sequence[tuple[str, str]]) -> None:
         """Give scratch files names in the folder."""
         for source, name in files:
-            self._copy(source, f"{self.draft}/{name}")
-
-    @staticmethod
-    def _copy(source: str, target: str) -> None:
-        with suppress(OSError):  # a link costs nothing, where one is possible
-            if not is_url(source) and not is_url(target):
-                return os.link(source, target)
-        if is_url(source) and source.split("://")[0] == target.split("://")[0]:
-            return locate(source)[0].cp_file(locate(source)[1], locate(target)[1])
-        with open_for_reading(source) as reader, writing(target) as writer:
-            shutil.copyfileobj(reader, writer, 1 << 24)
+            copy_file(source, f"{self.draft}/{name}")
 
     def finish(self, names: Sequence[str], rows: int) -> None:
         with writing(f"{self.draft}/{COMPLETE}") as file:

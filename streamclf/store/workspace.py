@@ -10,7 +10,7 @@ from typing import Any
 from streamclf.arrays import Array
 from streamclf.locations import is_url, locate
 from streamclf.store.atomic import writing
-from streamclf.store.container import ArrayFile, write_arrays
+from streamclf.store.container import ArrayFile, ArrayWriter
 
 SUFFIX = ".scratch"
 
@@ -21,35 +21,36 @@ class Workspace:
     def __init__(self, location: str) -> None:
         self.location = location
 
-    def _path(self, name: str) -> str:
+    def path(self, name: str) -> str:
         return f"{self.location}/{name}{SUFFIX}"
 
     def create(self, name: str) -> Any:
         """A context that gives the file to write."""
         if not is_url(self.location):
-            with suppress(
-                FileExistsError
-            ):  # never the job's folder: a late task must not revive it
-                os.mkdir(os.path.dirname(self._path(name)))
-        return writing(self._path(name))
+            # Never the job's folder: a late task must not revive it.
+            with suppress(FileExistsError):
+                os.mkdir(os.path.dirname(self.path(name)))
+        return writing(self.path(name))
 
     def write(self, name: str, arrays: Mapping[str, Array], meta: Any = None) -> None:
         with self.create(name) as file:
-            write_arrays(file, meta, arrays.items(), checked=False)
+            writer = ArrayWriter(file, checked=False)
+            writer.add("", arrays)
+            writer.finish(meta)
 
     def source(self, name: str) -> str | bytes:
-        return self._path(name)
+        return self.path(name)
 
     def open(self, name: str) -> ArrayFile:
         return ArrayFile(self.source(name))
 
     def has(self, name: str) -> bool:
-        filesystem, path = locate(self._path(name))
+        filesystem, path = locate(self.path(name))
         filesystem.invalidate_cache(os.path.dirname(path))
         return bool(filesystem.exists(path))
 
     def delete(self, name: str) -> None:
-        filesystem, path = locate(self._path(name))
+        filesystem, path = locate(self.path(name))
         with suppress(FileNotFoundError):
             filesystem.rm_file(path)
 
