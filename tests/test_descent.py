@@ -130,3 +130,15 @@ def test_calibration_undoes_overconfidence():
     calibration = assess(padded(3 * scores), 5, False, targets).calibration
     found = calibration.probabilities(padded(3 * scores), 5, False)
     assert np.abs(found - softmax(scores, axis=1)).mean() < 0.01
+
+
+def test_calibration_of_sigmoids_recovers_the_true_probabilities():
+    random = np.random.default_rng(0)
+    logits = random.normal(-2, 2, (8000, 5))
+    truth = 1 / (1 + np.exp(-logits))
+    present = random.random(truth.shape) < truth
+    classes = present.nonzero()[1].astype(np.uint32)
+    targets = Targets(np.append(0, present.sum(axis=1).cumsum()), classes, np.ones(8000, "f4"))
+    distorted = padded(2 * logits - 1)
+    found = assess(distorted, 5, True, targets).calibration.probabilities(distorted, 5, True)
+    assert np.abs(found - truth).mean() < 0.015

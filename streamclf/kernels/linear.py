@@ -165,31 +165,40 @@ def score_rows(rows: SparseRows, weights: Weights, scores: Array) -> None:
         score(columns, values, upcoming, weights, scores[row])
 
 
+@step
+def _top_and_mean(scores: Array, classes: int) -> tuple[float, float]:
+    top, total = splat(-np.inf), splat(0)
+    for block in range(0, classes, LANES):
+        top = maximum(top, first_lanes(load(scores, block), classes - block, -np.inf))
+        total = total + first_lanes(load(scores, block), classes - block, 0)
+    return largest_lane(top), sum_of_lanes(total) / np.float32(classes)
+
+
 @kernel
-def squash_rows(
-    scores: Array,
-    classes: int,
-    independent: bool,
-    scale: float,
-    damping: float,
-    shift: float,
-    out: Array,
+def calibrated_softmax(
+    scores: Array, classes: int, scale: float, damping: float, out: Array
 ) -> None:
-    """Probabilities from `(scores - top) * scale / (top - mean) ** damping`, or for sigmoids from
-    `scores * scale + shift`.
-    """
-    factors, bases = out[:, 0], out[:, 1]  # two short loops overlap their rows better than one
+    """Of `scores * scale / (top - mean) ** damping`."""
+    factors, tops = out[:, 0], out[:, 1]  # two short loops overlap their rows better than one
     for row in range(len(scores)):
-        top, total = splat(-np.inf), splat(0)
-        for block in range(0, classes, LANES):
-            raw = load(scores[row], block)
-            top = maximum(top, first_lanes(raw, classes - block, -np.inf))
-            total = total + first_lanes(raw, classes - block, 0)
-        base = np.float32(0) if independent else largest_lane(top)
-        lead = max(base - sum_of_lanes(total) / np.float32(classes), np.float32(1e-6))
-        factors[row], bases[row] = np.float32(scale) * lead ** np.float32(-damping), base
+        tops[row], mean = _top_and_mean(scores[row], classes)
+        lead = max(tops[row] - mean, np.float32(1e-6))
+        factors[row] = np.float32(scale) * lead ** np.float32(-damping)
     for row in range(len(scores)):
-        own, factor, base = out[row], splat(factors[row]), bases[row]
+        own, factor, top = out[row], splat(factors[row]), splat(tops[row])
         for block in range(0, len(own), LANES):
-            store(own, block, (load(scores[row], block) - splat(base)) * factor + splat(shift))
-        squash(own, classes, independent)
+            store(own, block, (load(scores[row], block) - top) * factor)
+        squash(own, classes, False)
+
+
+@kernel
+def calibrated_sigmoids(
+    scores: Array, classes: int, scale: float, damping: float, shift: float, pull: float, out: Array
+) -> None:
+    """Of `scores * scale + shift - top * pull`, less `damping` times the part above zero."""
+    for row in range(len(scores)):
+        own, offset = out[row], splat(shift - _top_and_mean(scores[row], classes)[0] * pull)
+        for block in range(0, len(own), LANES):
+            logits = load(scores[row], block) * splat(scale) + offset
+            store(own, block, logits - splat(damping) * maximum(splat(0), logits))
+        squash(own, classes, True)

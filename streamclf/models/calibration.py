@@ -2,33 +2,45 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from streamclf.arrays import Array
-from streamclf.kernels.linear import squash_rows
+from streamclf.kernels.linear import calibrated_sigmoids, calibrated_softmax
 from streamclf.kernels.sgd import Targets
-from streamclf.models.examples import label_places
+from streamclf.models.examples import label_places, take_targets
 
+_FITTED_CELLS = 1 << 21  # of [rows, labels]; more would cost time and change nothing
+_FIRST_CHOICE_WEIGHT = 5  # beside the loss of all labels, which the absent ones dominate
 _TINY = 1e-15
 _GOLDEN = (math.sqrt(5) - 1) / 2
 
 
 class Calibration(NamedTuple):
-    """Softmax takes `scores * scale / lead ** damping`, where the lead is the row's top score less
-    its mean score: one temperature for all rows would overrate the clear ones and underrate the
-    rest. Sigmoids take `scores * scale + shift`. Neither changes the order of a row's classes.
+    """Neither of these changes the order of a row's classes.
+
+    Softmax takes `scores * scale / lead ** damping`, where the lead is the row's top score less its
+    mean score: one temperature for all rows would overrate the clear ones and underrate the rest.
+
+    Sigmoids take `scores * scale + shift - top * pull`, since a row that suits no label well still
+    tends to have one. Where that is positive, it is multiplied by `1 - damping`: the countless
+    absent labels set a scale that would overrate the likely ones.
     """
 
     scale: float = 1.0
     damping: float = 0.0
     shift: float = 0.0
+    pull: float = 0.0
 
     def probabilities(self, scores: Array, classes: int, independent: bool) -> Array:
         """[rows, classes], from scores that are padded to whole vectors."""
         calibrated = np.empty_like(scores)
-        squash_rows(scores, classes, independent, *self, calibrated)
+        if independent:
+            calibrated_sigmoids(scores, classes, *self, calibrated)
+        else:
+            calibrated_softmax(scores, classes, self.scale, self.damping, calibrated)
         return calibrated[:, :classes]
 
 
@@ -39,10 +51,11 @@ class Assessment(NamedTuple):
     scale: float
     damping: float
     shift: float
+    pull: float
 
     @property
     def calibration(self) -> Calibration:
-        return Calibration(self.scale, self.damping, self.shift)
+        return Calibration(self.scale, self.damping, self.shift, self.pull)
 
 
 def _loss(probabilities: Array, targets: Targets, independent: bool) -> float:
@@ -77,31 +90,56 @@ def _least(function: Callable[[float], float], low: float, high: float) -> float
     return best
 
 
-def assess(scores: Array, classes: int, independent: bool, targets: Targets) -> Assessment:
-    own, (rows, labels), every = scores[:, :classes], label_places(targets), np.arange(len(scores))
+def _fit_softmax(scores: Array, classes: int, is_right: Array, weights: Array) -> Calibration:
+    own, every = scores[:, :classes], np.arange(len(scores))
     first = own.argmax(axis=1)
-    is_right = np.bincount(rows, first[rows] == labels, len(own))
-    # Measured from a typical score, the two parameters hardly affect each other.
-    tops = own[every, first]
-    typical = float(np.median(tops if independent else (tops - own.mean(axis=1)).clip(1e-6)))
+    # Measured from a typical lead, the two parameters hardly affect each other.
+    typical = float(np.median((own[every, first] - own.mean(axis=1)).clip(1e-6)))
 
-    def calibration(log_scale: float, bend: float) -> Calibration:
+    def calibration(log_scale: float, damping: float) -> Calibration:
+        return Calibration(math.exp(log_scale) * typical**damping, damping)
+
+    def fault(log_scale: float, damping: float) -> float:
+        probabilities = calibration(log_scale, damping).probabilities(scores, classes, False)
+        caution = 2 * damping**2 / len(own)  # few rows should not bend it far
+        return _first_choice_loss(probabilities[every, first], is_right, weights) + caution
+
+    rough = _least(lambda value: fault(value, 0.0), -2.3, 2.3)
+    damping = _least(lambda value: fault(rough, value), -0.8, 0.8)
+    log_scale = _least(lambda value: fault(value, damping), rough - 0.4, rough + 0.4)
+    return calibration(log_scale, damping)
+
+
+def _fit_sigmoids(scores: Array, classes: int, is_right: Array, targets: Targets) -> Calibration:
+    scores = scores[: _FITTED_CELLS // classes]
+    targets, is_right = take_targets(targets, np.arange(len(scores))), is_right[: len(scores)]
+    typical = float(np.median(scores[:, :classes].max(axis=1)))
+
+    def calibration(log_scale: float, lift: float, damping: float, pull: float) -> Calibration:
+        """Only the lift moves a typical top score, so that the four hardly affect each other."""
         scale = math.exp(log_scale)
-        if independent:
-            return Calibration(scale, 0.0, 4 * bend + typical * (1 - scale))
-        return Calibration(scale * typical**bend, bend)
+        return Calibration(scale, damping, 4 * lift + typical * (1 - scale + pull), pull)
 
-    def fault(log_scale: float, bend: float) -> float:
-        probabilities = calibration(log_scale, bend).probabilities(scores, classes, independent)
-        if independent:
-            return _loss(probabilities, targets, True)
-        caution = 2 * bend**2 / len(own)  # few rows should not bend it far
-        return _first_choice_loss(probabilities[every, first], is_right, targets.weights) + caution
+    def fault(name: str, value: float) -> float:
+        trial = calibration(**best | {name: value}).probabilities(scores, classes, True)
+        on_top = _first_choice_loss(trial.max(axis=1), is_right, targets.weights)
+        return _loss(trial, targets, True) + _FIRST_CHOICE_WEIGHT * on_top
 
-    rough = _least(lambda value: fault(value, 0), -2.3, 2.3)
-    bend = _least(lambda value: fault(rough, value), -0.8, 0.8)
-    log_scale = _least(lambda value: fault(value, bend), rough - 0.4, rough + 0.4)
-    best = Calibration(*(float(f"{value:.4g}") for value in calibration(log_scale, bend)))
+    best = {"log_scale": 0.0, "lift": 0.0, "damping": 0.3, "pull": 0.2}
+    bounds = {"log_scale": (-2.3, 2.3), "lift": (-0.8, 0.8), "damping": (0, 0.8), "pull": (0, 0.8)}
+    for name in [*bounds] * 2:
+        best[name] = _least(partial(fault, name), *bounds[name])
+    return calibration(**best)
+
+
+def assess(scores: Array, classes: int, independent: bool, targets: Targets) -> Assessment:
+    rows, labels = label_places(targets)
+    is_right = np.bincount(rows, scores[:, :classes].argmax(axis=1)[rows] == labels, len(scores))
+    if independent:
+        fitted = _fit_sigmoids(scores, classes, is_right, targets)
+    else:
+        fitted = _fit_softmax(scores, classes, is_right, targets.weights)
+    best = Calibration(*(float(f"{value:.4g}") for value in fitted))
     loss = _loss(best.probabilities(scores, classes, independent), targets, independent)
     accuracy = np.average(is_right, weights=targets.weights)
-    return Assessment(float(f"{loss:.6g}"), float(f"{accuracy:.6g}"), len(own), *best)
+    return Assessment(float(f"{loss:.6g}"), float(f"{accuracy:.6g}"), len(scores), *best)

@@ -11,7 +11,7 @@ from streamclf.kernels.nearest import NOBODY, Heaps
 from streamclf.kernels.rows import take_rows
 from streamclf.kernels.simd import LANES
 
-_SPARSE_TILE = 2048  # queries: their sums stay in the first-level cache
+_SPARSE_TILE = 8192  # queries: their sums stay in the first-level cache
 _DENSE_TERMS = 256  # of a tile, so that their rows stay in the cache
 _DENSE_FROM = 1 / 14  # the share of queries from which a dense row beats a term's postings
 _DENSE_TILE = 1024  # queries in one matrix product
