@@ -77,10 +77,8 @@ def for_peers(target, folder, label):
         random.Random(0).shuffle(rows)
         with open(target / f"{split}.vw", "w") as vw, open(target / f"{split}.ft", "w") as fasttext:
             for text, name in rows:
-                words, number = (
-                    " ".join(re.findall(r"\w+", (text or "").lower())),
-                    numbers.setdefault(name, len(numbers) + 1),
-                )
+                words = " ".join(re.findall(r"\w+", (text or "").lower()))
+                number = numbers.setdefault(name, len(numbers) + 1)
                 print(number, "|", words, file=vw)
                 print(f"__label__{number}", words, file=fasttext)
     (target / "classes").write_text(str(len(numbers)))
@@ -95,10 +93,8 @@ def queries(target, folder, count):
 
 
 def _respelled(table, letters):
-    texts, mapping = (
-        Strings.from_arrow(table["text"].combine_chunks()),
-        np.arange(256, dtype=np.uint8),
-    )
+    texts = Strings.from_arrow(table["text"].combine_chunks())
+    mapping = np.arange(256, dtype=np.uint8)
     mapping[list(string.ascii_letters.encode())] = list((letters + letters.upper()).encode())
     return table.set_column(
         table.column_names.index("text"),

@@ -31,10 +31,8 @@ def formats(bench):
 
 def wide(bench):
     reddit = unpacked(bench, "reddit")
-    shapes, train = (
-        apart(corpora.reshaped, bench.work / "reshaped", reddit),
-        reddit / "train*.jsonl",
-    )
+    shapes = apart(corpora.reshaped, bench.work / "reshaped", reddit)
+    train = reddit / "train*.jsonl"
     jobs = {
         "train: JSON Lines": _train(train, model="main.model"),
         "train: four zstd files": _train(bench.data / "reddit/train*"),

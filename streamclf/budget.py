@@ -36,9 +36,9 @@ def machine_memory() -> int:
 
 
 def machine_cores() -> int:
-    cores = (
-        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    )
+    cores = os.cpu_count() or 1
+    if hasattr(os, "sched_getaffinity"):
+        cores = len(os.sched_getaffinity(0))
     for text in _control_files("cpu.max", "cpu/cpu.cfs_quota_us"):
         quota, _, period = text.partition(" ")
         if quota.isdigit():

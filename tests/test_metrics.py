@@ -57,10 +57,8 @@ def test_multilabel_figures_equal_scikit_learns():
     texts, labels = make_corpus(1200, 6, signal=0.15)
     lists = [sorted({label, labels[n * 7 % 1200]}) for n, label in enumerate(labels)]
     model = sc.SoftmaxClassifier().fit(texts[::2], lists[::2])
-    result, probabilities = (
-        model.evaluate(texts[1::2], lists[1::2]),
-        model.predict_proba(texts[1::2]),
-    )
+    result = model.evaluate(texts[1::2], lists[1::2])
+    probabilities = model.predict_proba(texts[1::2])
     truth = MultiLabelBinarizer().fit_transform(lists[1::2])
     for average in ("micro", "macro"):
         expected = metrics.f1_score(truth, probabilities >= 0.5, average=average)

@@ -40,13 +40,16 @@ class App(click.Group):
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             return None
         except KeyboardInterrupt as error:
-            message, status = "Interrupted.", 143 if isinstance(error, _Terminated) else 130
+            message = "Interrupted."
+            status = 143 if isinstance(error, _Terminated) else 130
         except StreamclfError as error:
-            message, status = f"Error: {error}", 2 if isinstance(error, OptionError) else 1
+            message = f"Error: {error}"
+            status = 2 if isinstance(error, OptionError) else 1
         except OSError as error:
             message, status = f"Error: {_explain(error)}", 1
         except MemoryError:
-            message, status = "Error: the machine ran out of memory. Lower --memory.", 1
+            message = "Error: the machine ran out of memory. Lower --memory."
+            status = 1
         finally:
             signal.signal(signal.SIGTERM, previous)
         say(message)

@@ -40,11 +40,8 @@ def open_classifier(values: Values) -> Any:
 def open_data(values: Values, classifier: Any) -> Any:
     reading = take(values, ColumnOptions, FileOptions)
     paths = values.pop("data")
-    if not classifier.model_.columns["header"] and not reading.keys() & {
-        "text",
-        "features",
-        "format",
-    }:
+    is_described = reading.keys() & {"text", "features", "format"}
+    if not is_described and not classifier.model_.columns["header"]:
         reading.setdefault("header", False)  # the model's columns are numbers
     return sc.read(paths, **reading)
 

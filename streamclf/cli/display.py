@@ -57,12 +57,11 @@ def _lines(title: str, total: float | None, unit: str) -> Iterator[progress.Adva
         done, now = done + amount, time.monotonic()
         if done and now - shown >= _SECONDS_BETWEEN_LINES:
             shown, rate = now, done / (now - started)
-            left = (
-                f", {min(done / total, 1):.0%} done, {max(total - done, 0) / rate:,.0f} s left"
-                if total
-                else ""
-            )
-            say(f"{title}: {rate:,.0f} {unit}/s{left}")
+            line = f"{title}: {rate:,.0f} {unit}/s"
+            if total:
+                left = max(total - done, 0)
+                line += f", {1 - left / total:.0%} done, {left / rate:,.0f} s left"
+            say(line)
 
     yield advance
 
@@ -74,9 +73,8 @@ def reporting(quiet: bool) -> Iterator[None]:
     level = logger.level
     logger.addHandler(handler)
     logger.setLevel(logging.WARNING if quiet else logging.INFO)
-    token = progress.display.set(
-        progress.silent if quiet else _bar if sys.stderr.isatty() else _lines
-    )
+    display = _bar if sys.stderr.isatty() else _lines
+    token = progress.display.set(progress.silent if quiet else display)
     try:
         yield
     finally:

@@ -43,7 +43,8 @@ def _output(values: Values) -> str:
 
 def _corpora(values: Values) -> tuple[Any, Any]:
     """The training data, and the validation data if there is any."""
-    reading, validation = take(values, ColumnOptions, FileOptions), values.pop("validation", None)
+    reading = take(values, ColumnOptions, FileOptions)
+    validation = values.pop("validation", None)
     return sc.read(values.pop("data"), **reading), validation and sc.read(validation, **reading)
 
 
@@ -93,7 +94,8 @@ def train(values: Values) -> Values:
     \b
       streamclf train reviews.csv --text body --label stars -o reviews.model
     """
-    is_knn, dry_run = values.pop("classifier", None) == "knn", values.pop("dry_run", False)
+    is_knn = values.pop("classifier", None) == "knn"
+    dry_run = values.pop("dry_run", False)
     if is_knn:
         names = [each.name for each in SoftmaxOptions.declared()]
         refuse(
@@ -113,7 +115,8 @@ def train(values: Values) -> Values:
     if not dry_run:
         refuse(values, "needs --dry-run", "json")
     output = values.pop("output", "") if dry_run else _output(values)
-    as_json, start_from = values.pop("json", False), values.pop("start_from", None)
+    as_json = values.pop("json", False)
+    start_from = values.pop("start_from", None)
     corpus, validation = _corpora(values)
     estimator: Any = sc.KNeighborsClassifier(**values) if is_knn else sc.SoftmaxClassifier(**values)
     if dry_run:

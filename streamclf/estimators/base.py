@@ -10,7 +10,8 @@ from streamclf.errors import OptionError
 from streamclf.estimators.inputs import as_corpus
 from streamclf.execution.estimates import estimate
 from streamclf.execution.fitting import Brief, request_for, with_stop_words_read
-from streamclf.execution.job import Job, Purpose
+from streamclf.execution.job import Job
+from streamclf.execution.scratch import Purpose
 from streamclf.features.text import TextEncoder
 from streamclf.locations import absolute
 from streamclf.options import Group, RowOptions, RunOptions, TextOptions, check_names
@@ -109,12 +110,8 @@ class Estimator:
             run = run.replace(work_dir=beside(output))
         if settings is None:
             return Job(run.replace(resume=False), corpora, on_disk=on_disk)
-        return Job(
-            run,
-            corpora,
-            Purpose(absolute(output) if output else self.kind, settings),
-            on_disk=on_disk,
-        )
+        purpose = Purpose(absolute(output) if output else self.kind, settings)
+        return Job(run, corpora, purpose, on_disk=on_disk)
 
     def _brief(self, corpus: Corpus, earlier: Model | None = None, **details: Any) -> Brief:
         text, encoder = with_stop_words_read(TextOptions.pick(vars(self))), None

@@ -27,6 +27,7 @@ from streamclf.store.model import Model
 from streamclf.store.outputs import check_output
 
 _FEW_TEXTS, _FEW_CHARACTERS = 1000, 1 << 18  # so few are answered on the spot, without a job
+_REPORTED_TERMS = 8  # for each class
 _NO_VOTING = NeighborOptions()
 
 
@@ -39,13 +40,11 @@ def _are_few_texts(data: Any) -> bool:
 def _labels(finding: Finding) -> Array:
     classes = finding.model.classes
     if not classes.multilabel:
-        return classes.typed[
-            np.concatenate([a.preference.argmax(axis=1) for a in finding.answers()])
-        ]
+        firsts = [answer.preference.argmax(axis=1) for answer in finding.answers()]
+        return classes.typed[np.concatenate(firsts)]
     lists = np.empty(len(finding.batch), object)
-    for row, labels in enumerate(
-        tables.predictions(OutputOptions(), None, finding)["labels"].to_pylist()
-    ):
+    table = tables.predictions(OutputOptions(), None, finding)
+    for row, labels in enumerate(table["labels"].to_pylist()):
         lists[row] = labels
     return lists
 
@@ -134,9 +133,9 @@ class Classifier(Estimator):
         return self._array(_probabilities, np.empty((0, len(self.classes_))), X, self.classes_)
 
     def _deliver(
-        self, tabulate: Any, data: Any, delivery: Delivery, k: int | None = None, growth: float = 1
+        self, tabulate: Any, data: Any, delivery: Delivery, k: int | None = None, results: float = 1
     ) -> Any:
-        """`growth` tells how much larger than plain predictions the tables are."""
+        """`results` tells how much larger than plain predictions the tables are."""
         corpus, voting = as_corpus(data), self._voting(k)
         delivery.check(corpus, resuming=vars(self)["resume"])
         tabulate, settings = partial(tabulate, corpus.columns.id), None
@@ -146,7 +145,7 @@ class Classifier(Estimator):
             )
         with self._job([corpus], delivery.location, settings, on_disk=True) as job:
             return delivery.send(
-                Inference(job, self._model, corpus, voting, growth=growth), tabulate
+                Inference(job, self._model, corpus, voting, results=results), tabulate
             )
 
     def predictions(
@@ -165,12 +164,12 @@ class Classifier(Estimator):
         and a summary is returned. With `shards`, the output is a folder with a file for each block.
         """
         options = OutputOptions(top_k, threshold)
-        growth = max(min(options.top_k or 1, len(self.classes_)) / 5, 1)
+        results = max(min(options.top_k or 1, len(self.classes_)) / 5, 1)
         return self._deliver(
             partial(tables.predictions, options),
             data,
             Delivery.to(output, shards, verbatim),
-            growth=growth,
+            results=results,
         )
 
     def explain(
@@ -184,7 +183,10 @@ class Classifier(Estimator):
     ) -> Any:
         """As `predictions`, with the `top` terms behind each, or the neighbours that voted."""
         return self._deliver(
-            partial(tables.explanations, top), data, Delivery.to(output, shards, verbatim), growth=8
+            partial(tables.explanations, top),
+            data,
+            Delivery.to(output, shards, verbatim),
+            results=8,
         )
 
     def _evaluate(
@@ -200,10 +202,10 @@ class Classifier(Estimator):
             figures(tally, classes.names, classes.rows, classes.multilabel) for tally in tallies
         ]
         if report:
-            terms = (
-                tables.strongest_terms(model, 8) if isinstance(model.classifier, Softmax) else {}
-            )
-            terms = dict(zip(classes.names, terms.values(), strict=False))
+            terms = {}
+            if isinstance(model.classifier, Softmax):
+                strongest = tables.strongest_terms(model, _REPORTED_TERMS)
+                terms = dict(zip(classes.names, strongest.values(), strict=True))
             page = render_report(results[0], tallies[0], model.training.get("history", []), terms)
             with writing(os.fspath(report)) as file:
                 file.write(page.encode())

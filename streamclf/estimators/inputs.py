@@ -13,6 +13,10 @@ from streamclf.readers.memory import MemoryCorpus
 from streamclf.store.vectors import VectorCorpus, is_vector_folder
 
 
+def _is_path(value: Any) -> bool:
+    return isinstance(value, str | os.PathLike)
+
+
 def read(data: Any, **options: Any) -> Corpus:
     """Describe a corpus without reading it yet.
 
@@ -23,10 +27,8 @@ def read(data: Any, **options: Any) -> Corpus:
     """
     check_names("read", options, [ColumnOptions, FileOptions])
     columns, files = ColumnOptions.pick(options), FileOptions.pick(options)
-    given = [data] if isinstance(data, str | os.PathLike) else data
-    if not isinstance(given, list | tuple) or not all(
-        isinstance(p, str | os.PathLike) for p in given
-    ):
+    given = [data] if _is_path(data) else data
+    if not isinstance(given, list | tuple) or not all(map(_is_path, given)):
         files.refuse("applies to files only")
         return as_corpus(data, columns=columns)
     paths = [os.fspath(path) for path in given]

@@ -43,9 +43,7 @@ def describe(path: Path) -> dict[str, Any]:
         "bytes": file.size,
         "input": encoder["kind"],
         "tokeniser": encoder.get("tokeniser"),
-        "features": file.entries["encoder/keys" if encoder["kind"] == "text" else "encoder/mean"][
-            1
-        ][0],
+        "features": file.length_of("encoder/keys" if encoder["kind"] == "text" else "encoder/mean"),
         "classes": dict(zip(meta["classes"]["names"], meta["classes"]["rows"], strict=True)),
         "multilabel": meta["classes"]["multilabel"],
         "columns": meta["columns"],

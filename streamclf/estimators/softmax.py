@@ -23,11 +23,15 @@ def _scores(finding: Finding) -> Array:
     classifier = finding.model.classifier
     assert isinstance(classifier, Softmax)
     scores = classifier.scores(finding.rows)[:, : classifier.layout.classes].astype(float)
-    return (
-        scores[:, 1] - scores[:, 0]
-        if scores.shape[1] == 2 and not classifier.independent
-        else scores
-    )
+    is_binary = scores.shape[1] == 2 and not classifier.independent
+    return scores[:, 1] - scores[:, 0] if is_binary else scores
+
+
+def _earlier_model(start: Classifier | Path) -> Model:
+    model = start._model if isinstance(start, Classifier) else load_model(start)
+    if not isinstance(model.classifier, Softmax):
+        raise OptionError("--from needs a softmax model.")
+    return model
 
 
 class SoftmaxClassifier(Classifier):
@@ -61,13 +65,7 @@ class SoftmaxClassifier(Classifier):
         is an earlier model to continue. With `output`, the model is saved as part of the job.
         """
         corpora = as_corpora(X, y, sample_weight, validation)
-        earlier: Model | None = None
-        if start_from is not None:
-            earlier = (
-                start_from._model if isinstance(start_from, Classifier) else load_model(start_from)
-            )
-            if not isinstance(earlier.classifier, Softmax):
-                raise OptionError("--from needs a softmax model.")
+        earlier = None if start_from is None else _earlier_model(start_from)
         brief = self._brief(corpora[0], earlier, classes=earlier.classes if earlier else Classes())
         options = SoftmaxOptions.pick(vars(self))
         return self._fit(
@@ -91,10 +89,8 @@ class SoftmaxClassifier(Classifier):
             names = [name for name in Labels.from_arrow(column).names if name not in known.names]
             rows = known.rows + [0] * len(names)
             known = Classes(known.names + names, rows, label_type(column), known.multilabel)
-        brief, options = (
-            self._brief(corpus, earlier, classes=known),
-            SoftmaxOptions.pick(vars(self)),
-        )
+        brief = self._brief(corpus, earlier, classes=known)
+        options = SoftmaxOptions.pick(vars(self))
         options = options.replace(epochs=options.epochs or 1)
         return self._fit(
             [corpus],

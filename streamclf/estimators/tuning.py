@@ -28,13 +28,15 @@ def tune(
     """
     tuning = TuneOptions.pick(options)
     fixed = {name: value for name, value in options.items() if name not in tuning.values()}
-    classifier, corpora = SoftmaxClassifier(**fixed), as_corpora(X, y, sample_weight, validation)
+    classifier = SoftmaxClassifier(**fixed)
+    corpora = as_corpora(X, y, sample_weight, validation)
     if any(corpus.locations and corpus.size is None for corpus in corpora):
         raise OptionError("tune reads its input more than once, so it needs files and not a pipe.")
     location = None if output is None else os.fspath(output)
     if location:
         check_output(location, "model", corpora)
-    brief, training = classifier._brief(corpora[0]), SoftmaxOptions.pick(fixed)
+    brief = classifier._brief(corpora[0])
+    training = SoftmaxOptions.pick(fixed)
     with classifier._job(corpora, location) as job:
         held_out = corpora[1] if corpora[1:] else None
         tuned, trials = search_options(job, corpora[0], held_out, brief, training, tuning, fixed)

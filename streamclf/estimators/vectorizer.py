@@ -85,15 +85,12 @@ class Vectorizer(Estimator):
         brief = self._brief(
             corpus, earlier, labelled=corpus.has_labels(), encoder=earlier and earlier.encoder
         )
-        with self._job(
-            [corpus], location, [brief.options, earlier and earlier.fingerprint()], on_disk=True
-        ) as job:
+        settings = [brief.options, earlier and earlier.fingerprint()]
+        with self._job([corpus], location, settings, on_disk=True) as job:
             written = vectorise(job, corpus, brief, location)
-        self.model_, self.seconds_, self.written_ = (
-            earlier or written,
-            job.seconds,
-            written.training,
-        )
+        self.model_ = earlier or written
+        self.seconds_ = job.seconds
+        self.written_ = written.training
         return self
 
     def transform(self, X: Any) -> Any:
@@ -131,10 +128,10 @@ class Vectorizer(Estimator):
     @property
     def document_frequency_(self) -> Array:
         """For each column, the training documents that have it."""
-        encoder, frequency = self._encoder, np.zeros(self._encoder.exported_width, np.int64)
-        frequency[encoder.buckets if encoder.names is None else slice(None)] = (
-            encoder.document_frequency
-        )
+        encoder = self._encoder
+        frequency = np.zeros(self._encoder.exported_width, np.int64)
+        columns = encoder.buckets if encoder.names is None else slice(None)
+        frequency[columns] = encoder.document_frequency
         return frequency
 
     @property

@@ -19,14 +19,13 @@ def as_bag(tasks: Sequence[Task], items: Sequence[Any]) -> Any:
     import dask
     import dask.bag
 
-    # Inside `partial`, Dask neither searches an item for tasks nor hashes it.
-    calls = [
-        dask.delayed(partial(task), pure=False)(item)
-        if is_lazy(item)
-        else dask.delayed(partial(task, item), pure=False)()
-        for task, item in zip(tasks, items, strict=True)
-    ]
-    return dask.bag.from_delayed(calls)
+    def call(task: Task, item: Any) -> Any:
+        # Inside `partial`, Dask neither searches an item for tasks nor hashes it.
+        if is_lazy(item):
+            return dask.delayed(partial(task), pure=False)(item)
+        return dask.delayed(partial(task, item), pure=False)()
+
+    return dask.bag.from_delayed(list(map(call, tasks, items)))
 
 
 def run_on_threads(tasks: Sequence[Task], items: Sequence[Any], crew: Crew) -> list[Any]:

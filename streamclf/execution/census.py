@@ -4,7 +4,7 @@ import logging
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from streamclf.errors import DataError
 from streamclf.models.layout import MAX_CLASSES
@@ -14,9 +14,25 @@ from streamclf.store.model import Classes
 log = logging.getLogger(__name__)
 
 
+class BlockCount(NamedTuple):
+    name: str
+    read: int  # rows
+    kept: int
+    size: int  # bytes of input
+
+
+def _common_type(kinds: set[str]) -> str:
+    """Of labels from blocks that may differ in type."""
+    if len(kinds) == 1:
+        return min(kinds)
+    if kinds & {"str", "bool"}:
+        return "str"
+    return "float64" if any(kind.startswith("float") for kind in kinds) else "int64"
+
+
 @dataclass
 class Census:
-    parts: list[list[Any]] = field(default_factory=list)  # [name, rows read, rows kept, bytes]
+    parts: list[BlockCount] = field(default_factory=list)
     unlabelled: int = 0
     skipped: Skipped = field(default_factory=Skipped)
     entries: int = 0  # tokens, or stored numbers
@@ -25,14 +41,12 @@ class Census:
     class_rows: Counter[str] = field(default_factory=Counter)
     label_types: list[str] = field(default_factory=list)
     multilabel: bool = False
-    forms: list[str] = field(
-        default_factory=list
-    )  # of the inputs: text, sparse, or dense and a width
+    forms: list[str] = field(default_factory=list)  # text, sparse, or so many numbers
     width: int = 0
 
     @property
     def rows(self) -> int:
-        return sum(part[2] for part in self.parts)
+        return sum(part.kept for part in self.parts)
 
     def to_json(self) -> dict[str, Any]:
         return vars(self) | {"skipped": asdict(self.skipped)}
@@ -41,7 +55,8 @@ class Census:
     def total(cls, parts: Iterable[Mapping[str, Any]]) -> "Census":
         total = cls()
         for part in parts:
-            for name in ("parts", "unlabelled", "entries", "counted_keys"):
+            total.parts += map(BlockCount._make, part["parts"])
+            for name in ("unlabelled", "entries", "counted_keys"):
                 vars(total)[name] += part[name]
             for name in ("id_types", "label_types", "forms"):
                 vars(total)[name] = sorted({*vars(total)[name], *part[name]})
@@ -70,7 +85,7 @@ class Census:
                 "Left out %s rows of the %s that have no label.", f"{self.unlabelled:,}", what
             )
         if not self.rows:
-            read = sum(part[1] for part in self.parts)
+            read = sum(part.read for part in self.parts)
             cause = "check --label and --sample" if read else "it is empty"
             raise DataError(f"The {what} has no usable rows ({read:,} were read): {cause}.")
 
@@ -78,12 +93,7 @@ class Census:
         """The classes found, together with those of an `earlier` model."""
         rows = self.class_rows + Counter()
         rows.update(dict(zip(earlier.names, earlier.rows, strict=True)))
-        kinds = {*self.label_types, *([earlier.type] if earlier.names else [])}
-        kind = "str"
-        if len(kinds) == 1 or not kinds & {"str", "bool"}:
-            kind = (
-                kinds.pop() if len(kinds) == 1 else "float64" if "float" in str(kinds) else "int64"
-            )
+        kind = _common_type({*self.label_types, *([earlier.type] if earlier.names else [])})
         names = sorted(rows) if kind in ("str", "bool") else sorted(rows, key=float)
         return Classes(
             names, [rows[name] for name in names], kind, self.multilabel or earlier.multilabel

@@ -12,7 +12,7 @@ import numpy as np
 from streamclf.errors import DataError
 from streamclf.execution.bags import is_lazy
 from streamclf.execution.cluster import open_cluster
-from streamclf.execution.job import load_ready
+from streamclf.execution.sharing import load_ready
 from streamclf.execution.tasks import Shared
 from streamclf.options import ColumnOptions, RunOptions
 from streamclf.readers.batch import Batch, Corpus, Request
@@ -25,13 +25,9 @@ _parked: weakref.WeakKeyDictionary[Model, str] = weakref.WeakKeyDictionary()
 
 
 def kind_of(collection: Any) -> str:
-    return (
-        "array"
-        if hasattr(collection, "chunks")
-        else "frame"
-        if hasattr(collection, "divisions")
-        else "bag"
-    )
+    if hasattr(collection, "chunks"):
+        return "array"
+    return "frame" if hasattr(collection, "divisions") else "bag"
 
 
 def _in_whole_rows(array: Any) -> Any:
@@ -50,6 +46,18 @@ def _as_corpus(columns: ColumnOptions, data: Any, labels: Any, weights: Any) -> 
         if data and labels is None and isinstance(data[0], tuple):
             data, labels = map(list, zip(*data, strict=True))
     return MemoryCorpus(data, labels, weights if weights is None else list(weights), columns)
+
+
+def _stand_in(data: Any) -> Any:
+    """Rows with the right columns. Only a bag must be computed to have some."""
+    if kind_of(data) == "bag":
+        peeks = (data.take(1, npartitions=count, warn=False) for count in (1, -1))
+        return next(filter(None, peeks), ())
+    if data.ndim == 1 and data.dtype == object:
+        return [""]
+    if kind_of(data) == "array":
+        return np.zeros((1, *data.shape[1:]), data.dtype)
+    return data._meta_nonempty
 
 
 class DaskCorpus(Corpus):
@@ -75,22 +83,7 @@ class DaskCorpus(Corpus):
         return parts
 
     def _first_rows(self) -> MemoryCorpus:
-        """A stand-in with the right columns. Only a bag must be computed to have one."""
-        data = self._data
-        if kind_of(data) == "bag":
-            peeks = (data.take(1, npartitions=count, warn=False) for count in (1, -1))
-            sample = next(filter(None, peeks), ())
-        else:
-            sample = (
-                np.zeros((1, *data.shape[1:]), data.dtype)
-                if kind_of(data) == "array"
-                else data._meta_nonempty
-            )
-            sample = (
-                [""]
-                if str(getattr(sample, "dtype", "")) == "object" and sample.ndim == 1
-                else sample
-            )
+        sample = _stand_in(self._data)
         filler = [None if parts[0] is None else [1] * len(sample) for parts in self._parts[1:]]
         return _as_corpus(self.columns, sample, *filler)
 
@@ -121,7 +114,7 @@ def share_lazily(model: Model, run: RunOptions) -> Shared[Model]:
         workspace = lasting_folder(run).workspace
         with workspace.create("shared/model") as file:
             model.write(file)
-        _parked[model] = str(workspace.source("shared/model"))
+        _parked[model] = workspace.path("shared/model")
     path = path or _parked[model]
     with open_cluster(RunOptions(cluster_timeout=run.cluster_timeout), use_active=True) as cluster:
         if cluster:
@@ -151,13 +144,7 @@ def map_rows(collection: Any, function: Callable[[Any], Any], empty: Any, name: 
         meta = _on_frame(lambda part: empty, name, collection._meta)
         return collection.map_partitions(partial(_on_frame, function, name), meta=meta)
     array = _in_whole_rows(collection)
-    axes = (
-        {"drop_axis": 1}
-        if empty.ndim < array.ndim
-        else {"new_axis": 1}
-        if empty.ndim > array.ndim
-        else {}
-    )
+    axes = {1: {"new_axis": 1}, 0: {}, -1: {"drop_axis": 1}}[empty.ndim - array.ndim]
     return array.map_blocks(
         function, chunks=(array.chunks[0], *empty.shape[1:]), meta=empty, **axes
     )

@@ -45,12 +45,10 @@ def _within(least: int, most: float, counts: Counts) -> Counts:
 
 
 def _why_empty(options: TextOptions, least: int, survivors: Survivors) -> str:
+    if not survivors.distinct and options.stop_words:
+        return "--stop-words removed every word"
     if not survivors.distinct:
-        return (
-            "--stop-words removed every word"
-            if options.stop_words
-            else "the texts have no words (check --text)"
-        )
+        return "the texts have no words (check --text)"
     if survivors.commonest < least:
         return f"no term is in {least} documents, as --min-df asks"
     return f"--max-df {options.max_df:g} removed every term" + " that --min-df left" * (least > 1)
@@ -62,11 +60,8 @@ def _joined(earlier: TextEncoder, counts: Counts, room: int) -> tuple[Array, Arr
     frequency = earlier.document_frequency.astype(np.int64)
     frequency[columns[columns >= 0]] += counts.counts[columns >= 0]
     new = np.flatnonzero(columns < 0)[: max(room - earlier.width, 0)]
-    return (
-        np.append(earlier.keys, counts.keys[new]),
-        np.append(frequency, counts.counts[new]),
-        counts.sources[new],
-    )
+    keys = np.append(earlier.keys, counts.keys[new])
+    return keys, np.append(frequency, counts.counts[new]), counts.sources[new]
 
 
 def build_dictionary(

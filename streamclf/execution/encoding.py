@@ -11,12 +11,13 @@ from streamclf.execution.counting import source_number
 from streamclf.execution.dictionary import with_names
 from streamclf.execution.job import Job
 from streamclf.execution.scanning import Part, Scan, Spill
+from streamclf.execution.sharing import share_arrays, share_model
 from streamclf.execution.tasks import Shared, report_progress
 from streamclf.features.terms import CountedTerms, count_terms
 from streamclf.features.text import TextEncoder
 from streamclf.features.tokens import Tokens
 from streamclf.kernels.sgd import Targets
-from streamclf.kernels.terms import first_uses
+from streamclf.kernels.spelling import first_uses
 from streamclf.readers.batch import Batch
 from streamclf.store.model import Model
 from streamclf.store.workspace import Workspace
@@ -74,7 +75,8 @@ class _Encoding:
         return encoder.weigh(counted, columns, idf), spelled
 
     def __call__(self, part: Part) -> tuple[Any, str]:
-        spill, model = Spill.read(self.workspace, f"{self.source}/{part.name}"), self.model.get()
+        spill = Spill.read(self.workspace, f"{self.source}/{part.name}")
+        model = self.model.get()
         rows, spelled = self._encode(part, spill.inputs, model)
         stored = self.store(Encoded(part, spill, rows, model))
         report_progress(len(spill.places))
@@ -102,8 +104,8 @@ def encode(
 
     with job.phase("Encoding", scan.census.rows, "rows"):
         unnamed = {"sources": np.empty(0) if sources is None else sources}
-        naming = job.share_arrays(f"{step}-sources", unnamed)
-        shared = job.share_model(f"{step}-encoder", model)
+        naming = share_arrays(job, f"{step}-sources", unnamed)
+        shared = share_model(job, f"{step}-encoder", model)
         work = _Encoding(job.workspace, scan.group, step, shared, naming, store, exporting)
         if collect:
             results = [(collect(own), names) for own, names in job.each(work, scan.parts, share)]

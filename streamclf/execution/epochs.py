@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamclf.execution.lanes import State, Trainer, Weights
+from streamclf.execution.lanes import Snapshot, State, Trainer
 from streamclf.execution.mixing import read_examples
 from streamclf.execution.rounds import Descent
 from streamclf.execution.shuffle import Cell
@@ -34,7 +34,7 @@ def read_held_out(trainer: Trainer, cell: Cell, room: int) -> Examples:
     return examples
 
 
-def _assess(trainer: Trainer, cell: Cell, room: int, state: Weights) -> list[Any]:
+def _assess(trainer: Trainer, cell: Cell, room: int, state: Snapshot) -> list[Any]:
     held_out = read_held_out(trainer, cell, room)
     scores = trainer.model(state).scores(held_out.rows)
     return list(assess(scores, trainer.shape[0], trainer.independent, held_out.targets))
@@ -60,7 +60,9 @@ def run_epochs(
     give_up: Callable[[list[Assessment]], bool] = lambda history: False,
 ) -> Outcome:
     """The rate falls linearly to zero over the recipe's epochs, unless it is `steady`."""
-    job, trainer, recipe = descent.job, descent.trainer, descent.trainer.recipe
+    job = descent.job
+    trainer = descent.trainer
+    recipe = descent.trainer.recipe
     rates = np.linspace(recipe.rate, 0, recipe.epochs + 1)
     rates = np.full_like(rates, recipe.rate / 2) if steady else rates
     epochs, state = stop_after or recipe.epochs, start
@@ -72,7 +74,7 @@ def run_epochs(
             if held_out:
                 work = partial(_assess, trainer, held_out, job.budget.chunk_bytes // 2)
                 step = f"{descent.name}{epoch}-assess"
-                [figures] = job.map(step, work, [descent.weights(state)], descent.share)
+                [figures] = job.map(step, work, [descent.snapshot(state)], descent.share)
                 kept.history.append(latest := Assessment(*figures))
                 if epoch % (epochs // 10 + 1) == 0 or epoch == epochs:  # about ten lines in all
                     message = "Epoch %d of %d: held-out loss %.4f, accuracy %.2f%%."

@@ -73,7 +73,8 @@ def estimate(
     batches, consumed = _sample(corpus, request)
     if not sum(map(len, batches)):
         raise DataError("The training data has no rows.")
-    scale, budget = (corpus.size or 0) / max(consumed, 1) * rows.sample, job.budget
+    scale = (corpus.size or 0) / max(consumed, 1) * rows.sample
+    budget = job.budget
     labels = {name for batch in batches if batch.labels for name in batch.labels.names}
     weights = weights_per_feature(len(labels)) if kind == "softmax" else 0
     inputs = [batch.inputs for batch in batches]
@@ -83,10 +84,8 @@ def estimate(
         )
     else:
         features, spilled, encoded = _number_needs(inputs, scale)
-    model, lanes = (
-        features * (4 * weights + 30),
-        min(job.threads, math.ceil(encoded / budget.chunk_bytes)),
-    )
+    model = features * (4 * weights + 30)
+    lanes = min(job.threads, math.ceil(encoded / budget.chunk_bytes))
     copies = 2 if spilled > 32 * request.block_bytes else 1  # mixing many blocks takes a second one
     in_work = min(20 * spilled, 16 * job.threads * budget.block_bytes)
     return {

@@ -24,16 +24,15 @@ def _with_text(mistake: Mistake, batch: Batch) -> Mistake:
     if not isinstance(batch.inputs, Strings):
         return mistake
     start, stop = batch.inputs.offsets[mistake.row : mistake.row + 2]
-    text = (
-        batch.inputs.data[start : min(stop, start + _QUOTED_BYTES)]
-        .tobytes()
-        .decode("utf-8", "ignore")
-    )
+    quoted = batch.inputs.data[start : min(stop, start + _QUOTED_BYTES)]
+    text = quoted.tobytes().decode("utf-8", "ignore")
     return mistake._replace(text=text + "…" * bool(stop - start > _QUOTED_BYTES))
 
 
 def _tally(finding: Finding, answers: Iterable[Answer]) -> Tally:
-    classes, batch, labels = finding.model.classes, finding.batch, finding.batch.labels
+    classes = finding.model.classes
+    batch = finding.batch
+    labels = finding.batch.labels
     assert labels
     if not classes.multilabel and (np.diff(labels.offsets)[labels.present] != 1).any():
         raise DataError(
@@ -49,10 +48,8 @@ def _tally(finding: Finding, answers: Iterable[Answer]) -> Tally:
         ranking = answer.ranking(max(RANKS) if classes.multilabel else 1)[scored]
         truth = owners_of(own.offsets), numbers[own.codes]
         part = tally(answer.probabilities[scored], ranking, truth, names, classes.multilabel)
-        part.rows_read, part.uninformed = (
-            len(answer.informed),
-            int(np.count_nonzero(~answer.informed[scored])),
-        )
+        part.rows_read = len(answer.informed)
+        part.uninformed = int(np.count_nonzero(~answer.informed[scored]))
         part.mistakes = [each._replace(row=int(scored[each.row])) for each in part.mistakes]
         total.add(part)
     total.unlabelled = int(np.count_nonzero(batch.readable & ~labels.present))
@@ -83,9 +80,8 @@ def evaluate(inference: Inference, ks: Sequence[int | None]) -> list[Tally]:
     if not tallies[0].rows:
         raise DataError("There is no labelled row to evaluate on.")
     known = set(inference.model.get().classes.names)
-    if unknown := {
-        key[0]: count for key, count in tallies[0].truths.items() if key[0] not in known
-    }:
+    unknown = {label: rows for (label,), rows in tallies[0].truths.items() if label not in known}
+    if unknown:
         message = "%s rows have labels that were never trained on, such as %r. They count as wrong."
         log.warning(message, f"{sum(unknown.values()):,}", min(unknown))
     return tallies

@@ -8,7 +8,7 @@ from collections.abc import Callable, Generator, Sequence
 from contextlib import closing, nullcontext
 from dataclasses import asdict, dataclass
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import pyarrow as pa
 
@@ -44,16 +44,15 @@ def _each_table(
 ) -> Generator[Result, None, None]:
     """`then` of each block's table, in order. Malformed rows are added to `skipped`."""
     if inference.streams:
-        for result, own in inference.stream(
-            _TITLE, lambda f, _: (then(tabulate(f)), f.batch.skipped)
-        ):
+        results = inference.stream(_TITLE, lambda f, _: (then(tabulate(f)), f.batch.skipped))
+        for result, own in results:
             skipped.add(own)
             yield result
         return
     workspace = inference.job.workspace
     for name, own in inference.gather(_TITLE, partial(_park, workspace, tabulate), "tables"):
         skipped.add(Skipped(**own))
-        with open_for_reading(str(workspace.source(f"tables/{name}"))) as file:
+        with open_for_reading(workspace.path(f"tables/{name}")) as file:
             yield then(pa.ipc.open_stream(file.read()).read_all())
 
 
@@ -76,12 +75,19 @@ def _write_file(
         return _summary(*writer.write(file, pieces), skipped)
 
 
+class _Shard(NamedTuple):
+    name: str
+    rows: int
+    guarded_cells: int
+    skipped: dict[str, Any]
+
+
 def _write_shard(
     workspace: Workspace, tabulate: Tabulate, writer: Writer, finding: Finding, name: str
-) -> list[Any]:
+) -> _Shard:
     with workspace.create(f"shards/{name}") as file:
         rows, guarded = writer.write(file, [writer.encode(tabulate(finding))])
-    return [f"shards/{name}", rows, guarded, asdict(finding.batch.skipped)]
+    return _Shard(f"shards/{name}", rows, guarded, asdict(finding.batch.skipped))
 
 
 def shard_names(shards: Sequence[str], suffix: str) -> dict[str, str]:
@@ -96,7 +102,7 @@ def publish(job: Job, output: str, names: dict[str, str], rows: int) -> None:
         publication.begin()
         if job.cluster and publication.draft != publication.output:
             job.cluster.check([publication.draft])
-        pairs = [(str(job.workspace.source(own)), name) for own, name in names.items()]
+        pairs = [(job.workspace.path(own), name) for own, name in names.items()]
         job.map(
             "", publication.add, [pairs[first : first + 64] for first in range(0, len(pairs), 64)]
         )
@@ -110,14 +116,13 @@ def _write_shards(
     inference: Inference, tabulate: Tabulate, writer: Writer, output: str
 ) -> dict[str, int]:
     job, skipped = inference.job, Skipped()
-    shards = list(
-        inference.gather(_TITLE, partial(_write_shard, job.workspace, tabulate, writer), "shards")
-    )
+    work = partial(_write_shard, job.workspace, tabulate, writer)
+    shards = [_Shard(*fields) for fields in inference.gather(_TITLE, work, "shards")]
     for shard in shards:
-        skipped.add(Skipped(**shard[3]))
-    rows = sum(shard[1] for shard in shards)
-    publish(job, output, shard_names([shard[0] for shard in shards], writer.format), rows)
-    return _summary(rows, sum(shard[2] for shard in shards), skipped)
+        skipped.add(Skipped(**shard.skipped))
+    rows = sum(shard.rows for shard in shards)
+    publish(job, output, shard_names([shard.name for shard in shards], writer.format), rows)
+    return _summary(rows, sum(shard.guarded_cells for shard in shards), skipped)
 
 
 @dataclass(frozen=True)
@@ -152,16 +157,14 @@ class Delivery:
     def send(self, inference: Inference, tabulate: Tabulate) -> Any:
         """Returns the whole table if there is no output, and otherwise a summary."""
         if self.output is None:
-            pieces = list(
-                _each_table(inference, tabulate, self.writer.encode, skipped := Skipped())
-            )
+            skipped = Skipped()
+            pieces = list(_each_table(inference, tabulate, self.writer.encode, skipped))
             _summary(0, 0, skipped)
             return pa.concat_tables([piece.content for piece in pieces] or [NO_ROWS])
         if self.shards:
             summary = _write_shards(inference, tabulate, self.writer, self.output)
         else:
-            with (
-                writing(self.location) if self.location else nullcontext(sys.stdout.buffer) as file
-            ):
+            output = writing(self.location) if self.location else nullcontext(sys.stdout.buffer)
+            with output as file:
                 summary = _write_file(inference, tabulate, self.writer, file)
         return {**summary, "seconds": inference.job.seconds}

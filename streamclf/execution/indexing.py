@@ -29,7 +29,8 @@ def _park_chunk(workspace: Workspace, encoded: Encoded) -> str:
 
 def _write_chunks(job: Job, ground: Groundwork, writer: ArrayWriter) -> Model:
     """Threads hand their chunks to the writer; a cluster's workers leave them in files."""
-    numbers, pass_two = count(), partial(encode, job, "index", ground.scan, ground.model)
+    numbers = count()
+    pass_two = partial(encode, job, "index", ground.scan, ground.model)
 
     def add(chunk: dict[str, Array]) -> None:
         writer.add(chunk_prefix(next(numbers)), chunk)

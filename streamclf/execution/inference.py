@@ -9,10 +9,12 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from streamclf.arrays import Rows
-from streamclf.errors import DataError
+from streamclf.budget import Budget
+from streamclf.errors import DataError, JobError
 from streamclf.execution import searching
 from streamclf.execution.fitting import remembered_columns
 from streamclf.execution.job import Job
+from streamclf.execution.sharing import share_model
 from streamclf.execution.tasks import Shared
 from streamclf.features.text import TextEncoder
 from streamclf.models.answers import Answer
@@ -23,6 +25,7 @@ from streamclf.options import NeighborOptions
 from streamclf.readers.batch import Batch, Corpus, Request
 from streamclf.store.index import Index
 from streamclf.store.model import Model, open_model
+from streamclf.wording import readable_size
 
 Result = TypeVar("Result")
 _STREAMED_BYTES = 4 << 20
@@ -75,17 +78,24 @@ class _Examination:
 
 
 def _check_vectoriser(model: Model, corpus: Corpus) -> None:
-    if corpus.vectoriser:
-        file, encoder = open_model(corpus.vectoriser), model.encoder
-        theirs = TextEncoder.unpack(
-            file.meta["encoder"], file.read("encoder/", ["keys", "document_frequency"])
-        )
-        if not (
-            isinstance(encoder, TextEncoder)
-            and np.array_equal(encoder.keys, theirs.keys)
-            and encoder.options == theirs.options
-        ):
-            raise DataError(f"{corpus.paths[0]} was not encoded by the vectoriser of this model.")
+    if not corpus.vectoriser:
+        return
+    file, ours = open_model(corpus.vectoriser), model.encoder
+    arrays = file.read("encoder/", ["keys", "document_frequency"])
+    theirs = TextEncoder.unpack(file.meta["encoder"], arrays)
+    is_same = (
+        isinstance(ours, TextEncoder)
+        and np.array_equal(ours.keys, theirs.keys)
+        and ours.options == theirs.options
+    )
+    if not is_same:
+        raise DataError(f"{corpus.paths[0]} was not encoded by the vectoriser of this model.")
+
+
+def _check_fits(model: Model, budget: Budget) -> None:
+    weights = model.classifier.parameters.nbytes if isinstance(model.classifier, Softmax) else 0
+    if (size := weights + 64 * model.encoder.width) > 1.5 * budget.half:
+        raise JobError(f"This model needs --memory {readable_size(1.4 * size + 330e6)} or more.")
 
 
 class Inference:
@@ -97,11 +107,13 @@ class Inference:
         voting: NeighborOptions,
         *,
         labelled: bool = False,
-        growth: float = 1,
+        results: float = 1,
     ) -> None:
+        """`results` tells how many times larger than plain predictions the output will be."""
         _check_vectoriser(model, corpus)
         self.job, self.corpus, self.voting = job, corpus, voting
-        results = growth * (max(voting.k / 8, 1) if isinstance(model.classifier, Index) else 1)
+        if isinstance(model.classifier, Index):
+            results *= max(voting.k / 8, 1)
         self.request: Request = job.request(
             corpus,
             remembered_columns(model),
@@ -111,11 +123,9 @@ class Inference:
         )
         self.splits: Sequence[Any] = corpus.splits(self.request)
         self.streams = job.can_stream(self.splits)
-        job.check_fits(model)
-        self.model, self._searches = (
-            job.share_model("model", model),
-            isinstance(model.classifier, Index),
-        )
+        _check_fits(model, job.budget)
+        self.model = share_model(job, "model", model)
+        self._searches = isinstance(model.classifier, Index)
 
     def _work(self, finish: Callable[[Finding, str], Any], *, streaming: bool) -> _Examination:
         finder: Callable[[str, Rows], Neighbors] | None = None

@@ -1,56 +1,34 @@
 """A job: somewhere to run tasks, a memory budget and a place for scratch data."""
 
 import logging
-import tempfile
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from itertools import chain, starmap
 from operator import call
 from typing import Any, TypeVar
 
-from streamclf import __version__, progress
-from streamclf.arrays import Array
+from streamclf import progress
 from streamclf.budget import Budget, machine_cores
-from streamclf.errors import JobError, OptionError
+from streamclf.errors import OptionError
 from streamclf.execution.bags import is_lazy, run_on_threads
 from streamclf.execution.cluster import Cluster, open_cluster
 from streamclf.execution.crew import Crew, one_blas_thread, ordered_map
-from streamclf.execution.tasks import BlockWork, Shared, Task, checkpoint_name
-from streamclf.models.softmax import Softmax
+from streamclf.execution.scratch import Purpose, Scratch
+from streamclf.execution.tasks import BlockWork, Task, checkpoint_name
 from streamclf.options import RunOptions
 from streamclf.readers.batch import Batch, Corpus, Request
 from streamclf.readers.memory import MemoryCorpus
-from streamclf.store.container import ArrayFile
-from streamclf.store.index import Index
-from streamclf.store.job_folders import MARKER, JobFolder, digest, find_interrupted
-from streamclf.store.model import Model, load_model
+from streamclf.store.job_folders import MARKER
 from streamclf.store.workspace import MemoryWorkspace, Workspace
-from streamclf.wording import readable_size
 
 log = logging.getLogger(__name__)
 
 Value = TypeVar("Value")
 BlockFunction = Callable[[Batch, str], Any]
 _MOST_TASKS = 4096  # in one step, so that the scheduler's work does not grow with the corpus
-
-
-@dataclass(frozen=True)
-class Purpose:
-    """What a job makes. An interrupted job is resumed only by one with the same purpose."""
-
-    name: str
-    settings: Any  # JSON: all that the result depends on, apart from the corpora
-
-
-def load_ready(path: str) -> Model:
-    return load_model(path).ready()
-
-
-def _load_arrays(path: str) -> dict[str, Array]:
-    return ArrayFile(path).read()
 
 
 def _each(function: Callable[[Any], Value], items: Sequence[Any]) -> list[Value]:
@@ -68,69 +46,36 @@ class Job:
         *,
         on_disk: bool = False,
     ) -> None:
-        self.run, self._corpora, self._purpose = run, corpora, purpose
-        self._on_disk = on_disk
+        for corpus in corpora:
+            corpus.refresh()
+        self.run, self._corpora, self._on_disk = run, corpora, on_disk
         self.inform = log.info
         self.seconds: dict[str, float] = {}
-        self._resources = ExitStack()
-        self._folder: JobFolder | None = None
+        self._in_memory = all(isinstance(corpus, MemoryCorpus) for corpus in corpora)
+        self._scratch = Scratch(run, corpora, purpose)
         self._workspace: Workspace | None = None
         self._advance: progress.Advance = lambda amount: None
         self._display = progress.display.get()
-        self.resumed = False
-        for corpus in corpora:
-            corpus.refresh()
-        identities = [corpus.identity for corpus in corpora]
-        self._identity = None
-        if purpose and run.work_dir and None not in identities:
-            self._identity = digest([__version__, purpose.settings, identities, run.memory])
-        elif run.resume:
-            raise OptionError(
-                "--resume needs input files (not a pipe), an output and a work directory."
-            )
 
     def __enter__(self) -> "Job":
         with ExitStack() as resources:
-            self._in_memory = all(isinstance(corpus, MemoryCorpus) for corpus in self._corpora)
-            self.cluster: Cluster | None = resources.enter_context(
-                open_cluster(self.run, use_active=not self._in_memory)
-            )
-            self.crew = Crew(
-                machine_cores() if self.cluster else self.run.workers or machine_cores()
-            )
-            self.threads = self.cluster.threads if self.cluster else self.crew.threads
-            self.budget = Budget.choose(
-                self.run.memory, self.cluster.memory_limit if self.cluster else None
-            )
-            if self.cluster:
-                self._check_inputs(self.cluster)
-            if self.run.resume:
-                self._take_over()
+            opening = open_cluster(self.run, use_active=not self._in_memory)
+            self.cluster = cluster = resources.enter_context(opening)
+            self.crew = Crew(machine_cores() if cluster else self.run.workers or machine_cores())
+            self.threads = cluster.threads if cluster else self.crew.threads
+            self.budget = Budget.choose(self.run.memory, cluster.memory_limit if cluster else None)
+            if cluster:
+                self._check_inputs(cluster)
+            if self.run.resume and (marker := self._scratch.take_over()):
+                # What the first run took from its machine shaped the work that is already done.
+                self.budget, self.threads = Budget(marker["memory"]), marker["threads"]
             self._resources = resources.pop_all()
         return self
 
     def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
         with self._resources:
-            if not self._folder:
-                return
-            location = self._folder.workspace.location
             self.forget_shared()
-            if error is None or not self._is_worth_keeping(self._folder, error):
-                self._folder.remove()
-                return
-            self._folder.release()
-            advice = (
-                "Remove" if isinstance(error, ValueError) else "Continue with --resume, or remove"
-            )
-            message = "Scratch data is kept in %s. %s it with `streamclf clean %s`."
-            log.warning(message, location, advice, self.run.work_dir)
-
-    def _is_worth_keeping(self, folder: JobFolder, error: BaseException) -> bool:
-        """Not if nothing could be resumed, nor for a mistake in data that is read in a moment."""
-        is_slight = sum(corpus.unpacked_size or 0 for corpus in self._corpora) <= 8 << 20
-        if isinstance(error, ValueError) and is_slight and not self.resumed:
-            return False
-        return bool(self._identity) and folder.has_finished_work()
+            self._scratch.close(error)
 
     def _check_inputs(self, cluster: Cluster) -> None:
         for corpus in self._corpora:
@@ -138,16 +83,9 @@ class Job:
                 raise OptionError("A cluster's workers cannot read a pipe. Give them files.")
             cluster.check(corpus.locations[:: len(corpus.locations) // 16 + 1])
 
-    def _take_over(self) -> None:
-        assert self.run.work_dir and self._purpose and self._identity
-        self._folder = find_interrupted(self.run.work_dir, self._purpose.name, self._identity)
-        if self._folder:
-            self.resumed = True
-            # What the first run took from its machine shaped the work that is already done.
-            self.budget, self.threads = (
-                Budget(self._folder.marker["memory"]),
-                self._folder.marker["threads"],
-            )
+    @property
+    def resumed(self) -> bool:
+        return self._scratch.resumed
 
     @property
     def workspace(self) -> Workspace:
@@ -157,28 +95,21 @@ class Job:
         return self._workspace
 
     def _open_workspace(self) -> Workspace:
-        size = sum(corpus.size or 0 for corpus in self._corpora)
-        if (
-            self._in_memory
-            and not self.cluster
-            and not self._on_disk
-            and size < self.budget.half // 50
-        ):
+        is_small = sum(corpus.size or 0 for corpus in self._corpora) < self.budget.half // 50
+        if self._in_memory and is_small and not (self.cluster or self._on_disk):
             return MemoryWorkspace()
-        if not self._folder:
-            marker: dict[str, Any] = {
-                "purpose": self._purpose and self._purpose.name,
-                "identity": self._identity,
-            }
-            marker |= {"memory": self.budget.total, "threads": self.threads}
-            self._folder = JobFolder.create(self.run.work_dir or tempfile.gettempdir(), marker)
+        workspace = self._scratch.open(memory=self.budget.total, threads=self.threads).workspace
         if self.cluster:
-            self.cluster.check([str(self._folder.workspace.source(MARKER))])
-        return self._folder.workspace
+            self.cluster.check([workspace.path(MARKER)])
+        return workspace
 
-    @property
-    def _checkpoints(self) -> Workspace | None:
-        return self.workspace if self._identity else None
+    def _checkpoints(self, step: str) -> Workspace | None:
+        return self.workspace if step and self._scratch.identity else None
+
+    def forget_shared(self) -> None:
+        """Let the workers drop what was shared with them so far."""
+        if self.cluster and self._scratch.folder:
+            self.cluster.forget(self._scratch.folder.workspace.location)
 
     def request(
         self,
@@ -223,10 +154,8 @@ class Job:
         share: float | None,
         consumed: Sequence[str] = (),
     ) -> Task:
-        checkpoints, advance = (
-            self._checkpoints if step else None,
-            None if self.cluster else self._advance,
-        )
+        checkpoints = self._checkpoints(step)
+        advance = None if self.cluster else self._advance
         return Task(function, f"{step}/{number}", self.crew, share, checkpoints, advance, consumed)
 
     def _run(self, tasks: Sequence[Task], items: Sequence[Any]) -> list[Any]:
@@ -254,23 +183,14 @@ class Job:
         Under a `step`'s name, results must be plain JSON, and a resumed job does not repeat them.
         Each item may be the last to need a scratch file, which it then `consumes`.
         """
-        size, share = (
-            len(items) // _MOST_TASKS + 1,
-            share or self.budget.share_of_block(self.budget.block_bytes),
-        )
+        size = len(items) // _MOST_TASKS + 1
+        share = share or self.budget.share_of_block(self.budget.block_bytes)
         tasks, groups = [], []
         for number, start in enumerate(range(0, len(items), size)):
             groups.append(group := items[start : start + size])
             own_share = max(map(share, group)) if callable(share) else share
-            tasks.append(
-                self._task(
-                    step,
-                    number,
-                    partial(_each, function),
-                    own_share,
-                    consumes[start : start + size],
-                )
-            )
+            consumed = consumes[start : start + size]
+            tasks.append(self._task(step, number, partial(_each, function), own_share, consumed))
         return list(chain(*self._run(tasks, groups)))
 
     def each(
@@ -304,7 +224,7 @@ class Job:
         """For each function and split, `fold` of `function(batch, name)` over the blocks."""
         count = len(functions) * len(splits)
         helpers = 1 if count >= 2 * self.threads else 2 * self.threads // max(count, 1)
-        checkpoints = self._checkpoints if step else None
+        checkpoints = self._checkpoints(step)
         works = [
             BlockWork(
                 function, request, self.crew, self.budget, helpers, f"{step}{n}", checkpoints, fold
@@ -332,33 +252,3 @@ class Job:
         for result, consumed in ordered_map(work.apply, blocks, work.crew.threads):
             yield result
             self._advance(consumed)
-
-    def check_fits(self, model: Model) -> None:
-        weights = model.classifier.parameters.nbytes if isinstance(model.classifier, Softmax) else 0
-        if (size := weights + 64 * model.encoder.width) > 1.5 * self.budget.half:
-            raise JobError(
-                f"This model needs --memory {readable_size(1.4 * size + 330e6)} or more."
-            )
-
-    def share_model(self, name: str, model: Model) -> Shared[Model]:
-        if not self.cluster:
-            return Shared(model.ready())
-        if isinstance(model.classifier, Index) and (path := model.classifier.location):
-            self.cluster.check([path])
-        else:
-            with self.workspace.create(f"shared/{name}") as file:
-                model.write(file)
-            path = str(self.workspace.source(f"shared/{name}"))
-        return Shared(model, f"{self.workspace.location}/{name}", partial(load_ready, path))
-
-    def forget_shared(self) -> None:
-        """Let the workers drop what was shared with them so far."""
-        if self.cluster and self._folder:
-            self.cluster.forget(self._folder.workspace.location)
-
-    def share_arrays(self, name: str, arrays: Mapping[str, Array]) -> Shared[Mapping[str, Array]]:
-        if not self.cluster:
-            return Shared(arrays)
-        self.workspace.write(f"shared/{name}", arrays)
-        path = str(self.workspace.source(f"shared/{name}"))
-        return Shared(arrays, f"{self.workspace.location}/{name}", partial(_load_arrays, path))

@@ -29,7 +29,7 @@ class State(NamedTuple):
     cuts: Sequence[int] = ()
 
 
-Weights = State | Softmax  # in the workspace, or in this process
+Snapshot = State | Softmax  # in the workspace, or in this process
 
 
 class Round(NamedTuple):
@@ -84,7 +84,7 @@ class Trainer:
         self.workspace.write(name, {"parameters": parameters, "accumulators": accumulators})
         return State([name], [0, len(accumulators)])
 
-    def model(self, state: Weights) -> Softmax:
+    def model(self, state: Snapshot) -> Softmax:
         if isinstance(state, Softmax):
             return state
         parameters, accumulators = self.read(state, 0, self.layout.features + 1)
@@ -106,10 +106,11 @@ class Trainer:
             descend(model, examples, order[start:stop], self.recipe, own_rates)
             report_progress(int(stop - start))
 
-    def run_lane(self, round: Round, lane: tuple[Weights, Sequence[Cell]]) -> Softmax:
+    def run_lane(self, round: Round, lane: tuple[Snapshot, Sequence[Cell]]) -> Softmax:
         """Weights that are in memory change in place."""
         start, cells = lane
-        model, rates = self.model(start), np.linspace(*round.rates, len(cells) + 1)
+        model = self.model(start)
+        rates = np.linspace(*round.rates, len(cells) + 1)
         for number, cell in enumerate(cells):
             self._descend(model, cell, round.epoch, rates[number : number + 2])
         return model
@@ -119,14 +120,14 @@ class Trainer:
         model = self.run_lane(round, (round.start, cells))
         self.write(name, model.parameters, model.accumulators)
 
-    def _shard_of(self, first: int, last: int, weights: Weights) -> tuple[Array, Array]:
+    def _shard_of(self, first: int, last: int, weights: Snapshot) -> tuple[Array, Array]:
         if isinstance(weights, State):
             return self.read(weights, first, last)
         start, stop = self.layout.starts(np.array([first, last]))
         return weights.parameters[start:stop], weights.accumulators[first:last]
 
     def merge_shard(
-        self, round: Round, lanes: Sequence[Weights], shard: tuple[str, int, int]
+        self, round: Round, lanes: Sequence[Snapshot], shard: tuple[str, int, int]
     ) -> None:
         """Lanes that are in memory take on the result, and so are ready for the next round."""
         name, first, last = shard
@@ -134,10 +135,8 @@ class Trainer:
         if not round.needs_merge(len(lanes)):
             self.write(name, *shard_of(lanes[0]))
             return
-        offsets, has_bias = (
-            self.layout.starts(np.arange(first, last + 1)),
-            last > self.layout.features,
-        )
+        offsets = self.layout.starts(np.arange(first, last + 1))
+        has_bias = last > self.layout.features
         settings = sum(round.rates) / 2, round.penalised_steps, has_bias, self.recipe
         merged = merge(shard_of(round.start), map(shard_of, lanes), offsets - offsets[0], *settings)
         self.write(name, *merged)

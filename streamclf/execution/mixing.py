@@ -46,7 +46,8 @@ def class_weights(classes: Classes, option: str | dict[str, float] | None) -> Ar
     rows = np.maximum(classes.rows, 1)
     if not isinstance(option, dict):
         return rows.mean() / rows if option else np.ones(len(classes))
-    weights, names = np.ones(len(classes)), [clean_label(name) for name in option]
+    weights = np.ones(len(classes))
+    names = [clean_label(name) for name in option]
     numbers = classes.numbers_of(names)
     if (numbers < 0).any():
         raise OptionError(f"--class-weight names {names[numbers.argmin()]!r}, which is no class.")
@@ -108,11 +109,8 @@ class Mixer:
 
 def _size(examples: Examples) -> int:
     """The same however the rows are divided."""
-    return (
-        byte_count(examples.rows)
-        + 32 * len(examples.keys)
-        - 8 * isinstance(examples.rows, SparseRows)
-    )
+    last_offset = 8 * isinstance(examples.rows, SparseRows)
+    return byte_count(examples.rows) - last_offset + 32 * len(examples.keys)
 
 
 class Chunks(NamedTuple):

@@ -25,6 +25,7 @@ from streamclf.wording import readable_size
 _MOST_HELD_OUT, _FEWEST_HELD_OUT = 10_000, 50  # rows
 _SMALL_CORPUS = 200_000  # rows. Up to here, the final model is trained again on all rows
 _RARE_CLASS = 200  # rows. A smaller class of a large corpus gives none up
+_TINY_CLASS = 5  # rows. The same, for a small corpus
 _ROWS_PER_LANE = 50_000  # by default; fewer are not worth a merge
 
 
@@ -92,7 +93,9 @@ def prepare(
     """Pass 2. Without validation data, `share` of the rows are held out."""
     rows, classes = ground.scan.census.rows, ground.model.classes
     small, share = rows <= _SMALL_CORPUS, 0 if ground.validation else share
-    fewest_rows = _RARE_CLASS if not small else 0 if classes.multilabel else 5
+    fewest_rows = _RARE_CLASS
+    if small:
+        fewest_rows = 0 if classes.multilabel else _TINY_CLASS
     mixer = Mixer(job.workspace, name, brief.rows.seed, options.class_weight, share, fewest_rows)
     held_out = ground.validation and _validation_cell(
         job, f"{name}v", ground.validation, ground.model, mixer

@@ -7,7 +7,7 @@ from itertools import chain, pairwise, repeat
 import numpy as np
 
 from streamclf.execution.job import Job
-from streamclf.execution.lanes import Round, State, Trainer, Weights
+from streamclf.execution.lanes import Round, Snapshot, State, Trainer
 from streamclf.execution.mixing import Chunks
 from streamclf.execution.shuffle import Cell
 from streamclf.features.counts import scramble
@@ -40,13 +40,13 @@ class Descent:
         self._cuts = _shard_cuts(trainer.layout, job.budget.chunk_bytes // 16)
         self._in_memory: tuple[State, list[Softmax]] = State(), []  # lanes that equal that state
 
-    def weights(self, state: State) -> Weights:
+    def snapshot(self, state: State) -> Snapshot:
         """The state, from memory if it is there. Otherwise the memory is freed, to read it."""
         if self._in_memory[0] != state:
             self._in_memory = state, []
         return next(iter(self._in_memory[1]), state)
 
-    def _merge(self, round: Round, lanes: Sequence[Weights]) -> State:
+    def _merge(self, round: Round, lanes: Sequence[Snapshot]) -> State:
         shards = [(f"{round.name}/{first}", first, last) for first, last in pairwise(self._cuts)]
         self.job.map(f"{round.name}-merge", partial(self.trainer.merge_shard, round, lanes), shards)
         return State([name for name, _, _ in shards], self._cuts)
@@ -67,10 +67,8 @@ class Descent:
     def _run_through_files(self, round: Round, shares: Sequence[Sequence[Cell]]) -> State:
         self._in_memory = State(), []
         files = [f"{round.name}/lane{lane}" for lane in range(len(shares))]
-        work, tasks = (
-            partial(self.trainer.run_and_write_lane, round),
-            zip(files, shares, strict=True),
-        )
+        work = partial(self.trainer.run_and_write_lane, round)
+        tasks = zip(files, shares, strict=True)
         self.job.map(f"{round.name}-lanes", work, list(tasks), self.share)
         lanes = [State([name], [0, self._cuts[-1]]) for name in files]
         if not round.needs_merge(len(lanes)):

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from streamclf.arrays import Array, Rows, SparseRows, Strings, byte_count, pack_rows, unpack_rows
-from streamclf.execution.census import Census
+from streamclf.execution.census import BlockCount, Census
 from streamclf.execution.counting import write_counts
 from streamclf.execution.job import Job
 from streamclf.features import numbers
@@ -61,6 +61,10 @@ class Spill(NamedTuple):
         return cls(rows, labels=labels, ids=file.read("ids/"), **own)
 
 
+def _take(inputs: Tokens | Rows, rows: Array) -> Tokens | Rows:
+    return inputs.take(rows) if isinstance(inputs, Tokens) else take_rows(inputs, rows)
+
+
 def row_prints(inputs: Tokens | Rows) -> Array:
     """A fingerprint of each row's contents, so that copies of a row are chosen together."""
     return inputs.row_prints() if isinstance(inputs, Tokens) else numbers.row_prints(inputs)
@@ -94,9 +98,7 @@ class Scanner:
             usable = usable & is_among(row_prints(inputs), self.rows.sample, self.rows.seed)
         places = np.flatnonzero(usable)
         if len(places) < len(batch):
-            inputs = (
-                inputs.take(places) if isinstance(inputs, Tokens) else take_rows(inputs, places)
-            )
+            inputs = _take(inputs, places)
         weights = np.ones(len(batch), np.float32) if batch.weights is None else batch.weights
         ids = {} if batch.ids is None else pack_ids(batch.ids.take(places))
         return Spill(
@@ -133,7 +135,7 @@ class Scanner:
         census = Census(skipped=batch.skipped)
         census.unlabelled = int(np.count_nonzero(batch.readable & ~usable))
         spill = self._spill(batch, usable)
-        census.parts = [[name, len(batch), len(spill.places), byte_count(batch.inputs)]]
+        census.parts = [BlockCount(name, len(batch), len(spill.places), byte_count(batch.inputs))]
         if len(spill.places):
             self._describe(batch, spill, census)
             census.check()

@@ -34,7 +34,9 @@ def search_chunks(model: Model, k: int, queries: Rows, span: int = 0, spans: int
             report_progress(0)  # notices a cancelled job
             yield chunk
 
-    k, metric, width = min(k, model.training["rows"]), index.meta["metric"], index.meta["width"]
+    k = min(k, model.training["rows"])
+    metric = index.meta["metric"]
+    width = index.meta["width"]
     if not isinstance(model.encoder, TextEncoder):
         return search(queries, chunks(), k, metric, width)
     # Texts that share no term are at cosine distance 1, and are not neighbours. Their rows have

@@ -13,6 +13,7 @@ from streamclf.execution.lanes import State, Trainer
 from streamclf.execution.mixing import read_examples
 from streamclf.execution.preparing import Prepared, held_out_share, prepare
 from streamclf.execution.rounds import Descent
+from streamclf.execution.sharing import share_arrays
 from streamclf.execution.shuffle import delete_cells
 from streamclf.features.numbers import NumberEncoder
 from streamclf.models.descent import choose_recipe, visits_by_class
@@ -27,9 +28,12 @@ def plan_descent(
     job: Job, name: str, prepared: Prepared, options: SoftmaxOptions, seed: int, *, sparing: bool
 ) -> Descent:
     model, chunks, layout = prepared.model, prepared.chunks, prepared.layout
-    independent, recipe = model.classes.multilabel, choose_recipe(options, prepared.problem)
-    tail = job.share_arrays(
-        f"{name}-tail", {"tail_offsets": layout.tail_offsets, "tail_classes": layout.tail_classes}
+    independent = model.classes.multilabel
+    recipe = choose_recipe(options, prepared.problem)
+    tail = share_arrays(
+        job,
+        f"{name}-tail",
+        {"tail_offsets": layout.tail_offsets, "tail_classes": layout.tail_classes},
     )
     shape = layout.classes, layout.head
     trainer = Trainer(
@@ -119,7 +123,7 @@ def train_softmax(
         state = run_epochs(descent, start, rows, stop_after=outcome.epochs).state
 
     with job.phase("Finishing"):
-        classifier = descent.trainer.model(descent.weights(state))
+        classifier = descent.trainer.model(descent.snapshot(state))
         if not np.isfinite([classifier.parameters.min(), classifier.parameters.max()]).all():
             raise DataError("Training diverged. Lower --rate, or scale the numbers and weights.")
         if options.calibrate and outcome.history:

@@ -13,6 +13,7 @@ from streamclf.execution.shuffle import Cell
 from streamclf.execution.tasks import report_progress
 from streamclf.features.counts import count_keys, select
 from streamclf.kernels.counting import Counts
+from streamclf.kernels.hashing import GOLDEN
 from streamclf.kernels.rows import take_rows
 from streamclf.models.layout import TAIL_CLASSES
 from streamclf.store.workspace import Workspace
@@ -46,9 +47,7 @@ def _commonest_of_each(counts: Counts) -> Counts:
     owners = owners_of(offsets)
     crowded = np.flatnonzero(np.diff(offsets)[owners] > TAIL_CLASSES)
     # Ties are broken by a hash, so that no class is favoured.
-    luck = (
-        counts.keys[crowded] * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(20) & np.uint64(0xFFF)
-    ).astype(np.int64)
+    luck = (counts.keys[crowded] * GOLDEN >> np.uint64(20)).astype(np.int64) & 0xFFF
     rarity = 0xFFFFF - np.minimum(counts.counts[crowded], 0xFFFFF)
     ranked = crowded[np.argsort(owners[crowded] << 32 | rarity << 12 | luck, kind="stable")]
     chosen = np.ones(len(features), bool)

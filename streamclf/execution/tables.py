@@ -17,9 +17,8 @@ from streamclf.store.model import Classes, Model
 
 
 def _labels(classes: Classes, numbers: Array, present: Array | None = None) -> pa.Array:
-    names = (
-        Strings.of(classes.names).to_arrow() if classes.type == "str" else to_arrow(classes.typed)
-    )
+    is_text = classes.type == "str"
+    names = Strings.of(classes.names).to_arrow() if is_text else to_arrow(classes.typed)
     return pa.DictionaryArray.from_arrays(to_arrow(numbers.astype(np.int32), present), names)
 
 
@@ -81,7 +80,9 @@ def predictions(options: OutputOptions, id_name: str | None, finding: Finding) -
 
 
 def _neighbor_lists(finding: Finding) -> pa.Array:
-    index, neighbors, classes = finding.model.classifier, finding.neighbors, finding.model.classes
+    index = finding.model.classifier
+    neighbors = finding.neighbors
+    classes = finding.model.classes
     assert isinstance(index, Index) and neighbors
     found = neighbors.found & finding.batch.readable[:, None]
     places = to_arrow(np.flatnonzero(found))
@@ -114,7 +115,8 @@ def _named_entries(finding: Finding) -> tuple[SparseRows, pa.Array]:
         rows = SparseRows(np.arange(len(rows) + 1) * rows.shape[1], columns, rows.ravel())
     if isinstance(model.encoder, TextEncoder) and not finding.batch.encoded:
         counted = model.encoder.count(finding.batch.inputs)
-        known, terms = model.encoder.look_up(counted.terms.keys)[0] >= 0, counted.bags.terms
+        known = model.encoder.look_up(counted.terms.keys)[0] >= 0
+        terms = counted.bags.terms
         return rows, counted.spell(terms[known[terms]]).to_arrow()
     distinct, places = np.unique(rows.columns, return_inverse=True)
     return rows, Strings.of(feature_names(model, distinct)).to_arrow().take(to_arrow(places))
@@ -131,9 +133,8 @@ def explanations(top: int | None, id_name: str | None, finding: Finding) -> pa.T
     parts = classifier.weights_at(rows.columns, first[owners]) * rows.values.astype(float)
     bias = classifier.bias[first].astype(float)
     order = np.lexsort((-np.abs(parts), owners))
-    is_shown = (np.arange(len(order)) - rows.offsets[owners] < (top or len(order))) & readable[
-        owners
-    ]
+    ranks = np.arange(len(order)) - rows.offsets[owners]
+    is_shown = (ranks < (top or len(order))) & readable[owners]
     shown, others = order[is_shown], order[~is_shown]
     terms = _structs({"term": names.take(to_arrow(shown)), "contribution": to_arrow(parts[shown])})
     columns["score"] = to_arrow(bias + np.bincount(owners, parts, len(first)), readable)
@@ -145,23 +146,21 @@ def explanations(top: int | None, id_name: str | None, finding: Finding) -> pa.T
     return _table(finding, id_name, columns)
 
 
+def _largest(row: Any, count: int) -> tuple[Array, Array]:
+    """The columns and values of a dense or SciPy row's largest positive entries."""
+    values = row if isinstance(row, np.ndarray) else row.data
+    best = np.flatnonzero(values > 0)
+    if len(best) > count:
+        best = best[np.argpartition(-values[best], count)[:count]]
+    best = best[np.argsort(-values[best], kind="stable")]
+    return best if isinstance(row, np.ndarray) else row.indices[best], values[best]
+
+
 def strongest_terms(model: Model, count: int) -> dict[Any, list[tuple[str, float]]]:
     """For each class, the features with the largest positive weights."""
     assert isinstance(model.classifier, Softmax)
     coefficients, strongest = model.classifier.coefficients(), {}
     for number, label in enumerate(model.classes.typed.tolist()):
-        own = coefficients[number]
-        columns, weights = (
-            (own.indices, own.data) if hasattr(own, "indices") else (np.arange(len(own)), own)
-        )
-        best = (
-            np.argpartition(-weights, count)[:count]
-            if count < len(weights)
-            else np.arange(len(weights))
-        )
-        best = best[np.argsort(-weights[best], kind="stable")]
-        best = best[weights[best] > 0]
-        strongest[label] = list(
-            zip(feature_names(model, columns[best]), weights[best].tolist(), strict=True)
-        )
+        columns, weights = _largest(coefficients[number], count)
+        strongest[label] = list(zip(feature_names(model, columns), weights.tolist(), strict=True))
     return strongest

@@ -15,7 +15,7 @@ from streamclf.execution.dictionary import build_dictionary
 from streamclf.execution.epochs import read_held_out, run_epochs
 from streamclf.execution.fitting import Brief, Groundwork
 from streamclf.execution.job import Job
-from streamclf.execution.lanes import Trainer, Weights
+from streamclf.execution.lanes import Snapshot, Trainer
 from streamclf.execution.preparing import Prepared, prepare
 from streamclf.execution.scanning import Part, Spill, count_block
 from streamclf.execution.shuffle import Cell, delete_cells
@@ -58,7 +58,7 @@ def _measure(
     room: int,
     classes: Classes,
     calibration: Calibration,
-    state: Weights,
+    state: Snapshot,
 ) -> dict[str, Any]:
     examples, model = read_held_out(trainer, cell, room), trainer.model(state)
     scores = model.scores(examples.rows)
@@ -91,15 +91,15 @@ class Trials:
 
     def _with_dictionary(self, text: TextOptions) -> Groundwork:
         if self._latest[0] != text:
-            job, ground, group = self.job, self._latest[1], f"counts{next(self._numbers)}"
+            job = self.job
+            ground = self._latest[1]
+            group = f"counts{next(self._numbers)}"
             work = partial(_recount, job.workspace, ground.scan.group, group, text)
             census = replace(
                 ground.scan.census, counted_keys=sum(job.map("", work, ground.scan.parts))
             )
-            scan, weights = (
-                ground.scan._replace(census=census),
-                weights_per_feature(len(ground.model.classes)),
-            )
+            scan = ground.scan._replace(census=census)
+            weights = weights_per_feature(len(ground.model.classes))
             encoder = build_dictionary(job, scan, text, weights, group=group).encoder
             job.workspace.delete_group(f"{group}-kept")
             self._latest = text, ground._replace(model=replace(ground.model, encoder=encoder))
@@ -126,11 +126,10 @@ class Trials:
             return False
         if time.monotonic() > self.deadline:
             return True
-        is_telling = bool(rival) and 3 * len(history) >= epochs
-        return (
-            is_telling
-            and history[-1].loss > _HOPELESS * rival[(len(history) * len(rival) - 1) // epochs]
-        )
+        if not rival or 3 * len(history) < epochs:  # too early to tell
+            return False
+        same_stage = (len(history) * len(rival) - 1) // epochs
+        return history[-1].loss > _HOPELESS * rival[same_stage]
 
     def _run_fold(self, changes: Changes, fold: int, rival: list[float] | None) -> Trial | None:
         job, prepared = self.job, self._rows(self.text_options(changes), fold)
@@ -141,16 +140,18 @@ class Trials:
         descent = plan_descent(job, name, prepared, options, seed, sparing=True)
         is_lost = partial(self._is_lost, rival, descent.trainer.recipe.epochs)
         start = starting_state(descent.trainer, prepared.model, None)
-        rows, stopping = prepared.chunks.rows - prepared.held_rows, options.early_stopping
+        rows = prepared.chunks.rows - prepared.held_rows
+        stopping = options.early_stopping
         outcome = run_epochs(
             descent, start, rows, held_out=held_out, early_stopping=stopping, give_up=is_lost
         )
         if is_lost(outcome.history):
             descent.discard(outcome.state)
             return None
-        last, room = outcome.history[outcome.epochs - 1], job.budget.chunk_bytes // 2
+        last = outcome.history[outcome.epochs - 1]
+        room = job.budget.chunk_bytes // 2
         work = partial(_measure, descent.trainer, held_out, room, prepared.model.classes)
-        weights = descent.weights(outcome.state)
+        weights = descent.snapshot(outcome.state)
         [measured] = job.map("", partial(work, last.calibration), [weights], descent.share)
         descent.discard(outcome.state)
         if (value := measured.get(self.objective)) is None:
@@ -164,9 +165,10 @@ class Trials:
         """None if it was dropped: clearly behind the `best`, or out of time."""
         started, folds = time.monotonic(), []
         for fold in range(self.folds):
-            rival = None if best is None else [] if fold else best.curve  # known for the first only
+            rival = best and ([] if fold else best.curve)  # a curve is known for the first only
             if not (result := self._run_fold(changes, fold, rival)):
                 return None
             folds.append(result)
-        value, merit = fmean(each.value for each in folds), fmean(each.merit for each in folds)
+        value = fmean(each.value for each in folds)
+        merit = fmean(each.merit for each in folds)
         return folds[0]._replace(value=value, merit=merit, seconds=time.monotonic() - started)

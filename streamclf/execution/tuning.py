@@ -24,13 +24,12 @@ _MOST_FOLDS = 5
 
 
 def _described(step: Mapping[str, Any]) -> str:
-    words = [
-        f"{name} {'x' * (name in MULTIPLES)}{value:.3g}"
-        if isinstance(value, float)
-        else f"{name} {value}"
-        for name, value in step.items()
-        if value is not None
-    ]
+    words = []
+    for name, value in step.items():
+        if isinstance(value, float):
+            words.append(f"{name} {'x' * (name in MULTIPLES)}{value:.3g}")
+        elif value is not None:
+            words.append(f"{name} {value}")
     return ", ".join(words)
 
 

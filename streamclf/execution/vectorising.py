@@ -20,12 +20,12 @@ class _ShardWriter:
     workspace: Workspace
 
     def __call__(self, encoded: Encoded) -> str:
-        encoder, spill, name = encoded.model.encoder, encoded.spill, f"shards/{encoded.part.name}"
+        encoder = encoded.model.encoder
+        spill = encoded.spill
+        name = f"shards/{encoded.part.name}"
         assert isinstance(encoder, TextEncoder)
-        numbers, ids = (
-            encoded.part.first_row + spill.places,
-            unpack_ids(spill.ids) if spill.ids else None,
-        )
+        numbers = encoded.part.first_row + spill.places
+        ids = unpack_ids(spill.ids) if spill.ids else None
         with self.workspace.create(name) as file:
             write_shard(
                 file, SparseRows(*encoded.rows), encoder.exported_width, numbers, spill.labels, ids

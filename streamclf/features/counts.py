@@ -24,7 +24,8 @@ def count_keys(keys: Array) -> Counts:
 def add_up(parts: Sequence[Counts]) -> Counts:
     if len(parts) == 1:
         return parts[0]
-    left, right = add_up(parts[: len(parts) // 2]), add_up(parts[len(parts) // 2 :])
+    left = add_up(parts[: len(parts) // 2])
+    right = add_up(parts[len(parts) // 2 :])
     total = Counts(*(np.empty(len(left.keys) + len(right.keys), part.dtype) for part in left))
     return _first(total, counting.add_counts(left, right, total))
 

@@ -9,6 +9,7 @@ import numpy as np
 from streamclf.arrays import Array, Strings
 from streamclf.features.counts import add_up, count_keys
 from streamclf.features.tokens import Tokens, tokenise
+from streamclf.kernels import spelling
 from streamclf.kernels import terms as kernels
 from streamclf.kernels.counting import Counts
 from streamclf.kernels.unicode import PUNCTUATION, UNSPACED
@@ -26,9 +27,9 @@ class CountedTerms:
     pieces: kernels.Pieces
 
     def spell(self, terms: Array) -> Strings:
-        room = np.empty(len(terms) * kernels.SPELLED_BYTES, np.uint8)
+        room = np.empty(len(terms) * spelling.SPELLED_BYTES, np.uint8)
         names = Strings(np.zeros(len(terms) + 1, np.int64), room)
-        kernels.spell(self.terms.origins[terms], self.word_ids, self.words, self.pieces, names)
+        spelling.spell(self.terms.origins[terms], self.word_ids, self.words, self.pieces, names)
         return Strings(names.offsets, room[: names.offsets[-1]].copy())
 
     def document_frequency(self) -> Counts:
@@ -62,14 +63,14 @@ def _word_keys(tokens: Tokens, hash_bits: int | None) -> Array:
     return np.abs(tokens.murmurs.astype(np.int64)).astype(np.uint64) << bucket_shift(hash_bits)
 
 
-def _pieces(spelling: Strings, lengths: tuple[int, int] | None) -> kernels.Pieces:
-    offsets = np.zeros(len(spelling.offsets), np.int64)
+def _pieces(words: Strings, lengths: tuple[int, int] | None) -> kernels.Pieces:
+    offsets = np.zeros(len(words.offsets), np.int64)
     if not lengths:
         return kernels.Pieces(offsets, np.empty(0, np.uint64), np.empty((0, 2), np.uint32))
-    starts = np.minimum(np.diff(spelling.offsets) + 1, kernels.PIECED_CHARACTERS).sum()
+    starts = np.minimum(np.diff(words.offsets) + 1, kernels.PIECED_CHARACTERS).sum()
     room = starts * (lengths[1] - lengths[0] + 1)
     pieces = kernels.Pieces(offsets, np.empty(room, np.uint64), np.empty((room, 2), np.uint32))
-    kernels.cut_pieces(spelling, *lengths, pieces)
+    kernels.cut_pieces(words, *lengths, pieces)
     return pieces
 
 
@@ -108,7 +109,8 @@ def _room(tokens: Tokens, runs: int, pieces: kernels.Pieces) -> tuple[int, int]:
 def _word_terms(tokens: Tokens, hash_bits: int | None, room: int) -> kernels.Terms:
     """The words as terms, with `room` for others."""
     count = len(tokens.prints)
-    keys, origins = np.empty(count + room, np.uint64), np.empty(count + room, np.uint32)
+    keys = np.empty(count + room, np.uint64)
+    origins = np.empty(count + room, np.uint32)
     keys[:count] = _word_keys(tokens, hash_bits)
     origins[:count] = np.arange(1, count << kernels.SHAPE_BITS, 1 << kernels.SHAPE_BITS)
     return kernels.Terms(keys, origins, np.zeros(count, np.uint32))

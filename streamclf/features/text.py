@@ -21,8 +21,8 @@ from streamclf.arrays import (
 from streamclf.errors import DataError, ModelError
 from streamclf.features.terms import CountedTerms, bucket_shift, count_terms
 from streamclf.features.tokens import TOKENISER_VERSION, tokenise
-from streamclf.kernels import hashing
-from streamclf.kernels import terms as kernels
+from streamclf.kernels import hashing, weighing
+from streamclf.kernels.terms import UNSPACED_RUN
 from streamclf.options import TextOptions
 
 
@@ -60,9 +60,9 @@ class TextEncoder:
     @cached_property
     def _weight_by_shape(self) -> Array:
         # A run of unspaced characters does the work of a word, and weighs as much as one.
-        weights = np.ones(2 * kernels.UNSPACED_RUN, np.float32)
+        weights = np.ones(2 * UNSPACED_RUN, np.float32)
         weights[0] = self.options.char_weight
-        weights[2 : kernels.UNSPACED_RUN] = self.options.ngram_weight
+        weights[2:UNSPACED_RUN] = self.options.ngram_weight
         return weights
 
     def count(self, inputs: Inputs) -> CountedTerms:
@@ -72,8 +72,9 @@ class TextEncoder:
 
     def look_up(self, keys: Array) -> tuple[Array, Array]:
         """Each key's column (-1 if unknown) and IDF."""
-        columns, idf = np.empty(len(keys), np.int32), np.empty(len(keys), np.float32)
-        kernels.look_up(keys, self.table, columns, idf)
+        columns = np.empty(len(keys), np.int32)
+        idf = np.empty(len(keys), np.float32)
+        weighing.look_up(keys, self.table, columns, idf)
         return columns, idf
 
     def look_up_for_export(self, keys: Array) -> tuple[Array, Array]:
@@ -94,7 +95,7 @@ class TextEncoder:
             frequency[1:] = 1
         offsets = np.zeros_like(bags.offsets)
         rows = SparseRows(offsets, bags.terms, bags.counts.view(np.float32))
-        kernels.weigh(bags, origins, columns, idf, frequency, self._weight_by_shape, rows)
+        weighing.weigh(bags, origins, columns, idf, frequency, self._weight_by_shape, rows)
         return SparseRows(offsets, rows.columns[: offsets[-1]], rows.values[: offsets[-1]])
 
     def encode(self, inputs: Inputs) -> SparseRows:
@@ -158,10 +159,10 @@ class TextEncoder:
         names = None
         if "names" in arrays:
             names = Strings(offsets_of(arrays["name_lengths"]), arrays["names"])
-        options, frequency = TextOptions(**meta["options"]), arrays["document_frequency"]
-        spelled = not names or (row_count(names), names.offsets[-1]) == (
-            len(frequency),
-            len(names.data),
+        options = TextOptions(**meta["options"])
+        frequency = arrays["document_frequency"]
+        spelled = not names or (
+            row_count(names) == len(frequency) and names.offsets[-1] == len(names.data)
         )
         if frequency.shape != arrays["keys"].shape or not spelled:
             raise ValueError("the dictionary's parts differ in length")

@@ -100,7 +100,9 @@ def _lexicon(room: int) -> words.Lexicon:
 def tokenise(texts: Strings, options: TextOptions) -> Tokens:
     table = _unicode_table(options.keep_case, options.punctuation)
     scratch = _scratch(int((texts.offsets[1:] - texts.offsets[:-1]).max(initial=0)))
-    offsets, size, count = np.zeros(len(texts.offsets), np.int64), byte_count(texts), -1
+    offsets = np.zeros(len(texts.offsets), np.int64)
+    size = byte_count(texts)
+    count = -1
     # Most text repeats its words, and a small table stays in the cache. Other text starts again.
     room = max(size // 16, min(size, 1 << 15)) + words.STRETCH
     while count < 0:
@@ -108,7 +110,8 @@ def tokenise(texts: Strings, options: TextOptions) -> Tokens:
         count = words.number_words(texts, table, scratch, lexicon, offsets, word_ids)
         room *= 4
 
-    ends, prints = lexicon.spelling.offsets[: count + 1].copy(), lexicon.prints[:count].copy()
+    ends = lexicon.spelling.offsets[: count + 1].copy()
+    prints = lexicon.prints[:count].copy()
     letters = lexicon.spelling.data[: ends[-1] + WINDOW].copy()
     letters[ends[-1] :] = unicode.SPACE
     kinds = np.empty(count, np.uint8)

@@ -31,11 +31,14 @@ def add_counts(left: Counts, right: Counts, total: Counts) -> int:
     """Merge two counts, without a branch that depends on the keys. Returns the size."""
     i, j, end = np.uint64(0), np.uint64(0), np.uint64(0)
     while i < len(left.keys) and j < len(right.keys):
-        from_left, from_right = left.keys[i] <= right.keys[j], right.keys[j] <= left.keys[i]
+        from_left = left.keys[i] <= right.keys[j]
+        from_right = right.keys[j] <= left.keys[i]
         total.keys[end] = min(left.keys[i], right.keys[j])
         total.counts[end] = left.counts[i] * from_left + right.counts[j] * from_right
         total.sources[end] = left.sources[i] * from_left + right.sources[j] * (not from_left)
-        i, j, end = i + np.uint64(from_left), j + np.uint64(from_right), end + np.uint64(1)
+        i = i + np.uint64(from_left)
+        j = j + np.uint64(from_right)
+        end = end + np.uint64(1)
     rest, start = (left, i) if i < len(left.keys) else (right, j)
     for at in range(start, np.uint64(len(rest.keys))):
         total.keys[end], total.counts[end] = rest.keys[at], rest.counts[at]

@@ -75,7 +75,9 @@ def fill_table(keys: Array, weights: Array, table: Array) -> None:
     for column in range(len(keys)):
         prefetch(table, home(keys[min(column + AHEAD, len(keys) - 1)], len(table)))
         entry = table[find(table, keys[column])]
-        entry.key, entry.rank, entry.weight = keys[column], column + 1, weights[column]
+        entry.key = keys[column]
+        entry.rank = column + 1
+        entry.weight = weights[column]
 
 
 @kernel

@@ -197,7 +197,8 @@ def calibrated_sigmoids(
 ) -> None:
     """Of `scores * scale + shift - top * pull`, less `damping` times the part above zero."""
     for row in range(len(scores)):
-        own, offset = out[row], splat(shift - _top_and_mean(scores[row], classes)[0] * pull)
+        own = out[row]
+        offset = splat(shift - _top_and_mean(scores[row], classes)[0] * pull)
         for block in range(0, len(own), LANES):
             logits = load(scores[row], block) * splat(scale) + offset
             store(own, block, logits - splat(damping) * maximum(splat(0), logits))

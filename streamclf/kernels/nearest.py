@@ -53,11 +53,8 @@ def offer(heaps: Heaps, query: int, distance: float, row: int) -> None:
         return
     while 2 * at + 1 < len(rows):
         left, right = 2 * at + 1, min(2 * at + 2, len(rows) - 1)
-        child = (
-            right
-            if _is_farther(distances[right], rows[right], distances[left], rows[left])
-            else left
-        )
+        is_right = _is_farther(distances[right], rows[right], distances[left], rows[left])
+        child = right if is_right else left
         if not _is_farther(distances[child], rows[child], distance, row):
             break
         distances[at], rows[at], at = distances[child], rows[child], child
@@ -87,7 +84,8 @@ def _estimate(
     for at in range(len(columns)):
         slot = tile.slots[columns[at]]
         prefetch(tile.starts, np.int64(slot))
-        dense_starts[count], dense_values[count] = (slot - 1) * len(sums), values[at]
+        dense_starts[count] = (slot - 1) * len(sums)
+        dense_values[count] = values[at]
         count += (0 < slot <= tile.dense_terms) & (count < tile.dense_terms)
     for strip in range(0, len(sums), STRIP):
         a = b = c = d = splat(0)

@@ -22,7 +22,8 @@ def _gather(data: Array, width: int, offsets: Array, rows: Array, out: Array) ->
     end, last = 0, len(rows) - 1
     for number in range(len(rows)):
         prefetch(data, offsets[rows[min(number + _AHEAD, last)]] * width)
-        start, stop = offsets[rows[number]] * width, offsets[rows[number] + 1] * width
+        start = offsets[rows[number]] * width
+        stop = offsets[rows[number] + 1] * width
         if stop + WINDOW <= len(data):
             for at in range(start, stop, WINDOW):
                 copy_window(out, end + at - start, data, at)

@@ -27,7 +27,7 @@ class Targets(NamedTuple):
     weights: Array  # float32 [rows]
 
 
-class Descent(NamedTuple):
+class Settings(NamedTuple):
     first_rate: float
     last_rate: float
     batch_size: int
@@ -124,8 +124,8 @@ def _prefetch_rows(rows: SparseRows, targets: Targets, row: int, later_row: int)
 
 
 @step
-def _rate_at(descent: Descent, progress: float) -> float:
-    return descent.first_rate + (descent.last_rate - descent.first_rate) * progress
+def _rate_at(settings: Settings, progress: float) -> float:
+    return settings.first_rate + (settings.last_rate - settings.first_rate) * progress
 
 
 @kernel
@@ -133,7 +133,7 @@ def descend_sparse(
     rows: SparseRows,
     targets: Targets,
     order: Array,
-    descent: Descent,
+    settings: Settings,
     weights: Weights,
     accumulators: Array,
     errors: Array,
@@ -145,8 +145,8 @@ def descend_sparse(
     `errors` [batch size, len(bias)], `blocks` [len(bias)] and `moves` [longest row] are scratch.
     """
     last = len(order) - 1
-    for first in range(0, len(order), descent.batch_size):
-        size = min(descent.batch_size, len(order) - first)
+    for first in range(0, len(order), settings.batch_size):
+        size = min(settings.batch_size, len(order) - first)
         for member in range(size):
             at = first + member
             _prefetch_rows(rows, targets, order[min(at + 4, last)], order[min(at + 8, last)])
@@ -156,16 +156,16 @@ def descend_sparse(
             for column in columns:
                 prefetch(accumulators, np.int64(column))
 
-        rate = _rate_at(descent, first / len(order))
+        rate = _rate_at(settings, first / len(order))
         for member in range(size):
             row, own = order[first + member], errors[member]
-            squares = _to_errors(own, weights.classes, targets, row, descent.independent)
-            count = _blocks_that_matter(own, descent.negligible * targets.weights[row], blocks)
+            squares = _to_errors(own, weights.classes, targets, row, settings.independent)
+            count = _blocks_that_matter(own, settings.negligible * targets.weights[row], blocks)
             if count:
                 columns, values = entries_of(rows, row)
                 _find_moves(columns, values, squares, rate, accumulators, moves)
                 _descend_row(columns, moves, own, blocks[:count], weights)
-                _descend_bias(weights.bias, own, rate * descent.bias_pace)
+                _descend_bias(weights.bias, own, rate * settings.bias_pace)
 
 
 @blas_kernel
@@ -173,7 +173,7 @@ def descend_dense(
     rows: Array,
     targets: Targets,
     order: Array,
-    descent: Descent,
+    settings: Settings,
     weights: Weights,
     accumulators: Array,
     errors: Array,
@@ -181,23 +181,23 @@ def descend_dense(
 ) -> None:
     """As `descend_sparse`, by two matrix products a minibatch. `matrix` is the weights as 2-D."""
     width, classes = matrix.shape
-    gathered = np.empty((descent.batch_size, width), np.float32)
-    for first in range(0, len(order), descent.batch_size):
-        batch = gathered[: min(descent.batch_size, len(order) - first)]
+    gathered = np.empty((settings.batch_size, width), np.float32)
+    for first in range(0, len(order), settings.batch_size):
+        batch = gathered[: min(settings.batch_size, len(order) - first)]
         for member in range(len(batch)):
             source, target = rows[order[first + member]], batch[member]
             for feature in range(width):
                 target[feature] = source[feature]
 
-        rate = _rate_at(descent, first / len(order))
+        rate = _rate_at(settings, first / len(order))
         products = np.dot(batch, matrix)
         for member in range(len(batch)):
             for label in range(classes):
                 errors[member, label] = products[member, label] + weights.bias[label]
         for member in range(len(batch)):
             own = errors[member]
-            _to_errors(own, classes, targets, order[first + member], descent.independent)
-            _descend_bias(weights.bias, own, rate * descent.bias_pace)
+            _to_errors(own, classes, targets, order[first + member], settings.independent)
+            _descend_bias(weights.bias, own, rate * settings.bias_pace)
             for label in range(classes):
                 products[member, label] = own[label]
 

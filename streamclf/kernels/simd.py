@@ -179,7 +179,8 @@ def not_below(typing: Any, left: Any, right: Any) -> Any:
 
 def _compare_bytes(relation: str, context: Any, builder: Any, signature: Any, args: Any) -> Any:
     address = _pointer(context, builder, signature, args, _BYTES, WINDOW)
-    window, wanted = builder.load(address, align=1), _broadcast(builder, args[2], _BYTES)
+    window = builder.load(address, align=1)
+    wanted = _broadcast(builder, args[2], _BYTES)
     return builder.bitcast(builder.icmp_unsigned(relation, window, wanted), _I64)
 
 

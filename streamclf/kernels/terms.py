@@ -1,17 +1,14 @@
-"""Counts each document's terms (words, word n-grams, pieces of words) and weighs them."""
+"""Counts each document's terms (words, word n-grams and pieces of words)."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from streamclf.arrays import Array, SparseRows, Strings
-from streamclf.kernels.hashing import AHEAD, extend, find, fingerprint, home
+from streamclf.arrays import Array, Strings
+from streamclf.kernels.hashing import extend, fingerprint, home
 from streamclf.kernels.jit import kernel, step
-from streamclf.kernels.simd import prefetch
-from streamclf.kernels.unicode import SPACE
 
 PIECED_CHARACTERS = 64  # of one word; the rest of a longer one gives no pieces
-SPELLED_BYTES = 256  # of one term's name
 _PIECE_SEED = np.uint64(0xD1B54A32D192ED03)
 # A term's shape is its length in words (0 for a piece), plus UNSPACED_RUN if they are unspaced.
 SHAPE_BITS = 4
@@ -143,7 +140,8 @@ def _tally_runs(
     bags: Bags,
 ) -> Ends:
     for token in range(len(word_ids) - 1):
-        unspaced, run = words.unspaced[word_ids[token]], words.prints[word_ids[token]]
+        unspaced = words.unspaced[word_ids[token]]
+        run = words.prints[word_ids[token]]
         for length in range(2, len(word_ids) - token + 1):
             word = word_ids[np.uint64(token + length - 1)]
             unspaced &= words.unspaced[word]
@@ -175,9 +173,12 @@ def count_terms(
     `counted_as` is `word_ids`, with one word standing for all that share its key. The `scratch`
     arrays start as zeros, and `bags` needs one entry to spare.
     """
-    (seen, latest), ends = scratch, (np.uint32(0), np.uint32(len(words.prints)))
+    (seen, latest) = scratch
+    ends = (np.uint32(0), np.uint32(len(words.prints)))
     for row in range(len(token_offsets) - 1):
-        first, start, stop = np.int64(ends[0]), token_offsets[row], token_offsets[row + 1]
+        first = np.int64(ends[0])
+        start = token_offsets[row]
+        stop = token_offsets[row + 1]
         own, end, unspaced = word_ids[start:stop], first, not shapes.ngrams
         if shapes.ngrams:
             end = _tally_words(counted_as[start:stop], latest, first, bags)
@@ -196,92 +197,3 @@ def count_terms(
                     ends = _tally(key, piece << SHAPE_BITS, seen, first, ends, terms, bags)
         bags.offsets[row + 1] = ends[0]
     return np.int64(ends[1])
-
-
-@kernel
-def look_up(keys: Array, table: Array, columns: Array, weights: Array) -> None:
-    """Each key's column and weight in a dictionary's table; -1 and 0 for an unknown key."""
-    for at in range(len(keys)):
-        prefetch(table, home(keys[min(at + AHEAD, len(keys) - 1)], len(table)))
-        entry = table[find(table, keys[at])]
-        columns[at], weights[at] = np.int64(entry.rank) - 1, entry.weight
-
-
-@kernel
-def weigh(
-    bags: Bags,
-    origins: Array,
-    columns: Array,
-    idf: Array,
-    frequency: Array,
-    by_shape: Array,
-    rows: SparseRows,
-) -> None:
-    """Unit rows of `frequency[count] * idf[term] * by_shape[its shape]`, known terms only."""
-    end = np.uint64(0)
-    for row in range(len(bags.offsets) - 1):
-        first = end
-        for at in range(np.uint64(bags.offsets[row]), np.uint64(bags.offsets[row + 1])):
-            term = bags.terms[at]
-            value = idf[term] * by_shape[origins[term] & 15]
-            rows.columns[end] = columns[term]
-            rows.values[end] = value * frequency[bags.counts[at]]
-            end += np.uint64(columns[term] >= 0)
-        values = rows.values[first:end]
-        squares = 0.0
-        for at in range(len(values)):
-            squares += np.float64(values[at]) ** 2
-        scale = np.float32(1 / np.sqrt(squares) if squares else 0)
-        for at in range(len(values)):
-            values[at] *= scale
-        rows.offsets[row + 1] = end
-
-
-@kernel
-def first_uses(columns: Array, wanted: Array, uses: Array) -> int:
-    """Where each column in the bit set `wanted` first occurs. Empties the set."""
-    count = 0
-    for at in range(len(columns)):
-        column = columns[at]
-        if column >= 0 and wanted[column >> 3] >> (column & 7) & 1:
-            wanted[column >> 3] ^= 1 << (column & 7)
-            uses[count] = at
-            count += 1
-    return count
-
-
-@step
-def _append(data: Array, start: int, stop: int, limit: int, out: Array, end: int) -> int:
-    """Copy whole characters, as far as `limit`."""
-    cut = min(stop, start + limit - end)
-    while start < cut < stop and data[cut] & 0xC0 == 0x80:
-        cut -= 1
-    for at in range(start, cut):
-        out[end] = data[at]
-        end += 1
-    return end
-
-
-@kernel
-def spell(origins: Array, word_ids: Array, words: Words, pieces: Pieces, names: Strings) -> None:
-    """Words are joined by a space, unspaced ones by nothing; a piece stands in brackets."""
-    data, offsets, end = words.spelling.data, words.spelling.offsets, 0
-    for term in range(len(origins)):
-        place, length = np.int64(origins[term] >> SHAPE_BITS), np.int64(origins[term] & 7)
-        limit = end + SPELLED_BYTES
-        if length == 0:
-            names.data[end] = ord("[")
-            start, stop = np.int64(pieces.spans[place, 0]), np.int64(pieces.spans[place, 1])
-            end = _append(data, start, stop, limit - 1, names.data, end + 1)
-            names.data[end] = ord("]")
-            end += 1
-        for token in range(place, place + length):
-            word = place if length == 1 else np.int64(word_ids[token])
-            spaced = token > place and not (
-                words.unspaced[word] & words.unspaced[word_ids[token - 1]]
-            )
-            if spaced and end < limit:
-                names.data[end] = SPACE
-                end += 1
-            end = _append(data, offsets[word] + 1, offsets[word + 1], limit, names.data, end)
-        names.offsets[term + 1] = end

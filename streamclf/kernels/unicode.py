@@ -47,9 +47,8 @@ def _combining_class(traits: int) -> int:
 
 @step
 def _byte(data: Array, at: int) -> int:
-    return np.int64(
-        data[np.uint64(at)]
-    )  # an unsigned index needs no check for counting from the end
+    """An unsigned index needs no check for counting from the end."""
+    return np.int64(data[np.uint64(at)])
 
 
 @step
@@ -189,7 +188,8 @@ def _fold_simple(
     table: UnicodeTable, data: Array, at: int, stop: int, previous: int, out: Array, end: int
 ) -> tuple[int, int, int]:
     """Write simple characters, but not one that the next may join. Most of any text goes here."""
-    before_last, limit = (at, previous, end), min(stop, len(data) - WINDOW - 1)
+    before_last = (at, previous, end)
+    limit = min(stop, len(data) - WINDOW - 1)
     while at < limit:
         ahead = load_word(data, at)
         if not ahead & _HIGH_BITS and not table.punctuation:

@@ -56,7 +56,10 @@ def _span(edges: Array, token: np.uint64) -> tuple[int, int]:
 @step
 def _fingerprint_tokens(edges: Array, size: int, scratch: Scratch) -> None:
     """The middle loop fills whole vectors; the last is for the few tokens above 16 bytes."""
-    folded, prints, tails, long = scratch.folded, scratch.prints, scratch.tails, np.uint64(0)
+    folded = scratch.folded
+    prints = scratch.prints
+    tails = scratch.tails
+    long = np.uint64(0)
     for token in range(np.uint64(size)):
         start, stop = _span(edges, token)
         prints[token] = eight_bytes(folded, start, stop)
@@ -131,11 +134,11 @@ def number_words(
         if offsets[row] > len(word_ids):
             return -1
         for first in range(0, edges // 2, STRETCH):
-            size, own_edges = min(STRETCH, edges // 2 - first), scratch.edges[2 * first :]
+            size = min(STRETCH, edges // 2 - first)
+            own_edges = scratch.edges[2 * first :]
             letters = lexicon.spelling.offsets[words] + own_edges[2 * size - 1] - own_edges[0]
-            if words + size > len(lexicon.prints) or letters + 2 * WINDOW > len(
-                lexicon.spelling.data
-            ):
+            spare = len(lexicon.spelling.data) - letters
+            if words + size > len(lexicon.prints) or spare < 2 * WINDOW:
                 return -1
             _fingerprint_tokens(own_edges, size, scratch)
             ids = word_ids[first_token + first : first_token + first + size]

@@ -19,18 +19,13 @@ def _per_class(tally: Tally) -> list[dict[str, Any]]:
     """For every label that is true or predicted at least once."""
     table = []
     for key in sorted(tally.truths.keys() | tally.guesses.keys()):
-        right, true, guessed = tally.pairs[key * 2], tally.truths[key], tally.guesses[key]
-        figures = (
-            _ratio(right, guessed),
-            _ratio(right, true),
-            _ratio(2 * right, true + guessed),
-            true,
-        )
+        right = tally.pairs[key * 2]
+        true = tally.truths[key]
+        guessed = tally.guesses[key]
+        precision, recall = _ratio(right, guessed), _ratio(right, true)
+        f1 = _ratio(2 * right, true + guessed)
         table.append(
-            {
-                "label": key[0],
-                **dict(zip(("precision", "recall", "f1", "rows"), figures, strict=True)),
-            }
+            {"label": key[0], "precision": precision, "recall": recall, "f1": f1, "rows": true}
         )
     return table
 
@@ -44,13 +39,12 @@ def positive_class(names: Sequence[str], training_rows: Sequence[int]) -> int:
 
 
 def _ranking_figures(logits: Counter[int], positive: int) -> dict[str, float | None]:
-    keys, counts = np.array(list(logits), int), np.array(list(logits.values()), float)
+    keys = np.array(list(logits), int)
+    counts = np.array(list(logits.values()), float)
     _, places = np.unique((keys >> 1) * (-1 if positive else 1), return_inverse=True)
     is_positive = keys & 1 == positive
-    hits, alarms = (
-        np.bincount(places, counts * is_positive),
-        np.bincount(places, counts * ~is_positive),
-    )
+    hits = np.bincount(places, counts * is_positive)
+    alarms = np.bincount(places, counts * ~is_positive)
     if not hits.sum() or not alarms.sum():
         return {"roc_auc": None, "average_precision": None}
     found = np.cumsum(hits)

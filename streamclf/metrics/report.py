@@ -32,11 +32,8 @@ def _table(heading: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
     ]
 
     def line(tag: str, values: Sequence[Any]) -> str:
-        return (
-            "<tr>"
-            + "".join(f"<{tag}{k}>{_text(v)}</{tag}>" for k, v in zip(kinds, values, strict=True))
-            + "</tr>"
-        )
+        cells = (f"<{tag}{k}>{_text(v)}</{tag}>" for k, v in zip(kinds, values, strict=True))
+        return f"<tr>{''.join(cells)}</tr>"
 
     lines = [line("th", heading), *(line("td", row) for row in rows)]
     return f'<div class="scroll"><table>{"".join(lines)}</table></div>'
@@ -70,8 +67,10 @@ def _chart(
 def _learning_curve(history: Sequence[Mapping[str, float]]) -> str:
     if not history:
         return _section("Learning curve", "This model was not watched on held-out rows.", "")
-    losses, epochs = [each["loss"] for each in history], range(1, len(history) + 1)
-    step, margin = len(history) // 10 + 1, (max(losses) - min(losses)) / 10 + 1e-3
+    losses = [each["loss"] for each in history]
+    epochs = range(1, len(history) + 1)
+    step = len(history) // 10 + 1
+    margin = (max(losses) - min(losses)) / 10 + 1e-3
     ticks = np.linspace(min(losses) - margin, max(losses) + margin, 5).tolist()
     chart = _chart(epochs, losses, range(0, len(history) + step, step), ticks, "epoch")
     return _section("Learning curve", "Log loss on held-out rows during training.", chart)
@@ -89,10 +88,8 @@ def _calibration(tally: Tally) -> str:
 
 
 def _matrix(result: Mapping[str, Any], tally: Tally) -> str:
-    names, note = (
-        [each["label"] for each in result["classes"]],
-        "True labels down, predicted labels across.",
-    )
+    names = [each["label"] for each in result["classes"]]
+    note = "True labels down, predicted labels across."
     if len(names) > _MATRIX_CLASSES:
         confused = Counter({pair: rows for pair, rows in tally.pairs.items() if pair[0] != pair[1]})
         ordered = dict.fromkeys(
@@ -104,10 +101,8 @@ def _matrix(result: Mapping[str, Any], tally: Tally) -> str:
     def cell(true: str, predicted: str) -> str:
         if not (rows := tally.pairs[true, predicted]):
             return "<td></td>"
-        hue, strength = (
-            "37,99,176" if true == predicted else "214,69,48",
-            (rows / tally.truths[true,]) ** 0.5,
-        )
+        hue = "37,99,176" if true == predicted else "214,69,48"
+        strength = (rows / tally.truths[true,]) ** 0.5
         return f'<td style="background:rgba({hue},{0.6 * strength:.2f})">{rows:,}</td>'
 
     head = "".join(f"<th><span>{_text(name[:32])}</span></th>" for name in names)
@@ -149,12 +144,11 @@ def render_report(
         for name, value in single.items()
     )
     mistakes = [(m.row, m.label, m.predicted, m.probability, m.text) for m in tally.mistakes]
+    is_multilabel = "micro_f1" in result  # a row of several labels has no cell in a matrix
     sections = [
         f'<div class="figures">{tiles}</div>',
         f'<div class="charts">{_learning_curve(history)}{_calibration(tally)}</div>',
-        ""
-        if "micro_f1" in result
-        else _matrix(result, tally),  # a row of several labels has no cell
+        "" if is_multilabel else _matrix(result, tally),
         _classes(result, terms),
         _section(
             "Most confident mistakes",

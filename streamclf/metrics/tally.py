@@ -13,9 +13,7 @@ CALIBRATION_BINS = 15
 RANKS = (1, 3, 5)  # of precision and recall at k
 MISTAKES = 40
 _SMALLEST_PROBABILITY = 1e-15
-_STEPS_PER_LOGIT = (
-    2000  # scores closer than one step count as tied in ROC AUC and average precision
-)
+_STEPS_PER_LOGIT = 2000  # closer scores count as tied in ROC AUC and average precision
 
 
 class Mistake(NamedTuple):
@@ -92,7 +90,8 @@ def tally(
         result.guesses = _counted(names, np.nonzero(probabilities >= 0.5)[1])
         result.pairs = _counted(names, classes[of_truth >= 0.5], classes[of_truth >= 0.5])
     else:
-        result.guesses, result.pairs = _counted(names, first), _counted(names, classes, first)
+        result.guesses = _counted(names, first)
+        result.pairs = _counted(names, classes, first)
     if known == 2 and not multilabel:
         logits = np.log(probabilities.clip(1e-30), dtype=float) @ [-1, 1]
         steps = np.rint(logits * _STEPS_PER_LOGIT).astype(int) * 2 + classes

@@ -112,7 +112,8 @@ def _fit_softmax(scores: Array, classes: int, is_right: Array, weights: Array) -
 
 def _fit_sigmoids(scores: Array, classes: int, is_right: Array, targets: Targets) -> Calibration:
     scores = scores[: _FITTED_CELLS // classes]
-    targets, is_right = take_targets(targets, np.arange(len(scores))), is_right[: len(scores)]
+    targets = take_targets(targets, np.arange(len(scores)))
+    is_right = is_right[: len(scores)]
     typical = float(np.median(scores[:, :classes].max(axis=1)))
 
     def calibration(log_scale: float, lift: float, damping: float, pull: float) -> Calibration:

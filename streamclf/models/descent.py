@@ -48,7 +48,8 @@ def _default_epochs(problem: Problem) -> int:
 
 
 def choose_recipe(options: SoftmaxOptions, problem: Problem) -> Recipe:
-    epochs, classes = options.epochs or _default_epochs(problem), problem.classes
+    epochs = options.epochs or _default_epochs(problem)
+    classes = problem.classes
     batch_size = 16
     # A quick bias keeps lanes in step; for sigmoids it starts right, and would only be shaken.
     bias_rate = 0.005 if problem.independent else 0.1
@@ -92,9 +93,9 @@ def descend(
     # Heavy rows must not throw the bias about.
     heaviness = max(float(np.square(examples.targets.weights[order]).mean()), 1)
     pace = recipe.bias_rate / recipe.rate / heaviness
-    descent = sgd.Descent(*rates, recipe.batch_size, model.independent, pace, recipe.negligible)
+    settings = sgd.Settings(*rates, recipe.batch_size, model.independent, pace, recipe.negligible)
     errors = np.zeros((recipe.batch_size, len(model.weights.bias)), np.float32)
-    common = examples.targets, order, descent, model.weights, model.accumulators, errors
+    common = examples.targets, order, settings, model.weights, model.accumulators, errors
     if isinstance(examples.rows, SparseRows):
         moves = np.empty(min(len(examples.rows.values), model.layout.features), np.float32)
         sgd.descend_sparse(examples.rows, *common, np.empty(errors.shape[1], np.int64), moves)
@@ -131,12 +132,17 @@ def merge(
     all rows since the penalty was last applied. It is applied here since a sum keeps no zeros.
     """
     parameters, before = start
-    change, grown, squares, count = parameters[:0], np.zeros_like(before), np.zeros_like(before), 0
+    change = parameters[:0]
+    grown = np.zeros_like(before)
+    squares = np.zeros_like(before)
+    count = 0
     for own, accumulators in lanes:
         own -= parameters
         change = np.add(change, own, out=change) if count else own
         growth = accumulators - before
-        grown, squares, count = grown + growth, squares + growth * growth, count + 1
+        grown = grown + growth
+        squares = squares + growth * growth
+        count = count + 1
     with np.errstate(all="ignore"):  # a run that diverged is reported by the caller
         damping = np.nan_to_num(_damping(before, grown, squares, rate), nan=1)
         strides = damping * np.float32(penalised_steps) / np.sqrt(before + grown / (2 * count))

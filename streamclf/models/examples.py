@@ -31,7 +31,8 @@ class Examples(NamedTuple):
     held_out: Array  # bool
 
     def take(self, chosen: Array) -> "Examples":
-        rows, targets = take_rows(self.rows, chosen), take_targets(self.targets, chosen)
+        rows = take_rows(self.rows, chosen)
+        targets = take_targets(self.targets, chosen)
         return Examples(rows, targets, self.keys[chosen], self.held_out[chosen])
 
     def in_key_order(self) -> "Examples":
@@ -41,7 +42,8 @@ class Examples(NamedTuple):
         """Arrays that may be cut between rows and joined again, and each one's offsets by row."""
         table = np.zeros(len(self.keys), ROW)
         table["key"], table["held_out"] = self.keys, self.held_out
-        table["labels"], table["weight"] = np.diff(self.targets.offsets), self.targets.weights
+        table["labels"] = np.diff(self.targets.offsets)
+        table["weight"] = self.targets.weights
         arrays = {
             "rows": table.view(np.uint8).reshape(-1, ROW.itemsize),
             "classes": self.targets.classes,

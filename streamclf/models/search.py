@@ -84,12 +84,7 @@ def _search_sparse(
         for stretch, tile in zip(stretches, tiles, strict=True):
             slots[tile.terms] = np.arange(1, len(tile.terms) + 1)
             by_term = nearest.QueryTile(slots, *tile.by_term)
-            scratch = (
-                aligned(tile.padded, np.float32),
-                aligned(tile.padded, np.float32),
-                found,
-                spread,
-            )
+            sums, bars = aligned(2 * tile.padded, np.float32).reshape(2, -1)
             nearest.search_sparse(
                 by_term,
                 tile.queries,
@@ -99,7 +94,7 @@ def _search_sparse(
                 cosine,
                 margin,
                 _of(heaps, stretch),
-                scratch,
+                (sums, bars, found, spread),
             )
             slots[tile.terms] = 0
 
@@ -164,9 +159,8 @@ def search(
     shape = row_count(queries), k
     # Row -1 loses no tie, so a row at exactly `within` stays out.
     heaps = Heaps(np.full(shape, within), np.full(shape, -1, np.int64))
-    with np.errstate(
-        over="ignore", invalid="ignore"
-    ):  # an estimate that overflows is checked exactly
+    # An estimate that overflows is checked exactly.
+    with np.errstate(over="ignore", invalid="ignore"):
         if not shape[0]:
             pass
         elif isinstance(queries, SparseRows):

@@ -68,7 +68,8 @@ class Softmax:
     def weights_at(self, features: Array, classes: Array) -> Array:
         """For each pair of a feature and a class; 0 where the layout has no such weight."""
         layout, features = self.layout, features.astype(np.int64)
-        places, exists = features * layout.classes + classes, features < layout.head
+        places = features * layout.classes + classes
+        exists = features < layout.head
         if len(self._tail_pairs):
             pairs = (features << 16 | classes)[~exists]
             entries = np.searchsorted(self._tail_pairs, pairs).clip(max=len(self._tail_pairs) - 1)
@@ -83,11 +84,8 @@ class Softmax:
             return head.T
         from scipy import sparse
 
-        entries = (
-            self.parameters[head.size : layout.weight_count],
-            layout.tail_classes,
-            layout.tail_offsets,
-        )
+        values = self.parameters[head.size : layout.weight_count]
+        entries = values, layout.tail_classes, layout.tail_offsets
         tail = sparse.csr_matrix(entries, shape=(layout.features - layout.head, layout.classes))
         return sparse.vstack([sparse.csr_matrix(head), tail]).T.tocsr()
 
@@ -100,10 +98,8 @@ class Softmax:
         parameters[places] = self.parameters[old.head * old.classes : old.weight_count]
         parameters[layout.weight_count + class_numbers] = self.bias
         accumulators = np.full(layout.features + 1, fresh_accumulator, np.float32)
-        accumulators[: old.features], accumulators[-1] = (
-            self.accumulators[:-1],
-            self.accumulators[-1],
-        )
+        accumulators[: old.features] = self.accumulators[:-1]
+        accumulators[-1] = self.accumulators[-1]
         return replace(self, layout=layout, parameters=parameters, accumulators=accumulators)
 
     def squared_weights(self) -> Array:
@@ -122,7 +118,8 @@ class Softmax:
         parameters = layout.zeros()
         parameters[:] = self.parameters[np.repeat(kept, lengths)]
         parameters[: layout.weight_count] *= factor
-        parameters[:], accumulators = _halved(parameters), _halved(self.accumulators[kept])
+        parameters[:] = _halved(parameters)
+        accumulators = _halved(self.accumulators[kept])
         accumulators = accumulators.astype(np.float32)
         return replace(
             self, layout=layout, parameters=parameters, accumulators=accumulators, compact=True
@@ -146,14 +143,10 @@ class Softmax:
 
     @classmethod
     def unpack(cls, meta: Mapping[str, Any], arrays: Mapping[str, Array]) -> "Softmax":
-        tail = (
-            offsets_of(arrays["tail_lengths"]),
-            arrays["tail_classes"].astype(np.uint16, copy=False),
-        )
-        layout, stored = (
-            Layout(int(meta["classes"]), int(meta["head"]), *tail),
-            arrays["parameters"],
-        )
+        tail_classes = arrays["tail_classes"].astype(np.uint16, copy=False)
+        tail = offsets_of(arrays["tail_lengths"]), tail_classes
+        layout = Layout(int(meta["classes"]), int(meta["head"]), *tail)
+        stored = arrays["parameters"]
         # Kernels check no bounds, so a file must not be able to send them astray.
         if (
             layout.head < 0
@@ -168,10 +161,8 @@ class Softmax:
             **{name: float(value) for name, value in meta["calibration"].items()}
         )
         parameters = stored.astype(np.float32, copy=False)
-        accumulators, compact = (
-            arrays["accumulators"].astype(np.float32),
-            stored.dtype == np.float16,
-        )
+        accumulators = arrays["accumulators"].astype(np.float32)
+        compact = stored.dtype == np.float16
         return cls(layout, parameters, accumulators, meta["independent"], calibration, compact)
 
 

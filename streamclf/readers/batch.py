@@ -69,7 +69,8 @@ class Labels(NamedTuple):
         present = to_numpy(column.is_valid())
         lengths = np.ones(len(column), np.int64)
         if listed:
-            lengths, column = to_numpy(column.value_lengths().fill_null(0)), column.flatten()
+            lengths = to_numpy(column.value_lengths().fill_null(0))
+            column = column.flatten()
         encoded = without_nan(column).cast(pa.large_string()).dictionary_encode("encode")
         cleaned = [clean_label(name or "") for name in encoded.dictionary.to_pylist()]
         names = sorted(set(cleaned) - {""})
@@ -86,9 +87,8 @@ class Labels(NamedTuple):
 
 
 def is_list(kind: pa.DataType) -> bool:
-    return (
-        pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind)
-    )
+    checks = pa.types.is_list, pa.types.is_large_list, pa.types.is_fixed_size_list
+    return any(check(kind) for check in checks)
 
 
 def without_nan(column: pa.Array) -> pa.Array:

@@ -90,11 +90,8 @@ def to_inputs(data: Any) -> Inputs:
         raise DataError("Expected many rows, not one string. Pass [text], or streamclf.read(path).")
     if isinstance(data, list | tuple) and all(type(text) is str for text in data):
         return Strings.of(data)
-    if (
-        isinstance(data, np.ndarray)
-        and data.shape[1:] == (1,)
-        and str in map(type, data[:1, 0].tolist())
-    ):
+    is_one_column = isinstance(data, np.ndarray) and data.shape[1:] == (1,)
+    if is_one_column and len(data) and isinstance(data[0, 0], str):
         data = data[:, 0]
     if getattr(data, "ndim", 1) != 1 or hasattr(data, "tocsr"):
         return _matrix(data)

@@ -126,7 +126,8 @@ class Delimited(Layout):
         )
         if self._quoting_is_guessed:
             cells.reject(status == kernel.MERGED, f"a quote may join several rows; pass {settle}")
-        ragged, advice = fields != len(self.names), f" ({settle})" * self._quoting_is_guessed
+        ragged = fields != len(self.names)
+        advice = f" ({settle})" * self._quoting_is_guessed
         for count in np.unique(fields[ragged]):
             cells.reject(fields == count, f"{count} fields instead of {len(self.names)}{advice}")
 

@@ -87,17 +87,18 @@ class FileSplit:
     spans: tuple[Span, ...]
     options: FileOptions
 
-    def _parts(self, request: Request) -> Iterable[Part]:
+    def _parts(self, request: Request) -> Iterator[Part]:
         if self.options.format == "folders":
-            return _read_documents(self.spans, self.options.encoding, request)
-        return (
-            part for span in self.spans for part in formats.read_parts(span, self.options, request)
-        )
+            yield from _read_documents(self.spans, self.options.encoding, request)
+            return
+        for span in self.spans:
+            yield from formats.read_parts(span, self.options, request)
 
     def blocks(self, request: Request) -> Iterator[Block]:
         live = self.spans[0].source.size is None and not request.label  # someone awaits answers
         for parts in _packed(self._parts(request), 0 if live else request.block_bytes):
-            size, consumed = sum(p.size for p in parts), sum(p.consumed for p in parts)
+            size = sum(p.size for p in parts)
+            consumed = sum(p.consumed for p in parts)
             yield Block(partial(_parse_block, parts, request, self.options), size, consumed)
 
 

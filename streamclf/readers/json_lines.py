@@ -90,7 +90,8 @@ class JsonLines(Layout):
         fields = kernel.Fields(np.zeros(shape, np.uint8), *np.zeros((2, *shape), np.int64))
         strings = Strings(np.empty(piece.size // 2 + 3, np.int64), np.empty_like(piece.data))
         strings.offsets[0] = 0
-        status, stack = np.empty(piece.lines, np.int8), np.empty((kernel.MAX_DEPTH, 3), np.int64)
+        status = np.empty(piece.lines, np.int8)
+        stack = np.empty((kernel.MAX_DEPTH, 3), np.int64)
         paths = np.array([_path_hash(name) for name in distinct], np.int64)
         count = kernel.extract_fields(
             piece.data, piece.lines, paths, stack, strings, fields, status

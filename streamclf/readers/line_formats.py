@@ -92,7 +92,9 @@ class Libsvm(_Unnamed):
             np.bincount(faulty, minlength=len(rows)), "expected a label, then index:value pairs"
         )
 
-        owners, index, value = owners[is_pair][sound], index[sound].astype(np.uint32), value[sound]
+        owners = owners[is_pair][sound]
+        index = index[sound].astype(np.uint32)
+        value = value[sound]
         entries = np.sort(owners.astype(np.int64) << 32 | index)
         repeated = entries[1:][np.diff(entries) == 0] >> 32
         cells.reject(np.bincount(repeated, minlength=len(rows)), "an index is repeated")

@@ -101,16 +101,13 @@ class MemoryCorpus(Corpus):
 
     def request(self, remembered: Request, *, labelled: bool) -> Request:
         named = self.columns
+        is_unnamed = remembered.text + remembered.features in ((), TEXTS, MATRIX)
         if self._inputs is not None:
             if labelled and self._labels is None:
                 raise DataError("This requires y to be passed, but the target y is None.")
             textual = isinstance(self._inputs, Strings)
             named = ColumnOptions(text=TEXTS) if textual else ColumnOptions(features=MATRIX)
-        elif not (named.text or named.features) and remembered.text + remembered.features in (
-            (),
-            TEXTS,
-            MATRIX,
-        ):
+        elif not (named.text or named.features) and is_unnamed:
             named = self._default_columns(named.label or "label")
         request = choose_columns(named, remembered, labelled, lambda _: list(self._table or {}))
         if self._weights is not None:

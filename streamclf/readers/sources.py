@@ -163,12 +163,14 @@ def find_sources(paths: Sequence[str]) -> list[Source]:
     return sources
 
 
+def _resolved(location: str) -> str:
+    return location if is_url(location) else os.path.realpath(absolute(location))
+
+
 def would_read(given: str, location: str) -> bool:
     """Whether a file written at `location` would be among the files that `given` stands for."""
     if given == STDIN:
         return False
-    pattern, location = (
-        p if is_url(p) else os.path.realpath(absolute(p)) for p in (given, location)
-    )
+    pattern, location = _resolved(given), _resolved(location)
     inside = (location + "/").startswith(pattern + "/")
     return inside or bool(re.match(glob_translate(pattern), location))

@@ -53,10 +53,8 @@ class Origin(NamedTuple):
         line += self.lines + 1
         if self.byte:
             with open_for_reading(self.source.location) as file:
-                while (left := self.byte - file.tell()) > 0 and (
-                    data := file.read(min(left, 1 << 24))
-                ):
-                    line += data.count(b"\n")
+                for start in range(0, self.byte, 1 << 24):
+                    line += file.read(min(self.byte - start, 1 << 24)).count(b"\n")
         return f"{self.source.name}, line {line}"
 
 
@@ -119,9 +117,7 @@ def decode_whole(raw: bytes, encoding: str, source: Source) -> str:
 def _arrived(pipe: Any, size: int) -> bytes:
     """What the pipe holds now, waiting only for the first byte."""
     data = bytearray(os.read(pipe.fileno(), size))
-    while (
-        data and len(data) < size and os.name == "posix" and select.select([pipe], [], [], 0.005)[0]
-    ):
+    while 0 < len(data) < size and os.name == "posix" and select.select([pipe], [], [], 0.005)[0]:
         if not (more := os.read(pipe.fileno(), min(size - len(data), 1 << 20))):
             break
         data += more
@@ -153,7 +149,9 @@ class Stream:
     """Reads a span: decompressed, as UTF-8 and without a byte order mark."""
 
     def __init__(self, span: Span, encoding: str, request: Request) -> None:
-        self.source, self._request, self._files = span.source, request, ExitStack()
+        self.source = span.source
+        self._request = request
+        self._files = ExitStack()
         if span.source.location == STDIN:
             self._file = sys.stdin.buffer
         else:
@@ -220,7 +218,8 @@ class Stream:
             parts.append(self.read(self._size))
         data = b"".join(parts)
         if b"\n" not in data and b"\r" in data[:-1]:  # as old Macs end their lines
-            data, self._line_ends = data.replace(b"\r", b"\n"), bytes.maketrans(b"\r", b"\n")
+            data = data.replace(b"\r", b"\n")
+            self._line_ends = bytes.maketrans(b"\r", b"\n")
         self._unread = data
         if self.source.size is not None and len(data) < size:
             return data

@@ -20,7 +20,9 @@ from streamclf.errors import ModelError
 from streamclf.locations import FILE_MAGIC, open_for_reading
 
 FORMAT_VERSION = 1
-_HEADER, _TRAILER, _END = struct.Struct("<12sI"), struct.Struct("<QI4s"), b"END\n"
+_HEADER = struct.Struct("<12sI")
+_TRAILER = struct.Struct("<QI4s")
+_END = b"END\n"
 
 
 def _bytes_of(array: Array) -> memoryview:
@@ -91,6 +93,9 @@ class ArrayFile:
         source = self.source
         with io.BytesIO(source) if isinstance(source, bytes) else open_for_reading(source) as file:
             yield file
+
+    def length_of(self, name: str) -> int:
+        return self.entries[name][1][0]
 
     def empty(self, name: str, length: int | None = None) -> Array:
         """Room for `length` items of an array; by default, all."""

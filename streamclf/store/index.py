@@ -24,7 +24,8 @@ from streamclf.models.search import Neighbors
 from streamclf.store.container import ArrayFile, ArrayWriter
 
 _SPARSE, _DENSE = list(SparseRows._fields), ["matrix"]
-_LABELS, _IDS = ["label_offsets", "label_classes"], ["id_offsets", "id_data", "id_present"]
+_LABELS = ["label_offsets", "label_classes"]
+_IDS = ["id_offsets", "id_data", "id_present"]
 
 
 def chunk_prefix(chunk: int) -> str:
@@ -76,7 +77,9 @@ class Index:
         """Each chunk's rows, and their numbers."""
         for chunk in chunks:
             arrays = self._read(chunk, self._row_arrays)
-            rows, count, width = unpack_rows(arrays), len(arrays["numbers"]), self.meta["width"]
+            rows = unpack_rows(arrays)
+            count = len(arrays["numbers"])
+            width = self.meta["width"]
             if isinstance(rows, SparseRows):
                 sound = _are_offsets(rows.offsets, count, len(rows.columns))
                 sound &= rows.columns.dtype == np.uint32 and rows.columns.max(initial=0) < width

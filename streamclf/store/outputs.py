@@ -48,37 +48,41 @@ def _names_in(folder: str) -> set[str]:
     return {posixpath.basename(entry.rstrip("/")) for entry in entries}
 
 
+def _check_replaceable(output: str, kind: str) -> None:
+    """Only a model replaces a model, and only a folder that streamclf wrote is replaced."""
+    filesystem, path = locate(output)
+    if filesystem.isdir(path):
+        if kind != "folder":
+            raise OptionError(f"{output} is a folder, not a {kind}. Name a file to write.")
+        published = published_files(output)
+        if _names_in(output) - (set() if published is None else {COMPLETE, *published}):
+            raise OptionError(
+                f"{output} holds files that streamclf did not write. Name a new folder."
+            )
+    elif filesystem.isfile(path):
+        if kind == "folder":
+            raise OptionError(f"{output} is a file, and this output is a folder.")
+        if filesystem.size(path) and _is_model(output) != (kind == "model"):
+            what = "is not a model" if kind == "model" else "is a model"
+            raise OptionError(
+                f"{output} exists and {what}, so it is not replaced. Choose another output."
+            )
+
+
 def check_output(output: str, kind: str, corpora: Sequence[Corpus]) -> None:
     """Refuse, before any work, to write a "model", "file" or "folder" where it would do harm."""
-    filesystem, path = locate(output)
     for corpus in corpora:
         if any(_is_same(output, location) for location in corpus.locations):
             raise OptionError(f"{output} is also an input. Choose another output.")
         if kind != "model" and any(would_read(given, output) for given in corpus.paths):
             raise OptionError(f"{output} is among the inputs, and would be read as data next time.")
-    if not is_url(output) and not os.path.isdir(beside(output)):
-        raise OptionError(f"Cannot write {output}: the folder {beside(output)} does not exist.")
-    if filesystem.isdir(path):
-        if kind != "folder":
-            raise OptionError(f"{output} is a folder, not a {kind}. Name a file to write.")
-        if not _names_in(output) <= {COMPLETE, *(published_files(output) or [])} or (
-            _names_in(output) and published_files(output) is None
-        ):
-            raise OptionError(
-                f"{output} holds files that streamclf did not write. Name a new folder."
-            )
-    elif filesystem.isfile(path) and kind == "folder":
-        raise OptionError(f"{output} is a file, and this output is a folder.")
-    elif (
-        filesystem.isfile(path) and filesystem.size(path) and _is_model(output) != (kind == "model")
-    ):
-        what = "is not a model" if kind == "model" else "is a model"
-        raise OptionError(
-            f"{output} exists and {what}, so it is not replaced. Choose another output."
-        )
-    if not is_url(output) and not os.access(
-        path if os.path.exists(path) else beside(output), os.W_OK
-    ):
+    _check_replaceable(output, kind)
+    if is_url(output):
+        return
+    path, folder = absolute(output), beside(output)
+    if not os.path.isdir(folder):
+        raise OptionError(f"Cannot write {output}: the folder {folder} does not exist.")
+    if not os.access(path if os.path.exists(path) else folder, os.W_OK):
         raise OptionError(f"Cannot write {output}: permission denied.")
 
 

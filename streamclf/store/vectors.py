@@ -97,15 +97,11 @@ class Shard:
     def _parse(self, request: Request) -> Batch:
         try:
             with open_for_reading(self.location) as file, np.load(io.BytesIO(file.read())) as shard:
-                offsets, columns = (
-                    offsets_of(np.diff(shard["indptr"])),
-                    shard["indices"].view(np.uint32),
-                )
+                offsets = offsets_of(np.diff(shard["indptr"]))
+                columns = shard["indices"].view(np.uint32)
                 rows = SparseRows(offsets, columns, shard["data"].astype(np.float32, copy=False))
-                sound = (
-                    offsets[-1] == len(columns) == len(rows.values)
-                    and (np.diff(offsets) >= 0).all()
-                )
+                sound = offsets[-1] == len(columns) == len(rows.values)
+                sound &= (np.diff(offsets) >= 0).all()
                 if not sound or columns.max(initial=0) >= self.width:
                     raise ValueError("its matrix does not fit the dictionary")
                 batch = Batch(rows, np.ones(row_count(rows), bool), encoded=True)
@@ -146,5 +142,5 @@ class VectorCorpus(Corpus):
 
     def splits(self, request: Request) -> list[Shard]:
         bits = self._file.meta["encoder"]["options"]["hash_bits"]
-        width = 1 << bits if bits else self._file.entries["encoder/keys"][1][0]
+        width = 1 << bits if bits else self._file.length_of("encoder/keys")
         return [Shard(*pair, width) for pair in zip(self.locations, self._sizes, strict=True)]

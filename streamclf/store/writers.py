@@ -27,7 +27,8 @@ _NEEDS_ESCAPE = r'["\\\x00-\x1f\x7f-\x{9f}\x{2028}-\x{202e}\x{2066}-\x{2069}]'
 NO_ROWS = pa.Table.from_batches(
     [], pa.schema({"label": pa.large_string(), "probability": pa.float32()})
 )
-_FORMULA, _PLAIN_NUMBER = r"^(\s*[=+\-@]|[\t\r])", r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
+_FORMULA = r"^(\s*[=+\-@]|[\t\r])"
+_PLAIN_NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 
 
 def output_format(location: str) -> str:
@@ -97,7 +98,8 @@ def to_json(column: pa.Array) -> pa.Array:
 
 def _flat_columns(table: pa.Table) -> dict[str, pa.Array]:
     """For CSV: lists become numbered columns if the table states their length, and JSON if not."""
-    flat, length = {}, int((table.schema.metadata or {}).get(b"list_length", 0))
+    flat = {}
+    length = int((table.schema.metadata or {}).get(b"list_length", 0))
     for name, chunks in zip(table.column_names, table.columns, strict=True):
         column = chunks.combine_chunks()
         if length and is_list(column.type):

@@ -1,0 +1,48 @@
+"""Turns counted terms into TF-IDF rows."""
+
+import numpy as np
+
+from streamclf.arrays import Array, SparseRows
+from streamclf.kernels.hashing import AHEAD, find, home
+from streamclf.kernels.jit import kernel
+from streamclf.kernels.simd import prefetch
+from streamclf.kernels.terms import Bags
+
+
+@kernel
+def look_up(keys: Array, table: Array, columns: Array, weights: Array) -> None:
+    """Each key's column and weight in a dictionary's table; -1 and 0 for an unknown key."""
+    for at in range(len(keys)):
+        prefetch(table, home(keys[min(at + AHEAD, len(keys) - 1)], len(table)))
+        entry = table[find(table, keys[at])]
+        columns[at], weights[at] = np.int64(entry.rank) - 1, entry.weight
+
+
+@kernel
+def weigh(
+    bags: Bags,
+    origins: Array,
+    columns: Array,
+    idf: Array,
+    frequency: Array,
+    by_shape: Array,
+    rows: SparseRows,
+) -> None:
+    """Unit rows of `frequency[count] * idf[term] * by_shape[its shape]`, known terms only."""
+    end = np.uint64(0)
+    for row in range(len(bags.offsets) - 1):
+        first = end
+        for at in range(np.uint64(bags.offsets[row]), np.uint64(bags.offsets[row + 1])):
+            term = bags.terms[at]
+            value = idf[term] * by_shape[origins[term] & 15]
+            rows.columns[end] = columns[term]
+            rows.values[end] = value * frequency[bags.counts[at]]
+            end += np.uint64(columns[term] >= 0)
+        values = rows.values[first:end]
+        squares = 0.0
+        for at in range(len(values)):
+            squares += np.float64(values[at]) ** 2
+        scale = np.float32(1 / np.sqrt(squares) if squares else 0)
+        for at in range(len(values)):
+            values[at] *= scale
+        rows.offsets[row + 1] = end
