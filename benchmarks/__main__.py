@@ -1,6 +1,7 @@
 """Runs the benchmarks, and writes their figures as JSON."""
 
 import argparse
+import compileall
 import json
 import math
 import sys
@@ -19,7 +20,9 @@ SUITES |= {
         accuracy.tuned,
         wide.formats,
         wide.wide,
+        wide.library,
         wide.limits,
+        wide.bounds,
     )
 }
 
@@ -46,7 +49,9 @@ def main():
     bench = Bench(
         arguments.data.resolve(), arguments.work.resolve(), arguments.repeats, arguments.once_above
     )
-    bench.run([sys.executable, str(Path(__file__).parents[1] / "docker/compile_kernels.py")])
+    root = Path(__file__).parents[1]
+    compileall.compile_dir(root / "streamclf", quiet=1)  # as pip has done for the peers
+    bench.run([sys.executable, str(root / "docker/compile_kernels.py")])
     try:
         if bench.data.is_dir():
             for name in arguments.only:

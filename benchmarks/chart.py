@@ -25,4 +25,4 @@ axes.set(
 )
 axes.set_xlim(left=-1.5)
 axes.spines[["top", "right"]].set_visible(False)
-figure.savefig(sys.argv[2], metadata={"Date": None})
+figure.savefig(sys.argv[2], metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))

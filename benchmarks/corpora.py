@@ -158,6 +158,28 @@ def reshaped(target, folder):
 
 
 @made_once
+def other_formats(target, folder):
+    table = table_of(folder, "train").select(["text", "group"])
+    pyarrow.csv.write_csv(table, target / "train.tsv", pyarrow.csv.WriteOptions(delimiter="\t"))
+    pyarrow.csv.write_csv(table, sink := pa.BufferOutputStream())
+    (target / "utf16.csv").write_bytes(sink.getvalue().to_pybytes().decode().encode("utf-16"))
+    for number, row in enumerate(table.take(np.arange(0, 10**6, 20)).to_pylist()):
+        (target / "folders" / row["group"]).mkdir(parents=True, exist_ok=True)
+        (target / "folders" / row["group"] / f"{number}.txt").write_text(row["text"], "utf-8")
+
+    generator = np.random.default_rng(0)
+    with open(target / "train.svm", "w") as file:
+        for columns in generator.geometric(1 / 500, (500_000, 40)).cumsum(axis=1).tolist():
+            print(columns[0] % 4, *(f"{column}:0.25" for column in columns), file=file)
+    values = generator.normal(size=(30, 10**6)).round(4)
+    columns = {f"x{number}": column for number, column in enumerate(values)}
+    numbers = pa.table(columns | {"group": values[:4].argmax(axis=0)})
+    pyarrow.csv.write_csv(numbers, target / "numbers.csv")
+    pyarrow.parquet.write_table(numbers, target / "numbers.parquet")
+    write_jsonl(target / "numbers.jsonl", numbers)
+
+
+@made_once
 def fashion_mnist(target):
     for split, name in [("train", "train"), ("test", "t10k")]:
         pixels, labels = (

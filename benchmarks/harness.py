@@ -20,9 +20,14 @@ def streamclf(*arguments):
     return [sys.executable, "-m", "streamclf", *map(str, arguments)]
 
 
+def program(name, *arguments):
+    """A file of this folder, as a process."""
+    return [sys.executable, str(Path(__file__).with_name(name)), *map(str, arguments)]
+
+
 def script(name, *arguments):
     """A function of scripts.py, as a process."""
-    return [sys.executable, str(Path(__file__).with_name("scripts.py")), name, *map(str, arguments)]
+    return program("scripts.py", name, *arguments)
 
 
 @dataclass

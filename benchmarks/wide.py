@@ -1,8 +1,8 @@
 """Every reader, output and kind of model, on input that nothing was tuned to."""
 
 from benchmarks import corpora
-from benchmarks.harness import apart, script, streamclf
-from benchmarks.speed import unpacked
+from benchmarks.harness import apart, program, script, streamclf
+from benchmarks.speed import Duel, unpacked
 
 
 def _train(data, *options, model="wide.model"):
@@ -33,6 +33,7 @@ def wide(bench):
     reddit = unpacked(bench, "reddit")
     shapes = apart(corpora.reshaped, bench.work / "reshaped", reddit)
     train = reddit / "train*.jsonl"
+    more = apart(corpora.other_formats, bench.work / "other-formats", reddit)
     jobs = {
         "train: JSON Lines": _train(train, model="main.model"),
         "train: four zstd files": _train(bench.data / "reddit/train*"),
@@ -45,13 +46,28 @@ def wide(bench):
         "train: character 3- and 4-grams too": _train(train, "--char-ngrams", "3-4"),
         "train: lasso": _train(train, "--l1", 1e-6),
         "train: multi-label": _train(shapes / "tags.jsonl"),
-        "train: from lists in the library": script("fit", "streamclf", train, "group"),
+        "train: fastText's format": _train(Duel(bench).peers / "train.ft"),
+        "train: TSV": _train(more / "train.tsv"),
+        "train: UTF-16 CSV": _train(more / "utf16.csv", "--encoding", "utf-16"),
+        "train: 50,000 documents in folders": _train(more / "folders"),
+        "vectorize": streamclf("vectorize", train, "--label", "group", "-o", "vectors"),
+        "train: vectorize's output": streamclf("train", "vectors", "-o", "wide.model"),
+        "train: LIBSVM, 20 million entries": _train(more / "train.svm"),
+        "train: 1,000,000 rows of 30 numbers, CSV": _train(
+            more / "numbers.csv", "--features", "all"
+        ),
+        "train: the same as JSON Lines": _train(more / "numbers.jsonl", "--features", "all"),
+        "train: the same as Parquet": _train(more / "numbers.parquet", "--features", "all"),
+        "predict: the same": streamclf(
+            "predict", "wide.model", more / "numbers.parquet", "-o", "out.jsonl"
+        ),
         "train: k-NN": _train(train, "--classifier", "knn"),
         "predict: to JSON Lines": streamclf("predict", "main.model", train, "-o", "out.jsonl"),
         "predict: to CSV, top 3": streamclf(
             "predict", "main.model", train, "-o", "out.csv", "--top-k", 3
         ),
         "predict: to Parquet": streamclf("predict", "main.model", train, "-o", "out.parquet"),
+        "predict: to shards": streamclf("predict", "main.model", train, "-o", "shards/"),
         "evaluate, with a report": streamclf(
             "evaluate", "main.model", train, "--report", "out.html"
         ),
@@ -66,6 +82,22 @@ def wide(bench):
     for name in ("imdb", "thucnews_zh", "langid_dsl"):
         timing = bench.run(script("tokeniser", unpacked(bench, name) / "train.jsonl"))
         bench.record("wide", f"tokeniser: {name}", **timing.reports[0])
+
+
+def library(bench):
+    shapes = apart(corpora.reshaped, bench.work / "reshaped", unpacked(bench, "reddit"))
+    timing = bench.run(program("library.py", shapes / "train.parquet", "group"))
+    for job, seconds in timing.reports[0].items():
+        bench.record("library", job, seconds=seconds)
+
+
+def bounds(bench):
+    duel = Duel(bench)
+    bench.run(duel.training("streamclf"))
+    fashion = apart(corpora.fashion_mnist, bench.work / "fashion")
+    timing = bench.run(program("bounds.py", duel.model("streamclf"), duel.train, fashion))
+    for phase, speeds in timing.reports[0].items():
+        bench.record("bounds", phase, **speeds)
 
 
 def limits(bench):

@@ -116,3 +116,11 @@ def test_numbers_and_missing_values(file, text):
 def test_bad_numbers_are_placed(file, value, cause):
     with pytest.raises(sc.DataError, match=f"line 3: .*{cause}"):
         batches(file(f"a,label\n1,x\n{value},y\n"), features="a")
+
+
+@pytest.mark.parametrize(
+    "start", ['"text"\t"label"\n', 'text\tlabel\n"x\ny"\tb\n'], ids=["header", "field"]
+)
+def test_tsv_that_plainly_quotes_may_have_fields_that_look_like_rows(file, start):
+    path = file(start + '"one\ttwo\nthree"\ta\n', "rows.tsv")
+    assert read_rows(path)[-1] == ("one\ttwo\nthree", "a")

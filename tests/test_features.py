@@ -10,7 +10,11 @@ from scipy import sparse
 from sklearn.feature_extraction.text import HashingVectorizer, TfidfVectorizer
 
 import streamclf as sc
+from streamclf.arrays import Strings
 from streamclf.features.counts import add_up, commonest_first, count_keys
+from streamclf.features.terms import count_terms
+from streamclf.features.tokens import Tokens, tokenise
+from streamclf.options import TextOptions
 
 SENTENCE = "Michael likes walking his dog in his neighborhood."
 COUNTS = {"term_frequency": "count", "idf": "none"}
@@ -225,3 +229,30 @@ def test_a_vectoriser_is_reused_for_other_data(cli, corpus_file, tmp_path, model
     assert np.load(shard)["labels"].tolist() == ["c0", ""]
     assert "settled by" in cli("train", "features", "-o", "m", "--ngrams", 3, status=2).stderr
     assert "not encoded by" in cli("evaluate", model_file, "more", status=1).stderr
+
+
+def test_a_block_with_more_words_than_16_bits_number_spills_whole():
+    texts = [" ".join(f"w{word}" for word in range(row, 140_000, 100)) for row in range(100)]
+    vectorizer = sc.Vectorizer(ngrams=1).fit(texts + texts[-1:])
+    frequency = dict(
+        zip(vectorizer.get_feature_names_out(), vectorizer.document_frequency_, strict=True)
+    )
+    assert frequency == {f"w{word}": 1 + (word % 100 == 99) for word in range(140_000)}
+    tokens = tokenise(Strings.of(texts), TextOptions())
+    assert np.array_equal(Tokens.unpack(tokens.pack()).word_ids, tokens.word_ids)
+
+
+@given(st.lists(st.text("abc 电池", max_size=40), max_size=5), st.integers(1, 3), st.booleans())
+def test_terms_that_share_a_bucket_are_counted_together(texts, ngrams, pieces):
+    def bags(bits):
+        options = TextOptions(ngrams, 2 if pieces else None, hash_bits=bits)
+        counted = count_terms(tokenise(Strings.of(texts), options), options)
+        keys, (offsets, terms, counts) = counted.terms.keys, counted.bags
+        rows = map(slice, offsets, offsets[1:])
+        return [
+            list(zip(keys[terms[row]].tolist(), counts[row].tolist(), strict=True)) for row in rows
+        ]
+
+    for crowded, roomy in zip(bags(2), bags(30), strict=True):
+        assert len(dict(crowded)) == len(crowded)
+        assert sum(dict(crowded).values()) == sum(dict(roomy).values())

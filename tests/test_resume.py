@@ -108,3 +108,18 @@ def test_sharded_prediction_resumes(cli, data, unbroken, tmp_path):
     expected = sc.load(unbroken).predict(sc.read(data)).tolist()
     assert pq.read_table("p.parquet")["label"].to_pylist() == expected * 3
     assert [path.name for path in tmp_path.iterdir()] == ["p.parquet"]
+
+
+@pytest.mark.parametrize("kind", [sc.SoftmaxClassifier, sc.KNeighborsClassifier])
+def test_a_job_whose_model_could_not_be_saved_resumes(data, tmp_path, monkeypatch, kind):
+    def full_disk(*arguments):
+        raise OSError("No space left on device")
+
+    kind(memory="400MB").fit(sc.read(data), output=tmp_path / "unbroken.model")
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
+        patch.setattr(kind, "_keep", full_disk)
+        kind(memory="400MB").fit(sc.read(data), output=tmp_path / "a.model")
+    assert job_folders(tmp_path)
+    kind(memory="400MB", resume=True).fit(sc.read(data), output=tmp_path / "a.model")
+    assert (tmp_path / "a.model").read_bytes() == (tmp_path / "unbroken.model").read_bytes()
+    assert not job_folders(tmp_path)

@@ -162,3 +162,22 @@ def test_a_job_sees_a_file_as_it_is_now(corpus, tmp_path, block_bytes):
     data = sc.read(write_jsonl(tmp_path / "a.jsonl", corpus[0][:400], corpus[1][:400]))
     write_jsonl(tmp_path / "a.jsonl", *corpus)
     assert sc.SoftmaxClassifier(epochs=1).fit(data).model_.training["rows"] == 900
+
+
+def test_documents_in_class_folders_may_have_commas_but_not_columns(tmp_path):
+    documents = {"bad": "Slow, loud; and dear.\nNever again\n", "good": "Quick, quiet"}
+    for label, text in documents.items():
+        (tmp_path / label).mkdir()
+        (tmp_path / label / "1.txt").write_text(text)
+    assert read_rows(tmp_path) == [(text, label) for label, text in documents.items()]
+    (tmp_path / "bad/1.txt").write_text("slow\t1\nloud\t2\n")
+    with pytest.raises(sc.DataError, match="one document or many rows"):
+        sc.read(tmp_path)
+
+
+def test_parquet_is_cut_only_where_row_groups_start(tmp_path):
+    rows = [(f"text {number * 7919}", "a") for number in range(3000)]
+    table = pa.table(list(zip(*rows, strict=True)), ["text", "label"])
+    pq.write_table(table, path := tmp_path / "a.parquet", row_group_size=1000)
+    assert len(sc.read(path).splits(Request(("text",), block_bytes=500))) == 3
+    assert read_rows(path, 500) == rows

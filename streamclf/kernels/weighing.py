@@ -13,7 +13,9 @@ from streamclf.kernels.terms import Bags
 def look_up(keys: Array, table: Array, columns: Array, weights: Array) -> None:
     """Each key's column and weight in a dictionary's table; -1 and 0 for an unknown key."""
     for at in range(len(keys)):
-        prefetch(table, home(keys[min(at + AHEAD, len(keys) - 1)], len(table)))
+        later = home(keys[min(at + AHEAD, len(keys) - 1)], len(table))
+        prefetch(table, later)
+        prefetch(table, later + 2)
         entry = table[find(table, keys[at])]
         columns[at], weights[at] = np.int64(entry.rank) - 1, entry.weight
 

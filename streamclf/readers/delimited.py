@@ -34,6 +34,7 @@ def find_records(
 class Dialect(NamedTuple):
     separator: str
     quoted: bool
+    in_doubt: bool  # a quote that spans lines might be plain text
     header: int  # the record with the names; without a header, the first full one
     names: list[str]
     fit: tuple[float, ...]  # how well this reading suits the file
@@ -51,14 +52,18 @@ def _dialect(head: bytes, separator: str, options: FileOptions, wanted: list[str
     if separator == "\t" and not options.quote:
         quoted = _tabs_are_quoted(head)
     records = find_records(*padded(head), separator, quoted, True)
+    # Quoted names, or a field whose lines could not be rows, show that quotes enclose fields.
+    is_proven = ((records.lines > 1) & (records.status == kernel.SOUND)).any()
+    is_proven |= quoted and options.header and head.startswith(b'"')
+    reading = separator, quoted, separator == "\t" and not options.quote and not is_proven
     filled = np.flatnonzero(records.status != kernel.BLANK)
     if not len(filled):
-        return Dialect(separator, quoted, 0, [], ())
+        return Dialect(*reading, 0, [], ())
     width, agreeing = Counter(records.fields[filled].tolist()).most_common(1)[0]
     fit = width > 1, round(agreeing / len(filled), 1)
     first = int(np.argmax((records.fields == width) & (records.status != kernel.BLANK)))
     if not options.header:
-        return Dialect(separator, quoted, first, [str(n + 1) for n in range(width)], fit)
+        return Dialect(*reading, first, [str(n + 1) for n in range(width)], fit)
 
     def names_at(record: int) -> list[str]:
         start = records.ends[record - 1] if record else 0
@@ -73,7 +78,7 @@ def _dialect(head: bytes, separator: str, options: FileOptions, wanted: list[str
 
     header = int(max(filled[:_HEADER_WITHIN], key=matches))
     names = [name.strip() for name in names_at(header)]
-    return Dialect(separator, quoted, header, names, (matches(header)[0], len(names) > 1, *fit))
+    return Dialect(*reading, header, names, (matches(header)[0], len(names) > 1, *fit))
 
 
 class Delimited(Layout):
@@ -86,7 +91,6 @@ class Delimited(Layout):
         ]
         self._dialect = dialect = max(candidates, key=lambda candidate: candidate.fit)
         self.names, self._has_header = dialect.names, options.header
-        self._quoting_is_guessed = dialect.separator == "\t" and not options.quote
         self._records_cut = 0
         if options.header:
             self.hint = " If there is no header, pass --no-header and number the columns from 1."
@@ -124,10 +128,10 @@ class Delimited(Layout):
         cells.reject(
             status == kernel.UNCLOSED, "a quote is not closed (if it is text: --quote none)"
         )
-        if self._quoting_is_guessed:
+        if self._dialect.in_doubt:
             cells.reject(status == kernel.MERGED, f"a quote may join several rows; pass {settle}")
         ragged = fields != len(self.names)
-        advice = f" ({settle})" * self._quoting_is_guessed
+        advice = f" ({settle})" * self._dialect.in_doubt
         for count in np.unique(fields[ragged]):
             cells.reject(fields == count, f"{count} fields instead of {len(self.names)}{advice}")
 

@@ -17,7 +17,7 @@ from streamclf.readers.assembly import assemble, too_large
 from streamclf.readers.batch import Batch, Block, Corpus, Request
 from streamclf.readers.columns import Cells, plain
 from streamclf.readers.formats import Part
-from streamclf.readers.naming import choose_columns
+from streamclf.readers.naming import TEXTS, choose_columns
 from streamclf.readers.sources import STDIN, Source, find_sources
 from streamclf.readers.streams import Span, Stream, decode_whole
 
@@ -131,7 +131,9 @@ class FileCorpus(Corpus):
     def refresh(self) -> None:
         names = {source.location: source.name for source in self.sources}
         self._take_stock(self.paths)
-        self.sources = [replace(s, name=names.get(s.location, s.name)) for s in self.sources]
+        for number, source in enumerate(self.sources):
+            if (name := names.get(source.location, source.name)) != source.name:
+                self.sources[number] = replace(source, name=name)
 
     def __repr__(self) -> str:
         return f"<Corpus of {len(self.sources):,} files: {', '.join(self.paths[:3])}>"
@@ -146,8 +148,10 @@ class FileCorpus(Corpus):
         first = next((source for source in unnamed if source.size), None)
         if not first:
             return False
-        head = formats.peek(first, self.options, Request())
-        is_text = formats.detect(head, self.options, Request()) == "lines"
+        request = Request(self.columns.text or TEXTS, self.columns.features or ())
+        is_text = formats.is_prose(
+            formats.peek(first, self.options, request), self.options, request
+        )
         if flat and not is_text:
             return False
         if flat or not is_text or len(unnamed) < len(self.sources):

@@ -64,6 +64,14 @@ def _looks_like_table(head: bytes, request: Request) -> bool:
     return any(request.label or request.features or wanted <= set(row) for row in tables)
 
 
+def is_prose(head: bytes, options: FileOptions, request: Request) -> bool:
+    """Whether a file could be one document: no format's signature, header or even columns."""
+    lines = head[:4096].split(b"\n")[:-1]
+    counts = [{line.count(separator) for line in lines} for separator in b",;\t|"]
+    has_columns = len(lines) > 1 and any(len(each) == 1 and 0 not in each for each in counts)
+    return not has_columns and detect(head, options, request) == "lines"
+
+
 def peek(source: Source, options: FileOptions, request: Request) -> bytes:
     with Stream(Span(source), options.encoding, replace(request, block_bytes=HEAD_BYTES)) as stream:
         return stream.peek(HEAD_BYTES)

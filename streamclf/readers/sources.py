@@ -6,7 +6,7 @@ import posixpath
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 from urllib.parse import unquote
 
@@ -40,6 +40,10 @@ _MARKERS = re.compile(
 _NOTES = re.compile(r"(readme|license|licence|notice)(\.\w+)?|.*\.(md|log)", re.IGNORECASE)
 
 
+def _suffix(name: str) -> str:
+    return name[name.rfind(".") :].lower()
+
+
 @dataclass(frozen=True)
 class Source:
     location: str
@@ -49,20 +53,19 @@ class Source:
     folders: tuple[str, ...] = ()  # between the folder that was given and the file
     constants: Mapping[str, str | None] = field(default_factory=dict)  # Hive keys
 
-    @property
+    @cached_property
     def compression(self) -> str | None:
-        return COMPRESSIONS.get(posixpath.splitext(self.location.lower())[1])
+        return COMPRESSIONS.get(_suffix(self.location))
 
     @property
     def unpacked_size(self) -> int:
         """A guess, if the file is compressed."""
         return (self.size or 0) * (4 if self.compression else 1)
 
-    @property
+    @cached_property
     def named_format(self) -> str | None:
-        name = self.location.lower()
-        name = posixpath.splitext(name)[0] if self.compression else name
-        return FORMAT_OF_SUFFIX.get(posixpath.splitext(name)[1])
+        name = self.location.rpartition(".")[0] if self.compression else self.location
+        return FORMAT_OF_SUFFIX.get(_suffix(name))
 
 
 @lru_cache(1024)
@@ -83,8 +86,11 @@ def _source(given: str, filesystem: Any, info: Mapping[str, Any], root: str | No
     path = info["name"]
     location = filesystem.unstrip_protocol(path) if is_url(given) else path
     stamp = [info.get(key) for key in ("mtime", "created", "ETag", "etag", "generation")]
-    name = location if is_url(given) or os.path.isabs(given) else os.path.relpath(path)
-    folders = tuple(posixpath.relpath(path, root).split("/")[:-1]) if root else ()
+    name = location
+    if not (is_url(given) or os.path.isabs(given)):
+        here = os.path.join(os.getcwd(), "")
+        name = path.removeprefix(here) if path.startswith(here) else os.path.relpath(path)
+    folders = tuple(path.removeprefix(root).strip("/").split("/")[:-1]) if root else ()
     return Source(location, name, info["size"], repr(stamp), folders, _hive_keys(path))
 
 

@@ -25,10 +25,13 @@ def _is_model(location: str) -> bool:
         return file.read(len(FILE_MAGIC)) == FILE_MAGIC
 
 
-def _is_same(one: str, other: str) -> bool:
-    with suppress(OSError):
-        return absolute(one) == absolute(other) or os.path.samefile(one, other)
-    return False
+def _is_among(output: str, locations: Sequence[str]) -> bool:
+    """Under any name, through links too."""
+    output = absolute(output)
+    if is_url(output) or not os.path.isfile(output):
+        return output in locations
+    own = os.stat(output)
+    return any(os.path.samestat(own, os.stat(each)) for each in filter(os.path.isfile, locations))
 
 
 def published_files(folder: str) -> list[str] | None:
@@ -72,7 +75,7 @@ def _check_replaceable(output: str, kind: str) -> None:
 def check_output(output: str, kind: str, corpora: Sequence[Corpus]) -> None:
     """Refuse, before any work, to write a "model", "file" or "folder" where it would do harm."""
     for corpus in corpora:
-        if any(_is_same(output, location) for location in corpus.locations):
+        if _is_among(output, corpus.locations):
             raise OptionError(f"{output} is also an input. Choose another output.")
         if kind != "model" and any(would_read(given, output) for given in corpus.paths):
             raise OptionError(f"{output} is among the inputs, and would be read as data next time.")
