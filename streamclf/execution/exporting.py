@@ -99,14 +99,14 @@ def publish(job: Job, output: str, names: dict[str, str], rows: int) -> None:
     """Make the folder `output` of files in the workspace, under new `names`."""
     publication = Publication(output, posixpath.basename(job.workspace.location))
     try:
-        publication.begin()
+        publication.begin(job.map_here)
         if job.cluster and publication.draft != publication.output:
             job.cluster.check([publication.draft])
         pairs = [(job.workspace.path(own), name) for own, name in names.items()]
         job.map(
             "", publication.add, [pairs[first : first + 64] for first in range(0, len(pairs), 64)]
         )
-        publication.finish(list(names.values()), rows)
+        publication.finish(list(names.values()), rows, job.map_here)
     except BaseException:
         publication.abandon(list(names.values()))
         raise

@@ -94,7 +94,8 @@ def _scratch(longest_row: int) -> words.Scratch:
 def _lexicon(room: int) -> words.Lexicon:
     spelling = Strings(np.empty(room + 1, np.int64), np.empty(16 * room, np.uint8))
     spelling.offsets[0] = 0
-    return words.Lexicon(np.zeros(room * 5 // 4, np.uint32), np.empty(room, np.uint64), spelling)
+    slots = np.zeros(room * 5 // 4, np.uint32)
+    return words.Lexicon(slots, np.empty(room, np.uint64), np.empty(room, np.uint8), spelling)
 
 
 def tokenise(texts: Strings, options: TextOptions) -> Tokens:
@@ -104,18 +105,17 @@ def tokenise(texts: Strings, options: TextOptions) -> Tokens:
     size = byte_count(texts)
     count = -1
     # Most text repeats its words, and a small table stays in the cache. Other text starts again.
-    room = max(size // 16, min(size, 1 << 15)) + words.STRETCH
+    room = max(size // 16, min(size, 1 << 15)) + 2 * words.STRETCH
     while count < 0:
         lexicon, word_ids = _lexicon(room), np.empty(8 * room, np.uint32)
         count = words.number_words(texts, table, scratch, lexicon, offsets, word_ids)
         room *= 4
 
     ends = lexicon.spelling.offsets[: count + 1].copy()
-    prints = lexicon.prints[:count].copy()
+    prints = lexicon.prints[1 : count + 1].copy()
     letters = lexicon.spelling.data[: ends[-1] + WINDOW].copy()
     letters[ends[-1] :] = unicode.SPACE
-    kinds = np.empty(count, np.uint8)
-    words.word_kinds(Strings(ends, letters), table.traits, kinds)
+    kinds = lexicon.kinds[:count].copy()
     tokens = Tokens(offsets, word_ids[: offsets[-1]], prints, kinds, ends, letters, _NO_MURMURS)
     if not options.hash_bits:
         return tokens

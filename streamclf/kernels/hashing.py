@@ -8,7 +8,7 @@ from streamclf.kernels.simd import load_word, prefetch
 
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 AHEAD = 24  # look-ups in flight: enough to hide a trip to memory
-_LOW_BYTES = np.array([(1 << 8 * count) - 1 for count in range(9)], np.uint64)
+_FIRST_BYTES = (np.tri(17, 16, -1, np.uint8) * np.uint8(255)).view(np.uint64)  # by their number
 
 # One entry answers a look-up in one cache miss. `rank` is the column plus one; 0 is a free slot.
 ENTRY = np.dtype([("key", np.uint64), ("rank", np.uint32), ("weight", np.float32)])
@@ -29,9 +29,10 @@ def extend(prefix: np.uint64, key: np.uint64) -> np.uint64:
 
 
 @step
-def eight_bytes(data: Array, start: int, stop: int) -> np.uint64:
+def sixteen_bytes(data: Array, start: int, stop: int) -> tuple[np.uint64, np.uint64]:
     """From `start`, with zeros from `stop` on."""
-    return load_word(data, start) & _LOW_BYTES[np.uint64(min(max(stop - start, 0), 8))]
+    masks = _FIRST_BYTES[np.uint64(min(stop - start, 16))]
+    return load_word(data, start) & masks[0], load_word(data, start + 8) & masks[1]
 
 
 @step
@@ -43,9 +44,10 @@ def short_print(first: np.uint64, second: np.uint64, seed: np.uint64) -> np.uint
 @step
 def fingerprint(data: Array, start: int, stop: int, seed: np.uint64) -> np.uint64:
     """Of `data[start:stop]`."""
-    value = short_print(eight_bytes(data, start, stop), eight_bytes(data, start + 8, stop), seed)
+    first, second = sixteen_bytes(data, start, stop)
+    value = short_print(first, second, seed)
     for at in range(start + 16, stop, 8):
-        value = mix(value ^ eight_bytes(data, at, stop))
+        value = mix(value ^ sixteen_bytes(data, at, stop)[0])
     return value
 
 

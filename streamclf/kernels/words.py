@@ -5,7 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from streamclf.arrays import Array, Strings
-from streamclf.kernels.hashing import GOLDEN, eight_bytes, fingerprint, home, next_slot, short_print
+from streamclf.kernels.hashing import (
+    GOLDEN,
+    fingerprint,
+    home,
+    next_slot,
+    short_print,
+    sixteen_bytes,
+)
 from streamclf.kernels.jit import kernel, step
 from streamclf.kernels.simd import WINDOW, bytes_equal, copy_window, count_bits, lowest_bit
 from streamclf.kernels.unicode import SPACE, UnicodeTable, decode, fold, kind_of
@@ -18,7 +25,8 @@ class Lexicon(NamedTuple):
     """The distinct words so far, in order of first use."""
 
     slots: Array  # uint32: a hash table of word numbers plus one
-    prints: Array  # uint64 [room]
+    prints: Array  # uint64 [room], by word number plus one
+    kinds: Array  # uint8 [room]: of each word's first character
     spelling: Strings  # each word has a space before it
 
 
@@ -56,21 +64,18 @@ def _span(edges: Array, token: np.uint64) -> tuple[int, int]:
 @step
 def _fingerprint_tokens(edges: Array, size: int, scratch: Scratch) -> None:
     """The middle loop fills whole vectors; the last is for the few tokens above 16 bytes."""
-    folded = scratch.folded
-    prints = scratch.prints
-    tails = scratch.tails
-    long = np.uint64(0)
+    folded, prints, tails = scratch.folded, scratch.prints, scratch.tails
+    longest = 0
     for token in range(np.uint64(size)):
         start, stop = _span(edges, token)
-        prints[token] = eight_bytes(folded, start, stop)
-        tails[token] = eight_bytes(folded, start + 8, stop)
-        scratch.chosen[long] = token
-        long += np.uint64(stop - start > 16)
+        prints[token], tails[token] = sixteen_bytes(folded, start, stop)
+        longest |= stop - start - 1
     for token in range(size):
         prints[token] = short_print(prints[token], tails[token], GOLDEN)
-    for token in scratch.chosen[:long]:
+    for token in range(np.uint64(size * (longest >= 16))):
         start, stop = _span(edges, token)
-        prints[token] = fingerprint(folded, start, stop, GOLDEN)
+        if stop - start > 16:
+            prints[token] = fingerprint(folded, start, stop, GOLDEN)
 
 
 @step
@@ -90,20 +95,18 @@ def _number_tokens(edges: Array, scratch: Scratch, lexicon: Lexicon, words: int,
     for token in range(len(ids)):
         key = scratch.prints[token]
         entry = slots[np.uint64(home(key, len(slots)))]
-        ids[token] = word = np.uint32(max(np.int64(entry) - 1, 0))
-        scratch.chosen[missed] = token
-        missed += np.uint64((lexicon.prints[word] != key) | (entry == 0))
+        ids[token], scratch.chosen[missed] = entry - 1, token
+        missed += np.uint64((lexicon.prints[entry] != key) | (entry == 0))
     for token in scratch.chosen[:missed]:
         key = scratch.prints[token]
         slot = home(key, len(slots))
-        while slots[slot] and lexicon.prints[slots[slot] - 1] != key:
+        while slots[slot] and lexicon.prints[slots[slot]] != key:
             slot = next_slot(slot, len(slots))
         if not slots[slot]:
             start, stop = _span(edges, token)
             _spell(scratch.folded, start, stop, lexicon.spelling, words)
-            lexicon.prints[words] = key
             words += 1
-            slots[slot] = words
+            slots[slot], lexicon.prints[words] = words, key
         ids[token] = slots[slot] - 1
     return words
 
@@ -138,17 +141,12 @@ def number_words(
             own_edges = scratch.edges[2 * first :]
             letters = lexicon.spelling.offsets[words] + own_edges[2 * size - 1] - own_edges[0]
             spare = len(lexicon.spelling.data) - letters
-            if words + size > len(lexicon.prints) or spare < 2 * WINDOW:
+            if words + size >= len(lexicon.prints) or spare < 2 * WINDOW:
                 return -1
             _fingerprint_tokens(own_edges, size, scratch)
             ids = word_ids[first_token + first : first_token + first + size]
             words = _number_tokens(own_edges, scratch, lexicon, words, ids)
+    for word in range(words):
+        point, _ = decode(lexicon.spelling.data, lexicon.spelling.offsets[word] + 1)
+        lexicon.kinds[word] = kind_of(np.int64(table.traits[point]))
     return words
-
-
-@kernel
-def word_kinds(words: Strings, traits: Array, kinds: Array) -> None:
-    """The kind of each word's first character."""
-    for word in range(len(kinds)):
-        point, _ = decode(words.data, words.offsets[word] + 1)
-        kinds[word] = kind_of(np.int64(traits[point]))

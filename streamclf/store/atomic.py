@@ -41,8 +41,8 @@ def _remote(location: str) -> Iterator[Any]:
 @contextmanager
 def _draft_of(path: str, durable: bool) -> Iterator[str]:
     """The name of a file to make, which then takes the place of `path`."""
-    folder, name = os.path.split(os.path.realpath(path))
-    path = os.path.join(folder, name)
+    path = os.path.realpath(path) if os.path.islink(path) else path
+    folder, name = os.path.split(path)
     draft = os.path.join(folder, f".{name[:64]}.{secrets.token_hex(6)}")
     try:
         yield draft

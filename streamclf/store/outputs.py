@@ -4,7 +4,7 @@ import json
 import os
 import posixpath
 import shutil
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from streamclf.errors import OptionError
@@ -14,6 +14,7 @@ from streamclf.readers.sources import would_read
 from streamclf.store.atomic import copy_file, writing
 
 COMPLETE = "_SUCCESS"
+Each = Callable[[Callable[[str], object], Sequence[str]], object]  # calls a function on each item
 
 
 def beside(output: str) -> str:
@@ -89,12 +90,11 @@ def check_output(output: str, kind: str, corpora: Sequence[Corpus]) -> None:
         raise OptionError(f"Cannot write {output}: permission denied.")
 
 
-def _remove_published(folder: str) -> None:
+def _remove_published(folder: str, each: Each) -> None:
     filesystem, path = locate(folder)
-    present = _names_in(folder)
-    for name in [COMPLETE, *(published_files(folder) or [])]:
-        if name in present:
-            filesystem.rm_file(f"{path}/{name}")
+    present, names = _names_in(folder), published_files(folder) or []
+    for group in [COMPLETE], names:  # the marker first, so that a part is never taken for the whole
+        each(filesystem.rm_file, [f"{path}/{name}" for name in group if name in present])
     if not is_url(folder):
         with suppress(OSError):
             os.rmdir(path)
@@ -108,9 +108,9 @@ class Publication:
         hidden = f"{beside(self.output)}/.{posixpath.basename(self.output)}.{tag}"
         self.draft = self.output if is_url(output) else hidden
 
-    def begin(self) -> None:
+    def begin(self, each: Each) -> None:
         if is_url(self.output):
-            _remove_published(self.output)
+            _remove_published(self.output, each)
         else:
             os.makedirs(self.draft, exist_ok=True)
 
@@ -119,7 +119,7 @@ class Publication:
         for source, name in files:
             copy_file(source, f"{self.draft}/{name}")
 
-    def finish(self, names: Sequence[str], rows: int) -> None:
+    def finish(self, names: Sequence[str], rows: int, each: Each) -> None:
         with writing(f"{self.draft}/{COMPLETE}") as file:
             file.write(json.dumps({"rows": rows, "streamclf_files": names}).encode())
         if self.draft != self.output:
@@ -127,7 +127,7 @@ class Publication:
             with suppress(FileNotFoundError):
                 os.rename(self.output, replaced)
             os.rename(self.draft, self.output)
-            _remove_published(replaced)
+            _remove_published(replaced, each)
 
     def abandon(self, names: Sequence[str]) -> None:
         if self.draft != self.output:
