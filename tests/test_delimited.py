@@ -124,3 +124,12 @@ def test_bad_numbers_are_placed(file, value, cause):
 def test_tsv_that_plainly_quotes_may_have_fields_that_look_like_rows(file, start):
     path = file(start + '"one\ttwo\nthree"\ta\n', "rows.tsv")
     assert read_rows(path)[-1] == ("one\ttwo\nthree", "a")
+
+
+def test_tsv_with_the_line_ends_of_an_old_mac_and_a_quoted_line_break(file):
+    path = file('text\tlabel\r"one\ntwo"\ta\rthree\tb\r', "rows.tsv")
+    assert read_rows(path) == [("one\ntwo", "a"), ("three", "b")]
+
+
+def test_a_space_after_each_separator_is_no_part_of_the_values(file):
+    assert read_rows(file("label, text\na, one\nb, two\n")) == [("one", "a"), ("two", "b")]

@@ -103,6 +103,12 @@ class Job:
             self.cluster.check([workspace.path(MARKER)])
         return workspace
 
+    @property
+    def _readers(self) -> int:
+        """Threads for a stream. More than the budget lets work would only hold blocks in wait."""
+        fitting = 1 / self.budget.share_of_block(self.budget.block_bytes)
+        return min(self.crew.threads, 2 * int(fitting))
+
     def _checkpoints(self, step: str) -> Workspace | None:
         return self.workspace if step and self._scratch.identity else None
 
@@ -201,7 +207,7 @@ class Job:
         def run(item: Any) -> Value:
             return self._task("", 0, function, share(item))(item)[0][0]
 
-        return ordered_map(run, items, self.crew.threads)
+        return ordered_map(run, items, self._readers)
 
     def map_here(self, function: Callable[[Any], Value], items: Sequence[Any]) -> list[Value]:
         """On this process's threads, for work on what only it holds."""
@@ -249,6 +255,6 @@ class Job:
         """`function` of each block as it is read, in order. If `nested`, it runs tasks itself."""
         work = BlockWork(function, request, Crew(1) if nested else self.crew, self.budget, 1)
         blocks = chain.from_iterable(starmap(work.blocks, enumerate(splits)))
-        for result, consumed in ordered_map(work.apply, blocks, work.crew.threads):
+        for result, consumed in ordered_map(work.apply, blocks, 1 if nested else self._readers):
             yield result
             self._advance(consumed)

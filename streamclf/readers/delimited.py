@@ -19,7 +19,7 @@ from streamclf.readers.streams import Piece, padded
 
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN = 50  # records
-_QUOTED_FIELD = re.compile(rb'(?:^|\t)"((?:[^"]|"")*+)"(?=\t|\r?$)', re.MULTILINE)
+_QUOTED_FIELD = re.compile(rb'(?:^|[\t\r])"((?:[^"]|"")*+)"(?=[\t\r]|$)', re.MULTILINE)
 
 
 def find_records(
@@ -38,6 +38,7 @@ class Dialect(NamedTuple):
     header: int  # the record with the names; without a header, the first full one
     names: list[str]
     fit: tuple[float, ...]  # how well this reading suits the file
+    spaced: bool = False  # the header has a space after each separator, so the rows will too
 
 
 def _tabs_are_quoted(head: bytes) -> bool:
@@ -78,7 +79,8 @@ def _dialect(head: bytes, separator: str, options: FileOptions, wanted: list[str
 
     header = int(max(filled[:_HEADER_WITHIN], key=matches))
     names = [name.strip() for name in names_at(header)]
-    return Dialect(*reading, header, names, (matches(header)[0], len(names) > 1, *fit))
+    spaced = {name[:1] for name in names_at(header)[1:]} == {" "}
+    return Dialect(*reading, header, names, (matches(header)[0], len(names) > 1, *fit), spaced)
 
 
 class Delimited(Layout):
@@ -152,7 +154,9 @@ class Delimited(Layout):
         places = [self.place_of(name) for name in wanted]
         table = self._read(data, places)
         for name, place in zip(wanted, places, strict=True):
-            cells.columns[name] = spread(table[str(place)].combine_chunks(), is_row[rows])
+            column = table[str(place)].combine_chunks()
+            column = pc.ascii_ltrim(column, " ") if self._dialect.spaced else column
+            cells.columns[name] = spread(column, is_row[rows])
         if self._has_header and len(set(places)) > 1:
             self._reject_repeated_headers(cells, dict(zip(wanted, places, strict=True)))
         return cells
