@@ -4,7 +4,7 @@ from collections import Counter
 import numpy as np
 import pytest
 from helpers import make_corpus, write_jsonl
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from scipy import sparse
 from sklearn.feature_extraction.text import HashingVectorizer, TfidfVectorizer
@@ -242,6 +242,7 @@ def test_a_block_with_more_words_than_16_bits_number_spills_whole():
     assert np.array_equal(Tokens.unpack(tokens.pack()).word_ids, tokens.word_ids)
 
 
+@example(["a b c 电池"], 1, False)
 @given(st.lists(st.text("abc 电池", max_size=40), max_size=5), st.integers(1, 3), st.booleans())
 def test_terms_that_share_a_bucket_are_counted_together(texts, ngrams, pieces):
     def bags(bits):
@@ -253,6 +254,6 @@ def test_terms_that_share_a_bucket_are_counted_together(texts, ngrams, pieces):
             list(zip(keys[terms[row]].tolist(), counts[row].tolist(), strict=True)) for row in rows
         ]
 
-    for crowded, roomy in zip(bags(2), bags(30), strict=True):
+    for crowded, roomy in zip(bags(1), bags(30), strict=True):
         assert len(dict(crowded)) == len(crowded)
         assert sum(dict(crowded).values()) == sum(dict(roomy).values())

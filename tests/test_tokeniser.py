@@ -1,5 +1,6 @@
 import unicodedata
 
+import mmh3
 import pytest
 import regex
 from hypothesis import given
@@ -28,7 +29,8 @@ def oracle(text):
 
 def tokens_of(*texts, **options):
     tokens = tokenise(Strings.of(texts), TextOptions(**options))
-    words = [tokens.words()[word].decode() for word in tokens.word_ids]
+    spelled = tokens.spelling.to_arrow().to_pylist()
+    words = [spelled[word][1:] for word in tokens.word_ids]
     return [words[a:b] for a, b in zip(tokens.offsets, tokens.offsets[1:], strict=False)]
 
 
@@ -42,7 +44,7 @@ def test_tokens_equal_those_of_a_plain_python_tokeniser(texts):
 def test_text_with_more_words_or_letters_than_usual_finds_room(pattern):
     texts = ["".join(map(pattern.format, range(row, 60_000, 30))) for row in range(30)]
     tokens = tokenise(Strings.of(texts), TextOptions())
-    words = [word.decode() for word in tokens.words()]
+    words = [word[1:] for word in tokens.spelling.to_arrow().to_pylist()]
     assert [words[word] for word in tokens.word_ids] == " ".join(
         map(" ".join, map(oracle, texts))
     ).split()
@@ -132,3 +134,10 @@ def test_fingerprints_never_change():
 
 def test_with_punctuation_a_space_among_unspaced_characters_is_a_mark():
     assert tokens_of("a 书  书", punctuation=True) == [["a", "书", "␣", "书"]]
+
+
+def test_remembered_hashes_are_those_of_mmh3():
+    words = [f"w{number}" for number in range(100_000)]  # enough to contend for the cache's slots
+    for own in words, words[::-1]:
+        tokens = tokenise(Strings.of([" ".join(own)]), TextOptions(hash_bits=20))
+        assert tokens.murmurs.tolist() == [mmh3.hash(word) for word in own]

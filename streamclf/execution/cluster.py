@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from streamclf import __version__
+from streamclf import __version__, heap
 from streamclf.errors import JobError, OptionError
 from streamclf.execution.bags import as_bag
 from streamclf.execution.tasks import Task, forget_shared
@@ -104,9 +104,22 @@ class Cluster:
                     " storage that every worker reaches by the same path."
                 )
 
+    def _suggest(self, function: Callable[..., None], *arguments: Any) -> None:
+        """Run on every worker something that the job can do without."""
+        with suppress(Exception):
+            self._client.run(function, *arguments, on_error="ignore")
+
     def forget(self, folder: str) -> None:
-        with suppress(Exception):  # only a courtesy to workers that outlive the job
-            self._client.run(forget_shared, folder, on_error="ignore")
+        self._suggest(forget_shared, folder)
+
+    @contextmanager
+    def keeping_freed_memory(self) -> Iterator[None]:
+        """Dask has workers return each freed array to the system, which is slow to give it back."""
+        self._suggest(heap.keep_freed_memory)
+        try:
+            yield
+        finally:
+            self._suggest(heap.return_freed_memory)
 
     def _next_finished(self, finished: "queue.SimpleQueue[Any]") -> Any:
         staffed = time.monotonic()

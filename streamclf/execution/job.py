@@ -66,6 +66,7 @@ class Job:
             self.budget = Budget.choose(self.run.memory, cluster.memory_limit if cluster else None)
             if cluster:
                 self._check_inputs(cluster)
+                resources.enter_context(cluster.keeping_freed_memory())
             if self.run.resume and (marker := self._scratch.take_over()):
                 # What the first run took from its machine shaped the work that is already done.
                 self.budget, self.threads = Budget(marker["memory"]), marker["threads"]

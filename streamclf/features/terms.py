@@ -8,12 +8,15 @@ import numpy as np
 
 from streamclf.arrays import Array, Strings
 from streamclf.features.counts import add_up, count_keys
+from streamclf.features.hashes import bucket_keys, bucket_shift, first_in_bucket
 from streamclf.features.tokens import Tokens, tokenise
 from streamclf.kernels import spelling
 from streamclf.kernels import terms as kernels
 from streamclf.kernels.counting import Counts
 from streamclf.kernels.unicode import PUNCTUATION, UNSPACED
 from streamclf.options import TextOptions
+
+_NO_WORDS = np.empty(0, np.uint32)
 
 
 @dataclass(frozen=True)
@@ -50,17 +53,6 @@ def _stop_prints(options: TextOptions) -> Array:
         english = (files(__package__) / "english.txt").read_text("utf-8")
         words = english, english.title(), english.upper()
     return tokenise(Strings.of(words), options).prints
-
-
-def bucket_shift(hash_bits: int) -> np.uint64:
-    """A bucket's key has the bucket in its top bits, where tables and shards look."""
-    return np.uint64(64 - hash_bits)
-
-
-def _word_keys(tokens: Tokens, hash_bits: int | None) -> Array:
-    if not hash_bits:
-        return tokens.prints
-    return np.abs(tokens.murmurs.astype(np.int64)).astype(np.uint64) << bucket_shift(hash_bits)
 
 
 def _pieces(words: Strings, lengths: tuple[int, int] | None) -> kernels.Pieces:
@@ -111,7 +103,7 @@ def _word_terms(tokens: Tokens, hash_bits: int | None, room: int) -> kernels.Ter
     count = len(tokens.prints)
     keys = np.empty(count + room, np.uint64)
     origins = np.empty(count + room, np.uint32)
-    keys[:count] = _word_keys(tokens, hash_bits)
+    keys[:count] = bucket_keys(tokens.murmurs, hash_bits) if hash_bits else tokens.prints
     origins[:count] = np.arange(1, count << kernels.SHAPE_BITS, 1 << kernels.SHAPE_BITS)
     return kernels.Terms(keys, origins, np.zeros(count, np.uint32))
 
@@ -127,15 +119,24 @@ def count_terms(tokens: Tokens, options: TextOptions) -> CountedTerms:
         tokens, options.hash_bits, room - len(tokens.word_ids) * bool(shapes.ngrams)
     )
     bags = kernels.Bags(np.zeros_like(tokens.offsets), *np.empty((2, room + 1), np.uint32))
-    counted_as = tokens.word_ids
+    counted_as, may_run = _NO_WORDS, words.unspaced
     if options.hash_bits:
-        keys = terms.keys[: len(tokens.prints)]
-        _, firsts, buckets = np.unique(keys, return_index=True, return_inverse=True)
-        counted_as = firsts.astype(np.uint32)[buckets].take(counted_as)
+        counted_as = first_in_bucket(terms.keys[: len(tokens.prints)])
+        may_run = np.zeros_like(may_run)
+        may_run[counted_as[words.unspaced]] = True
     seen = np.zeros(1 << max(row_room * 5 // 4, 4095).bit_length(), np.uint32)
     scratch = seen, np.zeros_like(terms.documents)
     count = kernels.count_terms(
-        tokens.offsets, tokens.word_ids, counted_as, words, pieces, shapes, scratch, terms, bags
+        tokens.offsets,
+        tokens.word_ids,
+        counted_as,
+        may_run,
+        words,
+        pieces,
+        shapes,
+        scratch,
+        terms,
+        bags,
     )
     terms = kernels.Terms(terms.keys[:count], terms.origins[:count], terms.documents)
     bags = kernels.Bags(bags.offsets, *(part[: bags.offsets[-1]] for part in bags[1:]))

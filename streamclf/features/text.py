@@ -19,7 +19,8 @@ from streamclf.arrays import (
     to_arrow,
 )
 from streamclf.errors import DataError, ModelError
-from streamclf.features.terms import CountedTerms, bucket_shift, count_terms
+from streamclf.features.hashes import bucket_shift
+from streamclf.features.terms import CountedTerms, count_terms
 from streamclf.features.tokens import TOKENISER_VERSION, tokenise
 from streamclf.kernels import hashing, weighing
 from streamclf.kernels.terms import UNSPACED_RUN

@@ -5,10 +5,10 @@ from functools import cache
 from importlib.resources import files
 from typing import NamedTuple
 
-import mmh3
 import numpy as np
 
 from streamclf.arrays import Array, Strings, byte_count
+from streamclf.features.hashes import murmurs_of
 from streamclf.kernels import hashing, unicode, words
 from streamclf.kernels.rows import take_segments
 from streamclf.kernels.simd import WINDOW
@@ -33,9 +33,6 @@ class Tokens(NamedTuple):
     @property
     def spelling(self) -> Strings:
         return Strings(self.spelling_offsets, self.spelling_data)
-
-    def words(self) -> list[bytes]:
-        return self.spelling_data[: self.spelling_offsets[-1]].tobytes().split(b" ")[1:]
 
     def row_prints(self) -> Array:
         """A fingerprint of each document; documents with the same tokens share one."""
@@ -119,4 +116,4 @@ def tokenise(texts: Strings, options: TextOptions) -> Tokens:
     tokens = Tokens(offsets, word_ids[: offsets[-1]], prints, kinds, ends, letters, _NO_MURMURS)
     if not options.hash_bits:
         return tokens
-    return tokens._replace(murmurs=np.fromiter(map(mmh3.hash, tokens.words()), np.int32, count))
+    return tokens._replace(murmurs=murmurs_of(prints, tokens.spelling))

@@ -15,6 +15,7 @@ from streamclf.kernels.simd import LANES, load, lowest_bit, not_below, prefetch,
 
 ROUNDING = 2.0**-23
 STRIP = 4 * LANES  # queries whose sums stay in registers together
+BATCH = 16  # rows of the index that meet the dense terms together
 NOBODY = np.iinfo(np.int64).max  # the row of a place that no neighbour has taken
 
 
@@ -28,12 +29,23 @@ class Heaps(NamedTuple):
 class QueryTile(NamedTuple):
     """Queries by term: the commonest terms as dense rows, the others as postings."""
 
-    slots: Array  # int32 [width]: 0 for a term in no query, else its number from 1, commonest first
-    dense: Array  # float32 [dense terms * padded queries]
+    slots: (
+        Array  # int32 [width]: 0 for a term in no query, else its number from 1, dense ones first
+    )
+    dense: Array  # float32 [strips * dense terms * STRIP]
     dense_terms: int
     starts: Array  # uint32 [terms + 2], by slot
     queries: Array  # uint16 [postings]
     values: Array  # float32 [postings]
+
+
+class Scratch(NamedTuple):
+    sums: Array  # float32 [BATCH, padded queries]: estimated dot products
+    bars: Array  # float32 [padded queries]: see `_sparse_bar`
+    places: Array  # int32 [BATCH, dense terms + 1]: of a row's dense terms, within a strip
+    values: Array  # float32, likewise
+    counts: Array  # int64 [BATCH]
+    spread: Array  # float32 [width]: zeros, or one row by column
 
 
 @step
@@ -76,29 +88,40 @@ def squared_lengths(rows: SparseRows, out: Array) -> None:
 
 
 @step
-def _estimate(
-    tile: QueryTile, columns: Array, values: Array, found: tuple[Array, Array], sums: Array
-) -> None:
-    """sums = the row's dot product with each query. `found` is scratch for its dense terms."""
-    (dense_starts, dense_values), count = found, 0
+def _list_dense_terms(tile: QueryTile, index: SparseRows, row: int, scratch: Scratch) -> None:
+    (columns, values), member, count = entries_of(index, row), row % BATCH, 0
+    places, own_values = scratch.places[member], scratch.values[member]
     for at in range(len(columns)):
         slot = tile.slots[columns[at]]
         prefetch(tile.starts, np.int64(slot))
-        dense_starts[count] = (slot - 1) * len(sums)
-        dense_values[count] = values[at]
+        places[count], own_values[count] = (slot - 1) * STRIP, values[at]
         count += (0 < slot <= tile.dense_terms) & (count < tile.dense_terms)
-    for strip in range(0, len(sums), STRIP):
-        a = b = c = d = splat(0)
-        for term in range(count):
-            value, place = splat(dense_values[term]), dense_starts[term] + strip
-            a = a + value * load(tile.dense, place)
-            b = b + value * load(tile.dense, place + LANES)
-            c = c + value * load(tile.dense, place + 2 * LANES)
-            d = d + value * load(tile.dense, place + 3 * LANES)
-        store(sums, strip, a)
-        store(sums, strip + LANES, b)
-        store(sums, strip + 2 * LANES, c)
-        store(sums, strip + 3 * LANES, d)
+    scratch.counts[member] = count
+
+
+@step
+def _sum_dense_terms(tile: QueryTile, members: int, scratch: Scratch) -> None:
+    """Start each row's dot products. A strip is fetched once, and serves the whole batch."""
+    for strip in range(0, len(scratch.bars), STRIP):
+        dense = tile.dense[strip * tile.dense_terms :]
+        for member in range(members):
+            places, values = scratch.places[member], scratch.values[member]
+            a = b = c = d = splat(0)
+            for term in range(scratch.counts[member]):
+                value, place = splat(values[term]), places[term]
+                a = a + value * load(dense, place)
+                b = b + value * load(dense, place + LANES)
+                c = c + value * load(dense, place + 2 * LANES)
+                d = d + value * load(dense, place + 3 * LANES)
+            sums = scratch.sums[member]
+            store(sums, strip, a)
+            store(sums, strip + LANES, b)
+            store(sums, strip + 2 * LANES, c)
+            store(sums, strip + 3 * LANES, d)
+
+
+@step
+def _add_postings(tile: QueryTile, columns: Array, values: Array, sums: Array) -> None:
     for column in columns:
         first = np.int64(tile.starts[np.uint32(tile.slots[column])])
         prefetch(tile.queries, first)
@@ -146,10 +169,10 @@ def search_sparse(
     cosine: bool,
     margin: float,
     heaps: Heaps,
-    scratch: tuple[Array, Array, tuple[Array, Array], Array],
+    scratch: Scratch,
 ) -> None:
     """Offer every row of `index`, known by `numbers`, to every query. Lengths are squared."""
-    sums, bars, found, spread = scratch
+    bars, spread = scratch.bars, scratch.spread
     for query in range(len(bars)):
         bars[query] = np.inf
         if query < len(query_lengths):
@@ -157,13 +180,19 @@ def search_sparse(
                 heaps.distances[query, 0], query_lengths[query], cosine, margin
             )
     for row in range(len(numbers)):
-        for column in entries_of(index, min(row + 1, len(numbers) - 1))[0]:
+        if row % BATCH == 0:
+            members = min(BATCH, len(numbers) - row)
+            for member in range(members):
+                _list_dense_terms(tile, index, row + member, scratch)
+            _sum_dense_terms(tile, members, scratch)
+        for column in entries_of(index, min(row + BATCH, len(numbers) - 1))[0]:
             prefetch(tile.slots, np.int64(column))
         columns, values = entries_of(index, row)
         length = _squared_length(values)
         if cosine and not length:
             continue
-        _estimate(tile, columns, values, found, sums)
+        sums = scratch.sums[row % BATCH]
+        _add_postings(tile, columns, values, sums)
         factor = splat(1 / np.sqrt(length) if cosine else 1)
         lift, is_spread = splat(0 if cosine else length * (1 - margin) / 2), False
         for block in range(0, len(query_lengths), LANES):

@@ -87,10 +87,11 @@ def cut_pieces(spelling: Strings, shortest: int, longest: int, pieces: Pieces) -
 
 
 @step
-def _tally_words(word_ids: Array, latest: Array, first: int, bags: Bags) -> int:
+def _tally_words(word_ids: Array, counted_as: Array, latest: Array, first: int, bags: Bags) -> int:
     """Start a bag at `first`, without a branch. `latest[word]` is its last entry plus one."""
     end = np.uint32(first)
-    for word in word_ids:
+    for spelled in word_ids:
+        word = counted_as[spelled] if len(counted_as) else spelled
         place = latest[word]
         is_new = place <= first
         bags.terms[end], bags.counts[end] = word, 0
@@ -161,6 +162,7 @@ def count_terms(
     token_offsets: Array,
     word_ids: Array,
     counted_as: Array,
+    may_run: Array,
     words: Words,
     pieces: Pieces,
     shapes: Shapes,
@@ -170,8 +172,9 @@ def count_terms(
 ) -> int:
     """Returns the number of terms. The words' own keys and origins must be in place.
 
-    `counted_as` is `word_ids`, with one word standing for all that share its key. The `scratch`
-    arrays start as zeros, and `bags` needs one entry to spare.
+    Under hashing, `counted_as` gives each word the one that stands for its bucket. `may_run`
+    marks the words that are or stand for an unspaced one. The `scratch` arrays start as zeros, and
+    `bags` needs one entry to spare.
     """
     (seen, latest) = scratch
     ends = (np.uint32(0), np.uint32(len(words.prints)))
@@ -181,10 +184,10 @@ def count_terms(
         stop = token_offsets[row + 1]
         own, end, unspaced = word_ids[start:stop], first, not shapes.ngrams
         if shapes.ngrams:
-            end = _tally_words(counted_as[start:stop], latest, first, bags)
+            end = _tally_words(own, counted_as, latest, first, bags)
         for word in bags.terms[first:end]:
             terms.documents[word] += np.uint32(1)
-            unspaced |= words.unspaced[word]
+            unspaced |= may_run[word]
         ends, has_runs = (np.uint32(end), ends[1]), shapes.ngrams > 1 or unspaced
         if ~shapes.key_mask and (has_runs or len(pieces.keys)):
             _remember(seen, first, end, terms, bags)

@@ -53,19 +53,38 @@ class _SparseTile:
         self.padded = -(-count // nearest.STRIP) * nearest.STRIP
         self.lengths = np.empty(count)
         nearest.squared_lengths(queries, self.lengths)
-        terms, places, uses = np.unique(queries.columns, return_inverse=True, return_counts=True)
-        order = np.argsort(-uses, kind="stable")
-        self.terms, slots = terms[order], np.argsort(order)[places] + 1
-        dense_terms = min(int(np.count_nonzero(uses > self.padded * _DENSE_FROM)), _DENSE_TERMS)
+        entries = np.arange(len(queries.columns))
+        by_column = np.sort(queries.columns.astype(np.int64) << 32 | entries)
+        columns, entries = by_column >> 32, by_column & 0xFFFFFFFF
+        owners, values = owners_of(queries.offsets)[entries], queries.values[entries]
+        firsts = np.flatnonzero(np.diff(columns, prepend=-1))
+        uses = np.diff(firsts, append=len(columns))
 
-        owners, is_dense = owners_of(queries.offsets), slots <= dense_terms
-        dense = aligned(dense_terms * self.padded, np.float32)
-        dense[((slots - 1) * self.padded + owners)[is_dense]] = queries.values[is_dense]
-        posted = np.flatnonzero(~is_dense)
-        posted = posted[np.argsort(slots[posted] << 16 | owners[posted])]
-        starts = offsets_of(np.bincount(slots[posted], minlength=len(terms) + 1)).astype(np.uint32)
-        postings = owners[posted].astype(np.uint16), queries.values[posted]
-        self.by_term = dense, dense_terms, starts, *postings
+        common = np.flatnonzero(uses > self.padded * _DENSE_FROM)
+        common = common[np.argsort(-uses[common])[:_DENSE_TERMS]]
+        is_rare, ranks = np.ones(len(uses), bool), np.zeros(len(uses), np.int64)
+        is_rare[common], ranks[common] = False, np.arange(len(common))
+        self.terms = columns[np.append(firsts[common], firsts[is_rare])]
+
+        posted = is_rare.repeat(uses)
+        dense = aligned(len(common) * self.padded, np.float32)
+        strips, lanes = np.divmod(owners[~posted], nearest.STRIP)
+        dense_rows = strips * len(common) + ranks[~is_rare].repeat(uses[~is_rare])
+        dense[dense_rows * nearest.STRIP + lanes] = values[~posted]
+        starts = offsets_of(np.pad(uses[is_rare], (len(common) + 1, 0))).astype(np.uint32)
+        self.by_term = dense, len(common), starts, owners[posted].astype(np.uint16), values[posted]
+
+
+def _scratch(queries: int, width: int) -> nearest.Scratch:
+    terms = nearest.BATCH, _DENSE_TERMS + 1
+    return nearest.Scratch(
+        aligned(nearest.BATCH * queries, np.float32).reshape(nearest.BATCH, queries),
+        aligned(queries, np.float32),
+        np.empty(terms, np.int32),
+        np.empty(terms, np.float32),
+        np.empty(nearest.BATCH, np.int64),
+        np.zeros(width, np.float32),
+    )
 
 
 def _search_sparse(
@@ -77,25 +96,14 @@ def _search_sparse(
 ) -> None:
     stretches = _tiles(row_count(queries), _SPARSE_TILE)
     tiles = [_SparseTile(SparseRows(*take_rows(queries, stretch))) for stretch in stretches]
-    slots, spread = np.zeros(width, np.int32), np.zeros(width, np.float32)
-    found = np.empty(_DENSE_TERMS + 1, np.int64), np.empty(_DENSE_TERMS + 1, np.float32)
+    slots, scratch = np.zeros(width, np.int32), _scratch(tiles[0].padded, width)
     margin = (int(np.diff(queries.offsets).max(initial=0)) + 8) * nearest.ROUNDING
     for index, numbers in chunks:
         for stretch, tile in zip(stretches, tiles, strict=True):
             slots[tile.terms] = np.arange(1, len(tile.terms) + 1)
-            by_term = nearest.QueryTile(slots, *tile.by_term)
-            sums, bars = aligned(2 * tile.padded, np.float32).reshape(2, -1)
-            nearest.search_sparse(
-                by_term,
-                tile.queries,
-                tile.lengths,
-                index,
-                numbers,
-                cosine,
-                margin,
-                _of(heaps, stretch),
-                (sums, bars, found, spread),
-            )
+            own = nearest.QueryTile(slots, *tile.by_term), tile.queries, tile.lengths
+            room = scratch._replace(bars=scratch.bars[: tile.padded])
+            nearest.search_sparse(*own, index, numbers, cosine, margin, _of(heaps, stretch), room)
             slots[tile.terms] = 0
 
 
