@@ -129,7 +129,7 @@ class Vectorizer(Estimator):
     def document_frequency_(self) -> Array:
         """For each column, the training documents that have it."""
         encoder = self._encoder
-        frequency = np.zeros(self._encoder.exported_width, np.int64)
+        frequency = np.zeros(encoder.exported_width, np.int64)
         columns = encoder.buckets if encoder.names is None else slice(None)
         frequency[columns] = encoder.document_frequency
         return frequency

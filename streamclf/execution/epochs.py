@@ -62,7 +62,7 @@ def run_epochs(
     """The rate falls linearly to zero over the recipe's epochs, unless it is `steady`."""
     job = descent.job
     trainer = descent.trainer
-    recipe = descent.trainer.recipe
+    recipe = trainer.recipe
     rates = np.linspace(recipe.rate, 0, recipe.epochs + 1)
     rates = np.full_like(rates, recipe.rate / 2) if steady else rates
     epochs, state = stop_after or recipe.epochs, start

@@ -32,7 +32,7 @@ def _with_text(mistake: Mistake, batch: Batch) -> Mistake:
 def _tally(finding: Finding, answers: Iterable[Answer]) -> Tally:
     classes = finding.model.classes
     batch = finding.batch
-    labels = finding.batch.labels
+    labels = batch.labels
     assert labels
     if not classes.multilabel and (np.diff(labels.offsets)[labels.present] != 1).any():
         raise DataError(

@@ -68,8 +68,8 @@ class Descent:
         self._in_memory = State(), []
         files = [f"{round.name}/lane{lane}" for lane in range(len(shares))]
         work = partial(self.trainer.run_and_write_lane, round)
-        tasks = zip(files, shares, strict=True)
-        self.job.map(f"{round.name}-lanes", work, list(tasks), self.share)
+        tasks = list(zip(files, shares, strict=True))
+        self.job.map(f"{round.name}-lanes", work, tasks, self.share)
         lanes = [State([name], [0, self._cuts[-1]]) for name in files]
         if not round.needs_merge(len(lanes)):
             return lanes[0]

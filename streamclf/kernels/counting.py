@@ -36,9 +36,9 @@ def add_counts(left: Counts, right: Counts, total: Counts) -> int:
         total.keys[end] = min(left.keys[i], right.keys[j])
         total.counts[end] = left.counts[i] * from_left + right.counts[j] * from_right
         total.sources[end] = left.sources[i] * from_left + right.sources[j] * (not from_left)
-        i = i + np.uint64(from_left)
-        j = j + np.uint64(from_right)
-        end = end + np.uint64(1)
+        i += np.uint64(from_left)
+        j += np.uint64(from_right)
+        end += np.uint64(1)
     rest, start = (left, i) if i < len(left.keys) else (right, j)
     for at in range(start, np.uint64(len(rest.keys))):
         total.keys[end], total.counts[end] = rest.keys[at], rest.counts[at]

@@ -29,9 +29,7 @@ class Heaps(NamedTuple):
 class QueryTile(NamedTuple):
     """Queries by term: the commonest terms as dense rows, the others as postings."""
 
-    slots: (
-        Array  # int32 [width]: 0 for a term in no query, else its number from 1, dense ones first
-    )
+    slots: Array  # int32 [width]: 0 if no query has the term, else from 1, dense terms first
     dense: Array  # float32 [strips * dense terms * STRIP]
     dense_terms: int
     starts: Array  # uint32 [terms + 2], by slot
@@ -49,7 +47,7 @@ class Scratch(NamedTuple):
 
 
 @step
-def _first_lanes(count: int) -> int:
+def _lane_bits(count: int) -> int:
     return (1 << min(count, LANES)) - 1
 
 
@@ -197,7 +195,7 @@ def search_sparse(
         lift, is_spread = splat(0 if cosine else length * (1 - margin) / 2), False
         for block in range(0, len(query_lengths), LANES):
             hopeful = not_below(load(sums, block) * factor - lift, load(bars, block))
-            hopeful &= _first_lanes(len(query_lengths) - block)
+            hopeful &= _lane_bits(len(query_lengths) - block)
             while hopeful:
                 query = block + lowest_bit(hopeful)
                 hopeful &= hopeful - 1
@@ -244,7 +242,7 @@ def search_dense(
             farthest = heaps.distances[query, 0]
             bar = splat(query_halves[query] - (farthest if cosine else farthest**2 / 2))
             estimate = load(products, query * len(row_halves) + block) - load(row_halves, block)
-            hopeful = not_below(estimate, bar) & _first_lanes(len(numbers) - block)
+            hopeful = not_below(estimate, bar) & _lane_bits(len(numbers) - block)
             while hopeful:
                 row = block + lowest_bit(hopeful)
                 hopeful &= hopeful - 1

@@ -176,7 +176,7 @@ def count_terms(
     marks the words that are or stand for an unspaced one. The `scratch` arrays start as zeros, and
     `bags` needs one entry to spare.
     """
-    (seen, latest) = scratch
+    seen, latest = scratch
     ends = (np.uint32(0), np.uint32(len(words.prints)))
     for row in range(len(token_offsets) - 1):
         first = np.int64(ends[0])

@@ -97,7 +97,7 @@ def descend(
     errors = np.zeros((recipe.batch_size, len(model.weights.bias)), np.float32)
     common = examples.targets, order, settings, model.weights, model.accumulators, errors
     if isinstance(examples.rows, SparseRows):
-        moves = np.empty(min(len(examples.rows.values), model.layout.features), np.float32)
+        moves = np.empty_like(examples.rows.values)  # only the longest row's worth is touched
         sgd.descend_sparse(examples.rows, *common, np.empty(errors.shape[1], np.int64), moves)
     else:
         sgd.descend_dense(examples.rows, *common, model.layout.matrix(model.parameters))
@@ -140,9 +140,9 @@ def merge(
         own -= parameters
         change = np.add(change, own, out=change) if count else own
         growth = accumulators - before
-        grown = grown + growth
-        squares = squares + growth * growth
-        count = count + 1
+        grown += growth
+        squares += growth * growth
+        count += 1
     with np.errstate(all="ignore"):  # a run that diverged is reported by the caller
         damping = np.nan_to_num(_damping(before, grown, squares, rate), nan=1)
         strides = damping * np.float32(penalised_steps) / np.sqrt(before + grown / (2 * count))

@@ -78,8 +78,9 @@ def _dialect(head: bytes, separator: str, options: FileOptions, wanted: list[str
         return found, records.fields[record] == width, record == first
 
     header = int(max(filled[:_HEADER_WITHIN], key=matches))
-    names = [name.strip() for name in names_at(header)]
-    spaced = {name[:1] for name in names_at(header)[1:]} == {" "}
+    written = names_at(header)
+    names = [name.strip() for name in written]
+    spaced = {name[:1] for name in written[1:]} == {" "}
     return Dialect(*reading, header, names, (matches(header)[0], len(names) > 1, *fit), spaced)
 
 

@@ -58,7 +58,10 @@ def detect(head: bytes, options: FileOptions, request: Request) -> str:
 def _looks_like_table(head: bytes, request: Request) -> bool:
     """Separators alone prove little, unless the job needs columns or a header names them."""
     lines = head[:4096].decode("utf-8", "replace").splitlines()[:3]
-    rows = [[plain(cell).strip('"') for cell in re.split("[,;\t|]", line)] for line in lines]
+    rows = [
+        [plain(cell).strip('"') for cell in re.split(f"[{Delimited.separators}]", line)]
+        for line in lines
+    ]
     tables = [row for row in rows if len(row) > 1]
     wanted = {plain(name) for name in request.columns}
     return any(request.label or request.features or wanted <= set(row) for row in tables)
@@ -67,7 +70,7 @@ def _looks_like_table(head: bytes, request: Request) -> bool:
 def is_prose(head: bytes, options: FileOptions, request: Request) -> bool:
     """Whether a file could be one document: no format's signature, header or even columns."""
     lines = head[:4096].split(b"\n")[:-1]
-    counts = [{line.count(separator) for line in lines} for separator in b",;\t|"]
+    counts = [{line.count(each) for line in lines} for each in Delimited.separators.encode()]
     has_columns = len(lines) > 1 and any(len(each) == 1 and 0 not in each for each in counts)
     return not has_columns and detect(head, options, request) == "lines"
 
