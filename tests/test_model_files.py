@@ -1,4 +1,5 @@
 import json
+import pickle
 import struct
 from pathlib import Path
 
@@ -9,12 +10,18 @@ import streamclf as sc
 from streamclf.store.container import ArrayFile, ArrayWriter
 
 SAVED = Path(__file__).parent / "saved"
+EXPECTED = {
+    name: case
+    for path in sorted(SAVED.glob("expected*.json"))
+    for name, case in json.loads(path.read_text()).items()
+}
 
 
-@pytest.mark.parametrize("name", sorted(json.loads((SAVED / "expected.json").read_text())))
-def test_models_of_format_1_still_open_and_predict(name):
+@pytest.mark.parametrize("name", EXPECTED)
+def test_what_users_have_stored_still_opens_and_predicts(name):
     """These files are never made again: they stand for what users have stored."""
-    case, model = json.loads((SAVED / "expected.json").read_text())[name], sc.load(SAVED / name)
+    case, path = EXPECTED[name], SAVED / name
+    model = pickle.loads(path.read_bytes()) if path.suffix == ".pickle" else sc.load(path)
     if isinstance(model, sc.Vectorizer):
         np.testing.assert_allclose(
             model.transform(case["inputs"]).toarray(), case["rows"], atol=1e-6
@@ -22,6 +29,11 @@ def test_models_of_format_1_still_open_and_predict(name):
     else:
         np.testing.assert_allclose(model.predict_proba(case["inputs"]), case["rows"], atol=1e-5)
         assert model.predict(case["inputs"]).tolist() == case["labels"]
+
+
+def test_a_stored_folder_of_features_still_trains():
+    model = sc.SoftmaxClassifier().fit(sc.read(SAVED / "features-1"))
+    assert model.predict(["parcel", "invoice"]).tolist() == ["delivery", "billing"]
 
 
 def test_saving_again_gives_the_same_bytes(model_file, tmp_path):
