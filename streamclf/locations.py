@@ -1,6 +1,7 @@
 """Local paths and fsspec URLs, treated alike."""
 
 import os
+from collections.abc import Mapping
 from typing import Any
 
 import fsspec
@@ -12,6 +13,29 @@ FILE_MAGIC = b"\x89STREAMCLF\r\n"  # starts every model and scratch file
 JOB_PREFIX = "streamclf-job-"  # starts the name of every scratch folder
 
 
+class Location(str):
+    """A path or URL, with the fsspec options (keys, an endpoint) that reach it.
+
+    It prints and compares as the bare string, so that keys stay out of messages and files.
+    """
+
+    storage_options: Mapping[str, Any]
+
+    def __new__(cls, text: str, storage_options: Mapping[str, Any] | None = None) -> "Location":
+        location = super().__new__(cls, text)
+        location.storage_options = storage_options or {}
+        return location
+
+
+def like(location: str, text: str) -> Location:
+    """Another place that is reached with the same options."""
+    return Location(text, getattr(location, "storage_options", None))
+
+
+def inside(folder: str, name: str) -> Location:
+    return like(folder, f"{absolute(folder)}/{name}")
+
+
 def is_url(location: str) -> bool:
     return "://" in location and not location.startswith("file://")
 
@@ -21,7 +45,7 @@ def locate(location: str) -> tuple[Any, str]:
     if not is_url(location):
         return LocalFileSystem(), absolute(location)
     try:
-        return fsspec.core.url_to_fs(location)
+        return fsspec.core.url_to_fs(str(location), **getattr(location, "storage_options", {}))
     except (ImportError, ValueError) as error:
         hint = "For S3 and Google Cloud Storage, install streamclf's s3 or gcs extra."
         raise OptionError(f"Cannot open {location}: {error}. {hint}") from None
@@ -31,7 +55,7 @@ def absolute(location: str | os.PathLike[str]) -> str:
     """A location that means the same in a worker with another working directory."""
     location = os.fspath(location)
     if is_url(location):
-        return location.rstrip("/")
+        return like(location, location.rstrip("/"))
     path = os.path.abspath(os.path.expanduser(location.removeprefix("file://")))
     return path.replace(os.sep, "/")
 

@@ -13,6 +13,7 @@ from streamclf import __version__
 from streamclf.cli.display import reporting
 from streamclf.errors import OptionError
 from streamclf.options import Group, Option
+from streamclf.options.values import names
 
 Values = dict[str, Any]  # the options that were given, by name
 
@@ -37,7 +38,7 @@ def _flag(option: Option, heading: str) -> Flag:
             heading=heading,
             metavar=option.metavar,
             help=help,
-            multiple=option.name == "text",
+            multiple=option.parse is names,
         )
     flag = Flag(
         f"{option.flag}/{option.flag_for(False)}", option.name, heading=heading, help=option.help
@@ -188,9 +189,9 @@ def take(values: Values, *groups: type[Group]) -> Values:
     }
 
 
-def refuse(values: Values, reason: str, *names: str) -> None:
+def refuse(values: Values, reason: str, *refused: str) -> None:
     for each in click.get_current_context().command.params:
-        if each.name in names and each.name in values:
+        if each.name in refused and each.name in values:
             raise OptionError(f"{each.opts[-1]} {reason}.")
 
 

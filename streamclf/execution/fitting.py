@@ -62,7 +62,10 @@ def with_stop_words_read(options: TextOptions) -> TextOptions:
 def remembered_columns(model: Model | None) -> Request:
     columns = model.columns if model else {}
     return Request(
-        tuple(columns.get("text", ())), tuple(columns.get("features", ())), columns.get("label")
+        tuple(columns.get("text", ())),
+        tuple(columns.get("features", ())),
+        (columns["label"],) if columns.get("label") else (),
+        columns.get("header", True),
     )
 
 
@@ -123,7 +126,7 @@ def lay_groundwork(
     classes = census.classes(brief.classes) if brief.labelled else Classes()
     if brief.kind != "vectorizer":
         check_classes(
-            classes, request.label, may_be_unique=brief.kind == "knn" or bool(brief.classes)
+            classes, request.labels[0], may_be_unique=brief.kind == "knn" or bool(brief.classes)
         )
     encoder, sources = _fit_encoder(job, first_pass, brief, classes)
     counts = f"{census.rows:,} rows, " + f"{len(classes):,} classes, " * bool(classes)
@@ -132,7 +135,7 @@ def lay_groundwork(
     columns = {
         "text": request.text,
         "features": request.features,
-        "label": request.label,
+        "label": next(iter(request.labels), None),
         "header": corpus.header,
     }
     training = {

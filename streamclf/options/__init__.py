@@ -5,6 +5,7 @@ from typing import Any
 
 from streamclf.errors import OptionError
 from streamclf.options import values as v
+from streamclf.options.files import FileOptions
 from streamclf.options.group import Group, Option, check_names, option
 
 __all__ = [
@@ -22,8 +23,6 @@ __all__ = [
     "check_names",
 ]
 
-FORMATS = ("jsonl", "csv", "tsv", "parquet", "fasttext", "libsvm", "lines", "folders")
-
 
 @dataclass(frozen=True)
 class ColumnOptions(Group):
@@ -32,7 +31,9 @@ class ColumnOptions(Group):
     text: tuple[str, ...] | None = option(
         None, v.names, "COL", "Text column; repeat to join several. Default: text."
     )
-    label: str | None = option(None, v.name, "COL", "Label column. Default: label.")
+    label: tuple[str, ...] | None = option(
+        None, v.names, "COL", "Label column; repeat for a 0/1 column each. Default: label."
+    )
     features: tuple[str, ...] | None = option(
         None, v.listed_names, "COL,COL|all", "Number columns, to use instead of text."
     )
@@ -42,20 +43,6 @@ class ColumnOptions(Group):
     def check(self) -> None:
         if self.features:
             self.refuse("and --features exclude each other: a model reads text or numbers", "text")
-
-
-@dataclass(frozen=True)
-class FileOptions(Group):
-    """Files"""
-
-    format: str | None = option(None, v.one_of(*FORMATS), "NAME", f"{', '.join(FORMATS)}.")
-    encoding: str = option("utf-8", v.codec, "NAME", "Text encoding.")
-    header: bool = option(True, v.switch, "", "CSV without a header: columns are 1, 2, ...")
-    separator: str | None = option(None, v.separator, "CHAR", "CSV separator, or tab.")
-    quote: str | None = option(
-        None, v.one_of("double", "none"), "double|none", 'Whether " encloses CSV and TSV fields.'
-    )
-    skip_bad_rows: bool = option(False, v.switch, "", "Report malformed rows and go on.")
 
 
 @dataclass(frozen=True)

@@ -38,18 +38,22 @@ def option(default: Any, parse: Parser, metavar: str, help: str) -> Any:
 class Group:
     """Options that belong together. An instance holds parsed values that agree with each other."""
 
+    # The options that the user named, even with their default values.
+    given: frozenset[str] = dataclasses.field(
+        default=frozenset(), compare=False, repr=False, kw_only=True
+    )
+
     @classmethod
     @functools.cache
     def declared(cls) -> list[Option]:
-        fields = dataclasses.fields(cls)
+        fields = [field for field in dataclasses.fields(cls) if field.metadata]
         return [Option(field.name, field.default, *field.metadata["option"]) for field in fields]
 
     @classmethod
     def pick(cls, values: Mapping[str, Any]) -> Self:
-        """The group's share of a larger set of options."""
-        return cls(
-            **{each.name: values[each.name] for each in cls.declared() if each.name in values}
-        )
+        """The group's part of the options that a user gave."""
+        names = [each.name for each in cls.declared() if values.get(each.name) is not None]
+        return cls(**{name: values[name] for name in names}, given=frozenset(names))
 
     def __post_init__(self) -> None:
         for each in self.declared():
@@ -65,7 +69,7 @@ class Group:
         """Refuse values that contradict each other."""
 
     def values(self) -> dict[str, Any]:
-        return dataclasses.asdict(self)
+        return {each.name: getattr(self, each.name) for each in self.declared()}
 
     def changed(self) -> list[Option]:
         """The options that differ from their defaults."""

@@ -102,8 +102,8 @@ def assemble(parts: Sequence[Cells], request: Request, skip_bad_rows: bool = Fal
     batch = Batch(inputs, np.ones(sum(cells.rows for cells in parts), bool))
     if request.weight:
         batch.weights = np.concatenate([columns.row_weights(c, request.weight) for c in parts])
-    if request.label:
-        batch.labels = _labels(parts, request.label)
+    if request.labels:
+        batch.labels = _labels(parts, request.labels[0])
     if request.id:
         batch.ids = _ids(parts, request.id)
     for cells, start in zip(parts, offsets_of([cells.rows for cells in parts]), strict=False):

@@ -25,7 +25,8 @@ class Request:
 
     text: tuple[str, ...] = ()
     features: tuple[str, ...] = ()
-    label: str | None = None
+    labels: tuple[str, ...] = ()  # one column, or a 0/1 column for each label
+    header: bool = True  # False if the model was trained on columns that go by number
     id: str | None = None
     weight: str | None = None
     block_bytes: int = 8 << 20
@@ -34,7 +35,7 @@ class Request:
 
     @property
     def columns(self) -> list[str]:
-        wanted = [*self.text, *self.features, self.label, self.id, self.weight]
+        wanted = [*self.text, *self.features, *self.labels, self.id, self.weight]
         return list(dict.fromkeys(name for name in wanted if name))
 
 

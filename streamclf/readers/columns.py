@@ -51,6 +51,7 @@ class Cells:
     inputs: Inputs | None = None  # for formats whose inputs are not columns
     decimal_comma: bool = False
     integers: set[str] = field(default_factory=set)  # text columns that were written as numbers
+    libsvm_file: str | None = None  # its name, if the rows are numbered and labelled as in LIBSVM
 
     def reject(self, rows: Array, cause: str) -> None:
         for row in np.flatnonzero(rows).tolist():

@@ -36,9 +36,9 @@ def _parse_block(parts: Sequence[Part], request: Request, options: FileOptions) 
 def _document_cells(sources: Sequence[Source], texts: list[bytes], request: Request) -> Cells:
     documents = [decode_whole(text, "utf-8", s) for text, s in zip(texts, sources, strict=True)]
     cells = Cells({}, len(sources), lambda row: sources[row].name, inputs=Strings.of(documents))
-    if request.label:
+    for name in request.labels:
         classes = [source.folders[0] if source.folders else "" for source in sources]
-        cells.columns[request.label] = Strings.of(classes).to_arrow()
+        cells.columns[name] = Strings.of(classes).to_arrow()
     if request.id:
         cells.columns[request.id] = Strings.of(source.name for source in sources).to_arrow()
     return cells
@@ -95,7 +95,7 @@ class FileSplit:
             yield from formats.read_parts(span, self.options, request)
 
     def blocks(self, request: Request) -> Iterator[Block]:
-        live = self.spans[0].source.size is None and not request.label  # someone awaits answers
+        live = self.spans[0].source.size is None and not request.labels  # someone awaits answers
         for parts in _packed(self._parts(request), 0 if live else request.block_bytes):
             size = sum(p.size for p in parts)
             consumed = sum(p.consumed for p in parts)

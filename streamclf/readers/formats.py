@@ -64,7 +64,7 @@ def _looks_like_table(head: bytes, request: Request) -> bool:
     ]
     tables = [row for row in rows if len(row) > 1]
     wanted = {plain(name) for name in request.columns}
-    return any(request.label or request.features or wanted <= set(row) for row in tables)
+    return any(request.labels or request.features or wanted <= set(row) for row in tables)
 
 
 def is_prose(head: bytes, options: FileOptions, request: Request) -> bool:
@@ -119,8 +119,8 @@ def _parse(layout: Layout, piece: Piece, request: Request) -> Cells:
             raise DataError(
                 f"{layout.source.name}: this format has no columns for --id or --weight."
             )
-        cells = layout.parse(piece, ["label"] * (request.label in wanted))
-        cells.columns = dict(zip([request.label or ""], cells.columns.values(), strict=False))
+        cells = layout.parse(piece, ["label" for name in request.labels if name in wanted])
+        cells.columns = dict(zip(request.labels, cells.columns.values(), strict=False))
     else:
         cells = layout.parse(piece, wanted)
     return _with_constants(cells, layout.source, request)

@@ -82,6 +82,7 @@ class Libsvm(_Unnamed):
         cells = self._cells(
             piece, rows, _labels(offsets_of(counts.astype(int)), tags.flatten()), wanted
         )
+        cells.libsvm_file = self.source.name
 
         halves = pc.split_pattern(items.filter(to_arrow(is_pair)), ":", max_splits=1).flatten()
         numbers, unreadable = parse_numbers(halves)

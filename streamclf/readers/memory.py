@@ -19,7 +19,7 @@ from streamclf.readers.assembly import assemble
 from streamclf.readers.batch import ROW_BYTES, Batch, Block, Corpus, Request
 from streamclf.readers.columns import Cells, find_column, is_text, plain
 from streamclf.readers.conversion import label_type, named_columns, to_column, to_inputs, to_labels
-from streamclf.readers.naming import MATRIX, TEXTS, choose_columns
+from streamclf.readers.naming import LABELS, MATRIX, TEXTS, choose_columns
 
 SOURCE = "the data"
 GIVEN_WEIGHTS = "sample_weight"
@@ -38,8 +38,8 @@ class MemorySplit:
     def parse(self, request: Request) -> Batch:
         batch = assemble([replace(self.cells, problems={})], request)
         batch.width = self.width
-        if request.label:
-            batch.label_type = label_type(self.cells.columns[request.label])
+        if request.labels:
+            batch.label_type = label_type(self.cells.columns[request.labels[0]])
         return batch
 
     def blocks(self, request: Request) -> Iterator[Block]:
@@ -75,7 +75,7 @@ class MemoryCorpus(Corpus):
                 raise DataError(f"There are {self.rows:,} rows, but {len(given):,} {name}.")
 
     def has_labels(self) -> bool:
-        label = plain(self.columns.label or "label")
+        label = plain((self.columns.label or LABELS)[0])
         return self._labels is not None or label in map(plain, self._table or {})
 
     def _column(self, name: str) -> pa.Array:
@@ -86,10 +86,10 @@ class MemoryCorpus(Corpus):
             self.size += self._converted[found].nbytes
         return self._converted[found]
 
-    def _default_columns(self, label: str) -> ColumnOptions:
+    def _default_columns(self, labels: tuple[str, ...]) -> ColumnOptions:
         """For a table without a column named text: all columns, if they are of one kind."""
         others = {
-            plain(name) for name in ("text", label, self.columns.id, self.columns.weight) if name
+            plain(name) for name in ("text", *labels, self.columns.id, self.columns.weight) if name
         }
         names = [name for name in self._table or {} if plain(name) not in others]
         if not names or "text" in map(plain, self._table or {}):
@@ -108,7 +108,7 @@ class MemoryCorpus(Corpus):
             textual = isinstance(self._inputs, Strings)
             named = ColumnOptions(text=TEXTS) if textual else ColumnOptions(features=MATRIX)
         elif not (named.text or named.features) and is_unnamed:
-            named = self._default_columns(named.label or "label")
+            named = self._default_columns(named.label or LABELS)
         request = choose_columns(named, remembered, labelled, lambda _: list(self._table or {}))
         if self._weights is not None:
             request = replace(request, weight=GIVEN_WEIGHTS)
@@ -117,7 +117,7 @@ class MemoryCorpus(Corpus):
         return request
 
     def _columns(self, request: Request) -> dict[str, pa.Array]:
-        given = {request.label: self._labels, GIVEN_WEIGHTS: self._weights}
+        given = dict.fromkeys(request.labels, self._labels) | {GIVEN_WEIGHTS: self._weights}
         if self._inputs is not None:
             request = replace(request, text=(), features=())
         return {n: self._column(n) if given.get(n) is None else given[n] for n in request.columns}

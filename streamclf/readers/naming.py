@@ -10,6 +10,7 @@ from streamclf.readers.columns import plain
 
 # What a model remembers of inputs that came as bare texts or a bare matrix.
 TEXTS, MATRIX = ("text",), ("features",)
+LABELS = ("label",)
 
 
 def choose_columns(
@@ -19,14 +20,14 @@ def choose_columns(
     available: Callable[[Request], list[str]],
 ) -> Request:
     """Columns that the user `named` come first, then those a model remembers, then the defaults."""
-    label = named.label or remembered.label or "label"
+    labels = named.label or remembered.labels or LABELS
     request = replace(
-        remembered, label=label if labelled else None, id=named.id, weight=named.weight
+        remembered, labels=labels if labelled else (), id=named.id, weight=named.weight
     )
     if named.features == ("all",) and remembered.features not in ((), MATRIX):
         return request  # by name, so that another order or an extra column does no harm
     if named.features == ("all",):
-        others = {plain(name) for name in (label, named.id, named.weight) if name}
+        others = {plain(name) for name in (*labels, named.id, named.weight) if name}
         names = available(replace(request, text=(), features=()))
         features = tuple(name for name in names if plain(name) not in others)
         if not features:
@@ -36,6 +37,7 @@ def choose_columns(
         request = replace(request, text=named.text or (), features=named.features or ())
     elif not request.text and not request.features:
         request = replace(request, text=TEXTS)
-    if labelled and plain(label) in map(plain, request.text + request.features):
-        raise OptionError(f"Column {label!r} cannot be both the label and an input.")
+    for label in request.labels:
+        if plain(label) in map(plain, request.text + request.features):
+            raise OptionError(f"Column {label!r} cannot be both the label and an input.")
     return request

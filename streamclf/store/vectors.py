@@ -105,7 +105,7 @@ class Shard:
                 if not sound or columns.max(initial=0) >= self.width:
                     raise ValueError("its matrix does not fit the dictionary")
                 batch = Batch(rows, np.ones(row_count(rows), bool), encoded=True)
-                batch.labels = _labels_of(shard, self.location) if request.label else None
+                batch.labels = _labels_of(shard, self.location) if request.labels else None
                 batch.ids = Strings.of(shard["ids"].tolist()).to_arrow() if request.id else None
                 return batch
         except (ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
@@ -137,8 +137,8 @@ class VectorCorpus(Corpus):
 
     def request(self, remembered: Request, *, labelled: bool) -> Request:
         columns = self._file.meta["columns"]
-        label = (columns["label"] or "label") if labelled else None
-        return replace(remembered, text=tuple(columns["text"]), label=label, id=self.columns.id)
+        labels = (columns["label"] or "label",) if labelled else ()
+        return replace(remembered, text=tuple(columns["text"]), labels=labels, id=self.columns.id)
 
     def splits(self, request: Request) -> list[Shard]:
         bits = self._file.meta["encoder"]["options"]["hash_bits"]
