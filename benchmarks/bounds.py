@@ -14,12 +14,11 @@ import streamclf as sc
 from streamclf.arrays import byte_count, row_count
 from streamclf.features.terms import count_terms
 from streamclf.features.tokens import tokenise
-from streamclf.kernels.sgd import Targets
-from streamclf.models.descent import Problem, choose_recipe, descend
-from streamclf.models.examples import Examples
-from streamclf.models.search import search
+from streamclf.kernels.losses import Targets
+from streamclf.models.linear.descent import Problem, choose_recipe, descend
+from streamclf.models.linear.examples import Examples
+from streamclf.models.neighbors.search import search
 from streamclf.options import SoftmaxOptions
-from streamclf.readers.batch import Request
 
 BLOCKS = 12  # taken in turn, so that no measure finds the last one's data in the cache
 
@@ -39,7 +38,7 @@ def text_phases(model_path, pattern):
     model = sc.load(model_path).model_.ready()
     encoder, options, weights = model.encoder, model.encoder.options, model.classifier
     corpus = sc.read(pattern)
-    request = corpus.request(Request(label=model.columns["label"]), labelled=True)
+    request = corpus.request(model.request, labelled=True)
     blocks = [b for split in corpus.splits(request)[:BLOCKS] for b in split.blocks(request)]
     with open(min(glob.glob(pattern)), "rb") as file:
         lines = [b"".join(file.readlines(block.size)) for block in blocks[:4]] * (BLOCKS // 4)
@@ -100,7 +99,9 @@ def text_phases(model_path, pattern):
         compare(entries, (lambda own: len(weights.scores(own)), rows), fetching),
     )
 
-    recipe = choose_recipe(SoftmaxOptions(), Problem(1e6, 1e8, len(model.classes), False, None))
+    recipe = choose_recipe(
+        SoftmaxOptions(), Problem(1e6, 1e8, len(model.classes), weights.loss, None)
+    )
     random = np.random.default_rng(0)
 
     def epoch(own):

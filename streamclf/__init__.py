@@ -4,7 +4,14 @@ import logging
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from streamclf.errors import DataError, JobError, ModelError, OptionError, StreamclfError
+from streamclf.errors import (
+    DataError,
+    JobError,
+    KeywordHandler,
+    ModelError,
+    OptionError,
+    StreamclfError,
+)
 
 if TYPE_CHECKING:
     from streamclf.estimators import (
@@ -17,7 +24,7 @@ if TYPE_CHECKING:
         tune,
     )
 
-__version__ = "0.1.0"
+__version__ = "0.2.0.dev0"
 __all__ = [
     "Corpus",
     "DataError",
@@ -33,7 +40,7 @@ __all__ = [
     "tune",
 ]
 
-logging.getLogger(__name__).addHandler(logging.NullHandler())
+logging.getLogger(__name__).addHandler(KeywordHandler())
 
 
 def __getattr__(name: str) -> Any:

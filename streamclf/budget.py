@@ -13,7 +13,8 @@ from streamclf.wording import readable_size
 
 DEFAULT = 4 * 10**9
 SMALLEST = 400 * 10**6
-_BASELINE = 320 * 10**6  # Python, the libraries and the compiler
+BASELINE = 320 * 10**6  # Python, the libraries and the compiler
+FEATURE_BYTES = 80  # beside its weights, a term has a key, name, count, accumulator and table slots
 _BLOCK_GROWTH = 32  # bytes in use for each byte of text in work, at worst
 
 
@@ -64,7 +65,7 @@ class Budget:
 
     @property
     def half(self) -> int:
-        return (self.total - _BASELINE) // 2
+        return (self.total - BASELINE) // 2
 
     @property
     def block_bytes(self) -> int:
@@ -80,13 +81,13 @@ class Budget:
     def max_row_bytes(self) -> int:
         return min(self.half // 18, 200 * 10**6)
 
-    def share_of_block(self, size: float) -> float:
+    def load_of_block(self, size: float) -> float:
+        """The part of the memory for data that work on so many bytes takes."""
         return size * _BLOCK_GROWTH / self.half
 
-    def share_of_lane(self, weight_bytes: int) -> float:
+    def load_of_lane(self, weight_bytes: int) -> float:
         """Lanes have both halves, less a fifth for the dictionary."""
         return (weight_bytes + 1.5 * self.chunk_bytes) / (1.6 * self.half)
 
     def max_features(self, weights_per_feature: int) -> int:
-        # Beside its weights, a term has a key, a name, a count, an accumulator and table slots.
-        return self.half // (4 * weights_per_feature + 80)
+        return self.half // (4 * weights_per_feature + FEATURE_BYTES)

@@ -16,3 +16,40 @@ def readable_size(size: float) -> str:
             return f"{size:.3g} {unit}"
         size /= 1000
     return f"{size:.3g} TB"
+
+
+# Messages name options as the command line does. These are the keywords that differ, and the
+# words that follow a flag as its value.
+_KEYWORDS = {
+    "-k": "k",
+    "-o": "output",
+    "--from": "start_from",
+    "--dry-run": "estimate()",
+    "--skip-bad-rows": "skip_bad_rows=True",
+}
+_CHOICES = (
+    "all|none|double|backslash|dictionary|manhattan|roc_auc|average_precision|tab|"
+    "jsonl|json|csv|tsv|parquet|arrow|fasttext|libsvm|lines|folders"
+)
+_MENTION = re.compile(
+    r"(?<!\w)'[^'\n]*'(?!\w)"  # users' own text is quoted, and stays as it is
+    r"|(?<![\w/.-])(--[a-z][a-z0-9-]*|-[ko])(?![\w/])"
+    rf"(?: (?:({_CHOICES})\b|('.'|-?\d+(?:\.\d+)?(?![\w-]| ?[kMGT]?B))))?"
+)
+
+
+def _as_keyword(match: re.Match[str]) -> str:
+    flag, choice, literal = match.groups()
+    if not flag:
+        return match[0]
+    name = _KEYWORDS.get(flag) or flag[2:].replace("-", "_")
+    if name.startswith("no_"):
+        return f"{name[3:]}=False" + match[0].removeprefix(flag)
+    if choice or literal:
+        return f"{name}={literal or repr(choice)}"
+    return name if "=" in name else f"`{name}`"
+
+
+def in_keywords(message: str) -> str:
+    """For a Python caller: `--format csv` becomes `format='csv'`."""
+    return _MENTION.sub(_as_keyword, message)

@@ -3,6 +3,7 @@
 import os
 import signal
 import socket
+import sys
 import threading
 import warnings
 from concurrent.futures import ThreadPoolExecutor
@@ -17,7 +18,7 @@ from distributed import Client, LocalCluster, Security
 from helpers import job_folders, make_corpus, wait_until, write_jsonl
 
 import streamclf as sc
-from streamclf.execution import cluster as clustering
+from streamclf.execution.runtime import cluster as clustering
 
 OPTIONS = {"lanes": 5, "epochs": 2, "memory": "400MB", "holdout": 0.01}
 
@@ -72,7 +73,7 @@ def test_nothing_listens_beyond_loopback(cluster):
 
 
 @pytest.mark.parametrize(
-    "step", ["training0", "counts-kept", "rows", "epoch1.1-lanes", "epoch2.1-merge"]
+    "step", ["training", "counts-kept", "rows", "epoch1.1-lanes", "epoch2.1-merge"]
 )
 def test_a_worker_killed_in_any_phase_changes_nothing(
     cluster, data, on_threads, tmp_path, monkeypatch, step
@@ -157,7 +158,7 @@ def test_a_large_model_travels_outside_the_graph(cluster, tmp_path):
         warnings.simplefilter("error", UserWarning)
         predicted = model.predict(db.from_sequence(texts[::100], npartitions=200)).compute()
         loaded = client.run(
-            lambda: len(__import__("streamclf.execution.tasks").execution.tasks._loaded)
+            lambda: len(sys.modules["streamclf.execution.runtime.broadcast"]._loaded)
         )
     np.testing.assert_array_equal(predicted, model.predict(texts[::100]))
     assert set(loaded.values()) == {1}

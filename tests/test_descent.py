@@ -10,13 +10,15 @@ from sklearn.linear_model import LogisticRegression
 
 import streamclf as sc
 from streamclf.arrays import SparseRows
-from streamclf.kernels.sgd import Targets
-from streamclf.models.calibration import Calibration, assess
-from streamclf.models.descent import Recipe, descend
-from streamclf.models.examples import Examples
-from streamclf.models.layout import Layout
-from streamclf.models.softmax import Softmax
+from streamclf.kernels.losses import Targets
+from streamclf.models.linear.calibration import UNCALIBRATED, HeldOut, assess
+from streamclf.models.linear.descent import Recipe, descend
+from streamclf.models.linear.examples import Examples
+from streamclf.models.linear.layout import Layout, to_pairs
+from streamclf.models.linear.losses import LOSSES
+from streamclf.models.linear.softmax import Softmax
 
+SOFTMAX, SIGMOIDS = LOSSES["softmax"], LOSSES["sigmoids"]
 EXACT = {"holdout": 0, "epochs": 300}
 
 
@@ -25,15 +27,15 @@ def padded(scores):
 
 
 def test_extreme_scores_give_exact_probabilities():
-    probabilities = Calibration().probabilities(padded([[-2000, -2001, -2002]]), 3, False)
+    probabilities = SOFTMAX.probabilities(padded([[-2000, -2001, -2002]]), 3, UNCALIBRATED)
     np.testing.assert_allclose(probabilities, [[0.665, 0.245, 0.090]], atol=5e-4)
 
 
 @pytest.mark.parametrize("classes", [2, 16, 37])
 def test_probabilities_equal_scipys(classes):
     scores = np.random.default_rng(0).normal(0, 6, (50, classes)).astype(np.float32)
-    for independent, expected in [(False, softmax(scores, axis=1)), (True, expit(scores))]:
-        found = Calibration().probabilities(padded(scores), classes, independent)
+    for loss, expected in [(SOFTMAX, softmax(scores, axis=1)), (SIGMOIDS, expit(scores))]:
+        found = loss.probabilities(padded(scores), classes, UNCALIBRATED)
         np.testing.assert_allclose(found, expected, rtol=2e-5, atol=1e-15)
 
 
@@ -46,7 +48,7 @@ def test_a_step_follows_the_finite_difference_gradient(form, independent, classe
     labels, row_weights = random.integers(0, classes, 6), random.uniform(0.5, 2, 6)
     layout = Layout.dense(5, classes)
     if form == "tail":
-        layout = Layout.from_pairs(5, classes, 2, np.array([2 << 16 | 1, 4 << 16, 4 << 16 | 2]))
+        layout = Layout.from_pairs(5, classes, 2, to_pairs(np.array([2, 4, 4]), [1, 0, 2]))
     start = random.normal(0, 0.3, layout.size) * (
         np.arange(layout.size) < layout.weight_count + classes
     )
@@ -55,13 +57,18 @@ def test_a_step_follows_the_finite_difference_gradient(form, independent, classe
         weights = np.zeros((5, classes))
         weights[: layout.head] = layout.matrix(parameters)
         tail = parameters[layout.head * classes : layout.weight_count]
-        weights[layout.pairs() >> 16, layout.tail_classes] = tail
+        weights[layout.pairs() >> 32, layout.tail_classes] = tail
         scores = matrix @ weights + parameters[layout.weight_count :][:classes]
         total = np.logaddexp(0, scores).sum(1) if independent else np.logaddexp.reduce(scores, 1)
         return row_weights @ (total - scores[np.arange(6), labels])
 
     # With a huge accumulator, AdaGrad's step is the gradient times rate / sqrt(accumulator).
-    model = Softmax(layout, np.float32(start), np.full(6, 1e10, np.float32), independent)
+    model = Softmax(
+        layout,
+        np.float32(start),
+        np.full(6, 1e10, np.float32),
+        SIGMOIDS if independent else SOFTMAX,
+    )
     rows = matrix if form == "dense" else SparseRows.from_scipy(sparse.csr_matrix(matrix))
     targets = Targets(np.arange(7), labels.astype(np.uint32), row_weights.astype(np.float32))
     recipe = Recipe(1, 1e5, 6, 1e10, np.mean(row_weights**2), 0.0, 0.0, 0.0)
@@ -127,8 +134,8 @@ def test_calibration_undoes_overconfidence():
     scores = random.normal(0, 1.5, (8000, 5))
     labels = (scores + random.gumbel(size=scores.shape)).argmax(axis=1)
     targets = Targets(np.arange(8001), labels.astype(np.uint32), np.ones(8000, np.float32))
-    calibration = assess(padded(3 * scores), 5, False, targets).calibration
-    found = calibration.probabilities(padded(3 * scores), 5, False)
+    calibration = assess(SOFTMAX, HeldOut.of(padded(3 * scores), 5, targets)).calibration
+    found = SOFTMAX.probabilities(padded(3 * scores), 5, calibration)
     assert np.abs(found - softmax(scores, axis=1)).mean() < 0.01
 
 
@@ -140,5 +147,6 @@ def test_calibration_of_sigmoids_recovers_the_true_probabilities():
     classes = present.nonzero()[1].astype(np.uint32)
     targets = Targets(np.append(0, present.sum(axis=1).cumsum()), classes, np.ones(8000, "f4"))
     distorted = padded(2 * logits - 1)
-    found = assess(distorted, 5, True, targets).calibration.probabilities(distorted, 5, True)
+    calibration = assess(SIGMOIDS, HeldOut.of(distorted, 5, targets)).calibration
+    found = SIGMOIDS.probabilities(distorted, 5, calibration)
     assert np.abs(found - truth).mean() < 0.015

@@ -162,9 +162,9 @@ def test_counts_past_32_bits():
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ({"min_df": 5}, "--min-df"),
-        ({"max_df": 0.1}, "--max-df"),
-        ({"stop_words": ["a", "b"]}, "--stop-words"),
+        ({"min_df": 5}, "min_df"),
+        ({"max_df": 0.1}, "max_df"),
+        ({"stop_words": ["a", "b"]}, "stop_words"),
     ],
 )
 def test_an_empty_dictionary_names_its_cause(options, cause):

@@ -11,7 +11,7 @@ from scipy.spatial.distance import cdist
 from sklearn import neighbors as reference
 
 import streamclf as sc
-from streamclf.models.search import search
+from streamclf.models.neighbors.search import search
 
 
 def check_against_brute_force(distances, rows, exact, tolerance=1e-9):

@@ -3,10 +3,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from streamclf.execution import shuffle
-from streamclf.execution.job import Job
+from streamclf.execution.reduce import shuffle
+from streamclf.execution.runtime.job import Job
 from streamclf.options import RunOptions
 from streamclf.readers.memory import MemoryCorpus
+from streamclf.store.workspace import Files
 
 
 def as_run(keys):
@@ -18,15 +19,15 @@ def sort_keys(runs, depth):
     keys, reads = np.random.default_rng(0).integers(0, 2**64, (runs, 20), np.uint64), []
 
     def read(workspace, cell):
-        reads.append(len(cell.runs))
+        reads.append(len(cell.runs.items))
         return as_run(shuffle.read_cell(workspace, cell)[0]["keys"])
 
     with Job(RunOptions(workers=1), [MemoryCorpus(["a"])]) as job:
-        names = [f"runs/{number}" for number in range(runs)]
-        for name, own in zip(names, keys, strict=True):
+        files = Files("runs", [str(number) for number in range(runs)])
+        for name, own in zip(files.names, keys, strict=True):
             shuffle.write_run(job.workspace, name, as_run(own))
         cells = [
-            read(job.workspace, cell).keys for cell in shuffle.sort_out(job, names, depth, read)
+            read(job.workspace, cell).keys for cell in shuffle.sort_out(job, files, depth, read)
         ]
     return keys, cells, reads
 

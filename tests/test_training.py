@@ -9,8 +9,9 @@ from scipy import sparse
 from sklearn.datasets import make_classification
 
 import streamclf as sc
-from streamclf.execution import preparing
-from streamclf.models import layout
+from streamclf.execution.softmax import holdout
+from streamclf.execution.softmax import train as training
+from streamclf.models.linear import layout
 
 HARD = {"signal": 0.1, "vocabulary": 3000}
 
@@ -85,7 +86,7 @@ def test_extreme_input_gives_a_finite_model_or_names_the_cause(corpus):
     texts, labels = ["spam " * 1_000_000, *corpus[0][1:]], corpus[1]
     model = sc.SoftmaxClassifier(rate=1e6, epochs=2, term_frequency="count").fit(texts, labels)
     assert np.isfinite(model.predict_proba(texts[:5])).all()
-    with pytest.raises(sc.OptionError, match="--rate"):
+    with pytest.raises(sc.OptionError, match="`rate` must be"):
         sc.SoftmaxClassifier(rate=1e30).fit(*corpus)
     for weight in (np.inf, -1, np.nan):
         with pytest.raises(sc.DataError, match="row 1: the weight"):
@@ -110,7 +111,8 @@ def test_labels_come_back_as_written(tmp_path, caplog):
         "null",
         "01",
         "1",
-        "1.0",
+        "1.1",
+        "1.10",
         "-1",
         "9000000000",
         "é",
@@ -120,7 +122,7 @@ def test_labels_come_back_as_written(tmp_path, caplog):
     texts = [f"word{n}" for n in range(len(names))]
     path = write_jsonl(
         tmp_path / "a.jsonl",
-        texts * 3 + ["word5", "word9", "word10"],
+        texts * 3 + ["word5", "word10", "word11"],
         names * 3 + [1, "e\u0301", " spam "],
     )
     model = sc.SoftmaxClassifier().fit(sc.read(path))
@@ -131,7 +133,8 @@ def test_labels_come_back_as_written(tmp_path, caplog):
 
 @pytest.mark.parametrize("small_up_to", [10**6, 0])
 def test_a_class_seen_only_in_the_last_row_is_learned(monkeypatch, small_up_to):
-    monkeypatch.setattr(preparing, "_SMALL_CORPUS", small_up_to)
+    for module in (holdout, training):
+        monkeypatch.setattr(module, "SMALL_CORPUS", small_up_to)
     texts, labels = make_corpus(3000)
     model = sc.SoftmaxClassifier().fit([*texts, "quokka quest"], [*labels, "rare"])
     assert model.predict(["quokka quest"]).tolist() == ["rare"]

@@ -25,4 +25,4 @@ def main() -> None:
     try:
         app(prog_name="streamclf")
     finally:
-        gc.freeze()  # nor is there anything to gain from a collection on the way out
+        gc.freeze()  # or Python would collect garbage on its way out, for nothing

@@ -43,7 +43,7 @@ class App(click.Group):
             message = "Interrupted."
             status = 143 if isinstance(error, _Terminated) else 130
         except StreamclfError as error:
-            message = f"Error: {error}"
+            message = f"Error: {error.in_flags}"
             status = 2 if isinstance(error, OptionError) else 1
         except OSError as error:
             message, status = f"Error: {_explain(error)}", 1

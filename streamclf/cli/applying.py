@@ -23,7 +23,10 @@ DELIVERY = [
         "--verbatim", is_flag=True, help="Leave CSV cells that a spreadsheet would run unchanged."
     ),
 ]
-READING = [*flags(ColumnOptions, without=["label", "weight"]), *flags(FileOptions)]
+READING = [
+    *flags(ColumnOptions, without=["label", "label_separator", "weight"]),
+    *flags(FileOptions),
+]
 
 
 def open_classifier(values: Values) -> Any:
@@ -37,13 +40,8 @@ def open_classifier(values: Values) -> Any:
     return classifier.set_params(**take(values, NeighborOptions))
 
 
-def open_data(values: Values, classifier: Any) -> Any:
-    reading = take(values, ColumnOptions, FileOptions)
-    paths = values.pop("data")
-    is_described = reading.keys() & {"text", "features", "format"}
-    if not is_described and not classifier.model_.columns["header"]:
-        reading.setdefault("header", False)  # the model's columns are numbers
-    return sc.read(paths, **reading)
+def open_data(values: Values) -> Any:
+    return sc.read(values.pop("data"), **take(values, ColumnOptions, FileOptions))
 
 
 def deliver(method: Any, corpus: Any, values: Values) -> Values:
@@ -71,7 +69,7 @@ def predict(values: Values) -> Values:
       echo 'arrived broken' | streamclf predict reviews.model -
     """
     classifier = open_classifier(values)
-    return deliver(classifier.predictions, open_data(values, classifier), values)
+    return deliver(classifier.predictions, open_data(values), values)
 
 
 @command(MODEL, DATA, *DELIVERY, *flags(NeighborOptions, only=["k"]), *READING, *flags(RunOptions))
@@ -84,7 +82,7 @@ def neighbors(values: Values) -> Values:
     path, classifier = values["model"], open_classifier(values)
     if not isinstance(classifier, sc.KNeighborsClassifier):
         raise sc.OptionError(f"{path} is a softmax model. Train one with --classifier knn.")
-    return deliver(classifier.neighbors, open_data(values, classifier), values)
+    return deliver(classifier.neighbors, open_data(values), values)
 
 
 def _print_figures(result: Values) -> None:
@@ -131,7 +129,7 @@ def evaluate(values: Values) -> Values:
       streamclf evaluate reviews.model test.csv --report report.html
     """
     classifier = open_classifier(values)
-    corpus, report = open_data(values, classifier), values.get("report")
+    corpus, report = open_data(values), values.get("report")
     if "ks" in values:
         results = classifier.evaluate_each(
             corpus, ks=",".join(values["ks"]).split(","), report=report

@@ -26,7 +26,7 @@ def say(message: str) -> None:
 
 class _Messages(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        say(record.getMessage())
+        say(vars(record)["in_flags"])
 
 
 @contextmanager

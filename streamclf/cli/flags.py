@@ -24,14 +24,32 @@ class Flag(click.Option):
     shown_as: str | None = None  # in --help, if only one side of a switch is worth showing
 
     def __init__(self, *names: str, heading: str = "Options", **details: Any) -> None:
-        super().__init__(names, default=None, **details)
+        self.repeatable = details.pop("multiple", False)
+        # Every value is collected, since click would keep only the last without a word.
+        takes_value = not details.get("is_flag") and "/" not in names[0]
+        super().__init__(names, default=None, multiple=takes_value, **details)
         self.heading, self.envvar = heading, f"STREAMCLF_{str(self.name).upper()}"
+
+    def value_from_envvar(self, context: click.Context) -> Any:
+        """One value, even if it has spaces."""
+        if not self.multiple:
+            return super().value_from_envvar(context)
+        return [value] if (value := self.resolve_envvar_value(context)) else None
+
+    def settled(self, value: Any) -> Any:
+        if not self.multiple or self.repeatable or not value:
+            return value
+        if self.name == "features":
+            return ",".join(value)
+        if len(set(value)) > 1:
+            raise OptionError(f"{self.opts[-1]} is given {len(value)} times, and takes one value.")
+        return value[0]
 
 
 def _flag(option: Option, heading: str) -> Flag:
     if not option.is_switch:
         default = f"{option.default:g}" if isinstance(option.default, float) else option.default
-        help = option.help + f" Default: {default}." * (option.default is not None)
+        help = option.help if default is None else f"{option.help} Default: {default}."
         return Flag(
             option.flag,
             option.name,
@@ -59,9 +77,9 @@ def flags(
     return [_flag(each, str(group.__doc__)) for each in chosen]
 
 
-def _read_config(context: click.Context, parameter: click.Parameter, path: str | None) -> None:
+def _read_config(context: click.Context, parameter: Flag, paths: tuple[str, ...]) -> None:
     """Top-level keys apply to every command that has them; a [table] to the command of its name."""
-    if path is None:
+    if not (path := parameter.settled(paths)):
         return
     try:
         with open(path, encoding="utf-8-sig") as file:
@@ -72,7 +90,8 @@ def _read_config(context: click.Context, parameter: click.Parameter, path: str |
     sections = {name: config.pop(name) for name in commands if isinstance(config.get(name), dict)}
     context.default_map = {}
     for section, values in [(None, config), *sections.items()]:
-        owners = commands.values() if section is None else [commands[section]]
+        # This command comes last, since two may give one flag different names.
+        owners = [*commands.values(), context.command] if section is None else [commands[section]]
         known = {
             flag.lstrip("-"): each
             for owner in owners
@@ -87,11 +106,14 @@ def _read_config(context: click.Context, parameter: click.Parameter, path: str |
 
 
 def _as_typed(value: Any, flag: Flag) -> Any:
-    if flag.multiple:
-        return value if isinstance(value, list) else [value]
+    if not flag.multiple:
+        return value
+    if isinstance(value, dict) and flag.name == "storage_options":
+        return [json.dumps(value)]
     if isinstance(value, dict):
         value = [f"{key}={weight}" for key, weight in value.items()]
-    return ",".join(map(str, value)) if isinstance(value, list) else value
+    values = list(map(str, value if isinstance(value, list) else [value]))
+    return values if flag.repeatable else [",".join(values)]
 
 
 class Command(click.Command):
@@ -145,6 +167,9 @@ def command(
     def decorate(function: Callable[[Values], Any]) -> Command:
         @functools.wraps(function)
         def run(**everything: Any) -> None:
+            for flag in click.get_current_context().command.params:
+                if isinstance(flag, Flag) and flag.name in everything:
+                    everything[flag.name] = flag.settled(everything[flag.name])
             values = {name: value for name, value in everything.items() if value not in (None, ())}
             path, started = values.pop("summary", None), time.perf_counter()
             if path:

@@ -42,7 +42,7 @@ def explain(values: Values) -> Values:
     classifier, as_json = open_classifier(values), values.pop("json", False)
     if "data" in values:
         refuse(values, "and DATA exclude each other", "document")
-        return deliver(classifier.explain, open_data(values, classifier), values)
+        return deliver(classifier.explain, open_data(values), values)
     refuse(values, "needs DATA", *(str(each.name) for each in READING))
     if "document" in values:
         return deliver(classifier.explain, list(values.pop("document")), values)
@@ -83,7 +83,7 @@ def info(values: Values) -> None:
     if values.get("json"):
         return print_json(facts)
     names = list(facts["classes"])
-    more = f", and {len(names) - _LISTED_CLASSES:,} more" * (len(names) > _LISTED_CLASSES)
+    more = f", and {len(names) - _LISTED_CLASSES:,} more" if names[_LISTED_CLASSES:] else ""
     facts["classes"] = f"{len(names):,}: " + ", ".join(names[:_LISTED_CLASSES]) + more
     facts["size"] = readable_size(facts.pop("bytes"))
     rows = [

@@ -21,7 +21,7 @@ def train_command(train: click.Command, values: Values) -> str:
         else:
             words += [
                 word
-                for each in (value if flag.multiple else [value])
+                for each in (value if flag.repeatable else [value])
                 for word in (flag.opts[0], str(each))
             ]
     return shlex.join(words)

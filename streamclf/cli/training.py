@@ -48,6 +48,12 @@ def _corpora(values: Values) -> tuple[Any, Any]:
     return sc.read(values.pop("data"), **reading), validation and sc.read(validation, **reading)
 
 
+def _refuse_idle_id(values: Values) -> None:
+    """Softmax stores no ids, so all that naming one can do is keep it out of the features."""
+    if values.get("features") != "all":
+        refuse(values, "needs --classifier knn, or --features all to leave the column out", "id")
+
+
 def _dry_run(estimator: Any, corpus: Any, as_json: bool) -> Values:
     estimate = estimator.estimate(corpus)
     if as_json:
@@ -106,14 +112,12 @@ def train(values: Values) -> Values:
             "start_from",
         )
     else:
-        refuse(
-            values,
-            "needs --classifier knn",
-            "id",
-            *(each.name for each in NeighborOptions.declared()),
-        )
+        refuse(values, "needs --classifier knn", *(n.name for n in NeighborOptions.declared()))
+        _refuse_idle_id(values)
     if not dry_run:
         refuse(values, "needs --dry-run", "json")
+    else:
+        refuse(values, "is not part of --dry-run's estimate", "start_from", "validation")
     output = values.pop("output", "") if dry_run else _output(values)
     as_json = values.pop("json", False)
     start_from = values.pop("start_from", None)
@@ -142,7 +146,7 @@ def tune(values: Values) -> Values:
     \b
       streamclf tune reviews.csv --time-limit 120 -o reviews.model
     """
-    refuse(values, "does not apply to softmax", "id")
+    _refuse_idle_id(values)
     given, output = dict(values), _output(values)
     corpus, validation = _corpora(values)
     estimator = sc.tune(corpus, validation=validation, output=output, **values)
@@ -158,7 +162,7 @@ def tune(values: Values) -> Values:
     Flag("--from", "start_from", metavar="FOLDER|FILE", help="Reuse this fitted vectoriser."),
     _DRY_RUN,
     JSON,
-    *flags(ColumnOptions, without=["features", "weight"]),
+    *flags(ColumnOptions, without=["features", "weight", "index_shift"]),
     *flags(FileOptions),
     *flags(TextOptions),
     *flags(RowOptions, without=["scale"]),
@@ -172,6 +176,8 @@ def vectorize(values: Values) -> Values:
     \b
       streamclf vectorize reviews.csv -o features
     """
+    if not values.get("dry_run"):
+        refuse(values, "needs --dry-run", "json")
     dry_run, as_json = values.pop("dry_run", False), values.pop("json", False)
     output = values.pop("output", "") if dry_run else _output(values)
     corpus, _ = _corpora(values)

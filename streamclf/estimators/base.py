@@ -3,72 +3,109 @@
 import inspect
 import os
 import sys
-from collections.abc import Callable, Sequence
-from typing import Any, ClassVar, Self
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+from typing import Any, ClassVar, Self, TypeVar, Unpack
 
-from streamclf.errors import OptionError
+from streamclf.errors import ModelError, OptionError
 from streamclf.estimators.inputs import as_corpus
-from streamclf.execution.estimates import estimate
-from streamclf.execution.fitting import Brief, request_for, with_stop_words_read
-from streamclf.execution.job import Job
-from streamclf.execution.scratch import Purpose
+from streamclf.execution.passes.dry_run import estimate
+from streamclf.execution.passes.groundwork import request_for
+from streamclf.execution.passes.spec import FitSpec, Needs
+from streamclf.execution.runtime.job import Job
+from streamclf.execution.runtime.scratch import Purpose
+from streamclf.features.stop_words import with_stop_words_read
 from streamclf.features.text import TextEncoder
-from streamclf.locations import absolute
+from streamclf.locations import Location, absolute
+from streamclf.models.model import Model
 from streamclf.options import Group, RowOptions, RunOptions, TextOptions, check_names
+from streamclf.options.keywords import ForLoad, Path
 from streamclf.readers.batch import Corpus
-from streamclf.store.model import Model, load_model
+from streamclf.store.model import load_model, save_model
 from streamclf.store.outputs import beside, check_output
+from streamclf.store.vectors import model_file_of
 
-Path = str | os.PathLike[str]
+Options = TypeVar("Options", bound=Group)
 
 
 class NotFittedError(ValueError, AttributeError):
     """Raised where scikit-learn, which has its own, is not in use."""
 
 
+def _differs(value: Any, default: Any) -> bool:
+    return value is not default and repr(value) != repr(default)  # `!=` would not do for arrays
+
+
+def _settled_text_options(own: TextOptions, source: Model, what: str) -> TextOptions:
+    """Those of an encoder that exists. The user may repeat them, but not change them."""
+    assert isinstance(source.encoder, TextEncoder)
+    fixed = source.encoder.options
+    # Format 1 took the phrases among its stop words apart.
+    as_given = with_stop_words_read(fixed.replace(stop_words=source.options["stop_words"]))
+    for name in own.given:
+        if getattr(own, name) not in (getattr(fixed, name), getattr(as_given, name)):
+            [flag] = (
+                each.flag_for(getattr(own, name)) for each in own.declared() if each.name == name
+            )
+            raise OptionError(f"{flag} was settled by {what}, and cannot change.")
+    return fixed
+
+
 class Estimator:
     """The constructor only stores its options; `fit` validates them."""
 
     kind: ClassVar[str]
-    groups: ClassVar[Sequence[type[Group]]] = ()
+    groups: ClassVar[Sequence[type[Group]]]
+    needs: ClassVar[Needs]
     model_: Model
     seconds_: dict[str, float]  # that each phase of the fit took
+    _given: frozenset[str] = frozenset()  # options that were named, even with their default values
+
+    @classmethod
+    @cache
+    def _defaults(cls) -> Mapping[str, Any]:
+        return {each.name: each.default for group in cls.groups for each in group.declared()}
 
     def __init_subclass__(cls) -> None:
-        defaults = {each.name: each.default for group in cls.groups for each in group.declared()}
-
-        def __init__(self: Estimator, **options: Any) -> None:
-            if unknown := options.keys() - defaults.keys():
-                raise TypeError(f"{cls.__name__} has no option {min(unknown)!r}.")
-            vars(self).update(defaults | options)
-
-        keywords = [
-            inspect.Parameter(n, inspect.Parameter.KEYWORD_ONLY, default=d)
-            for n, d in defaults.items()
-        ]
-        own = inspect.Parameter("self", inspect.Parameter.POSITIONAL_OR_KEYWORD)
-        vars(__init__)["__signature__"] = inspect.Signature([own, *keywords])
+        """Spells out the keywords for `help`, notebooks and scikit-learn."""
         if "groups" in vars(cls):
-            type.__setattr__(cls, "__init__", __init__)
+            kinds = inspect.Parameter
+            parameters = [kinds("self", kinds.POSITIONAL_OR_KEYWORD)]
+            parameters += [
+                kinds(n, kinds.KEYWORD_ONLY, default=d) for n, d in cls._defaults().items()
+            ]
+            vars(cls.__init__)["__signature__"] = inspect.Signature(parameters)
 
-    def __init__(self, **options: Any) -> None:
-        """Each subclass gets one whose keywords are the options of its `groups`."""
+    def _store(self, options: Mapping[str, Any]) -> None:
+        if unknown := options.keys() - self._defaults().keys():
+            raise TypeError(f"{type(self).__name__} has no option {min(unknown)!r}.")
+        vars(self).update(self._defaults(), **options)
+        self._note_given(options)
+
+    def _note_given(self, options: Mapping[str, Any]) -> None:
+        if len(options) < len(self._defaults()):  # all at once are a copy of `get_params`
+            self._given = self._given.union(options)
+
+    def __setstate__(self, state: Mapping[str, Any]) -> None:
+        """A pickle from an earlier release lacks the options that came since."""
+        vars(self).update(self._defaults(), **state)
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
-        return {
-            each.name: vars(self)[each.name] for group in self.groups for each in group.declared()
-        }
+        return {name: vars(self)[name] for name in self._defaults()}
 
     def set_params(self, **options: Any) -> Self:
         check_names(type(self).__name__, options, self.groups)
         vars(self).update(options)
+        self._note_given(options)
         return self
 
+    def _options(self, group: type[Options]) -> Options:
+        own = {each.name: (vars(self)[each.name], each.default) for each in group.declared()}
+        return group.pick({n: v for n, (v, d) in own.items() if n in self._given or _differs(v, d)})
+
     def __repr__(self) -> str:
-        defaults = type(self)().get_params()
-        changed = [
-            f"{n}={v!r}" for n, v in self.get_params().items() if repr(v) != repr(defaults[n])
-        ]
+        shown = self.get_params() | {"storage_options": vars(self)["storage_options"] and "..."}
+        changed = [f"{n}={v!r}" for n, v in shown.items() if _differs(v, self._defaults()[n])]
         return f"{type(self).__name__}({', '.join(changed)})"
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -83,19 +120,33 @@ class Estimator:
 
     @property
     def n_features_in_(self) -> int:
-        if isinstance(self._model.encoder, TextEncoder):
+        if self._model.encoder.unit_rows:
             raise AttributeError("Text has no fixed number of input features.")
         return self._model.encoder.width
 
-    def _recorded_options(self) -> dict[str, Any]:
-        """Those that shape the model; where and how it runs is not part of it."""
-        groups = [group.pick(vars(self)) for group in self.groups if group is not RunOptions]
-        return {name: value for group in groups for name, value in group.values().items()}
+    def _location(self, path: Path) -> str:
+        return Location(os.fspath(path), self._options(RunOptions).storage_options)
 
     def save(self, path: Path) -> None:
         """Write the model as one file, which `streamclf.load` opens."""
-        check_output(os.fspath(path), "model", [])
-        self._model.save(os.fspath(path))
+        check_output(location := self._location(path), "model", [])
+        save_model(self._model, location)
+
+    @classmethod
+    def load(cls, path: Path, **options: Unpack[ForLoad]) -> Self:
+        """As `streamclf.load`, for a file that must hold this kind of model."""
+        model = open_stored(path, options)
+        if kind_of(model) != cls.kind:
+            raise ModelError(f"{path} holds a {kind_of(model)} model, not a {cls.__name__}.")
+        return cls._of(model, **options)
+
+    @classmethod
+    def _of(cls, model: Model, **options: Any) -> Self:
+        """The sample described the rows that the model was fitted on, and not the next ones."""
+        stored = {n: v for n, v in model.options.items() if n in cls._defaults() and n != "sample"}
+        estimator = cls()
+        vars(estimator).update({n: v for n, v in stored.items() if v is not None}, model_=model)
+        return estimator.set_params(**options)
 
     def _job(
         self,
@@ -105,7 +156,7 @@ class Estimator:
         on_disk: bool = False,
     ) -> Job:
         """With `settings`, the job can be resumed. Scratch data goes beside the output."""
-        run = RunOptions.pick(vars(self))
+        run = self._options(RunOptions)
         if output and not run.work_dir:
             run = run.replace(work_dir=beside(output))
         if settings is None:
@@ -113,58 +164,59 @@ class Estimator:
         purpose = Purpose(absolute(output) if output else self.kind, settings)
         return Job(run, corpora, purpose, on_disk=on_disk)
 
-    def _brief(self, corpus: Corpus, earlier: Model | None = None, **details: Any) -> Brief:
-        text, encoder = with_stop_words_read(TextOptions.pick(vars(self))), None
+    def _spec(self, corpus: Corpus, earlier: Model | None = None, **details: Any) -> FitSpec:
+        as_given = self._options(TextOptions)
+        text = with_stop_words_read(as_given)
         if corpus.vectoriser:
-            encoder = load_model(corpus.vectoriser).encoder
             if earlier:
                 raise OptionError("--from needs the texts themselves, not vectorize's output.")
-        if isinstance(fixed := encoder or (earlier and earlier.encoder), TextEncoder):
-            for each in text.changed():
-                if getattr(text, each.name) != getattr(fixed.options, each.name):
-                    source = "the earlier model" if earlier else "the vectoriser"
-                    raise OptionError(f"{each.flag} was settled by {source}, and cannot change.")
-            text = fixed.options
-        options = self._recorded_options() | text.values()
-        details = {"encoder": encoder} | details
-        return Brief(self.kind, text, RowOptions.pick(vars(self)), options, earlier, **details)
+            vectoriser = load_model(corpus.vectoriser)
+            text = _settled_text_options(text, vectoriser, "the vectoriser")
+            details["encoder"] = vectoriser.encoder
+        elif earlier and isinstance(earlier.encoder, TextEncoder):
+            text = _settled_text_options(text, earlier, "the earlier model")
+        groups = [self._options(group) for group in self.groups if group is not RunOptions]
+        options = {name: value for own in [*groups, text] for name, value in own.values().items()}
+        if str(as_given.stop_words).lower() == "english":
+            options["stop_words"] = "english"
+        return FitSpec(self.needs, text, self._options(RowOptions), options, earlier, **details)
 
     def _fit(
         self,
         corpora: Sequence[Corpus],
-        brief: Brief,
+        spec: FitSpec,
         output: Path | None,
         train: Callable[[Job], Model],
     ) -> Self:
         """The model is saved before the job ends, so that a failure to save loses no work."""
-        location = None if output is None else os.fspath(output)
+        location = None if output is None else self._location(output)
         if location:
             check_output(location, "model", corpora)
-        settings = [brief.kind, brief.options, brief.earlier and brief.earlier.fingerprint()]
+        settings = [self.kind, spec.options, spec.earlier and spec.earlier.fingerprint()]
         with self._job(corpora, location, settings) as job:
             model = train(job)
             with job.phase("Saving"):
                 self.model_ = self._keep(model, location, job)
-        self.seconds_ = job.seconds
+        self.seconds_ = job.phase.seconds
         return self
 
     def _keep(self, model: Model, output: str | None, job: Job) -> Model:
         if output:
-            model.save(output)
+            save_model(model, output)
         return model
 
-    def estimate(self, data: Any, y: Any = None) -> dict[str, Any]:
+    def estimate(self, data: Any, y: Any = None) -> dict[str, int]:
         """What fitting would need (rows, scratch space, memory, model size), from a sample."""
         corpus = as_corpus(data, y)
-        brief = self._brief(corpus, labelled=self.kind != "vectorizer")
+        spec = self._spec(corpus, labelled=self.needs.classifies)
         with self._job([corpus]) as job:
-            return estimate(
-                job, corpus, request_for(job, corpus, brief), brief.text, brief.rows, self.kind
-            )
+            return estimate(job, corpus, request_for(job, corpus, spec), spec)
 
-    @classmethod
-    def _of(cls, model: Model, **options: Any) -> Self:
-        names = {each.name for group in cls.groups for each in group.declared()}
-        estimator = cls(**{name: value for name, value in model.options.items() if name in names})
-        estimator.model_ = model
-        return estimator.set_params(**options)
+
+def kind_of(model: Model) -> str:
+    return model.classifier.kind if model.classifier else "vectorizer"
+
+
+def open_stored(path: Path, options: Mapping[str, Any]) -> Model:
+    storage = RunOptions.pick({"storage_options": options.get("storage_options")}).storage_options
+    return load_model(model_file_of(Location(os.fspath(path), storage)))

@@ -1,34 +1,50 @@
 """What both classifiers do once they are fitted."""
 
-import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, Protocol, overload
 
 import numpy as np
+import pyarrow as pa
 
 from streamclf.arrays import Array, Strings
-from streamclf.estimators.base import Estimator, Path
+from streamclf.errors import DataError
+from streamclf.estimators.base import Estimator
 from streamclf.estimators.inputs import as_corpus
-from streamclf.execution import tables
-from streamclf.execution.bags import is_lazy
-from streamclf.execution.collections import map_rows, share_lazily
-from streamclf.execution.evaluation import evaluate
-from streamclf.execution.exporting import Delivery
-from streamclf.execution.inference import Finding, Inference, examine
-from streamclf.execution.tasks import Shared
+from streamclf.estimators.sklearn import ClassifierConventions
+from streamclf.execution.dask_collections import broadcast_lazily, map_rows
+from streamclf.execution.predict.delivery import Delivery, Summary
+from streamclf.execution.predict.evaluation import evaluate
+from streamclf.execution.predict.inference import Examiner, Inference, Scoring, predict_batch
+from streamclf.execution.runtime.broadcast import Broadcast
+from streamclf.execution.runtime.executor import is_lazy
 from streamclf.metrics.figures import figures
 from streamclf.metrics.report import render_report
-from streamclf.models.softmax import Softmax
-from streamclf.options import NeighborOptions, OutputOptions, RunOptions
+from streamclf.metrics.tally import Tally
+from streamclf.models.answers import Question
+from streamclf.models.model import Model
+from streamclf.models.results import (
+    BatchPrediction,
+    Explanations,
+    Formatter,
+    LabelArray,
+    Predictions,
+    ProbabilityMatrix,
+)
+from streamclf.options import OutputOptions, RunOptions
+from streamclf.options.keywords import Path
 from streamclf.readers.batch import Batch, Corpus
 from streamclf.store.atomic import writing
-from streamclf.store.model import Model
 from streamclf.store.outputs import check_output
 
 _FEW_TEXTS, _FEW_CHARACTERS = 1000, 1 << 18  # so few are answered on the spot, without a job
 _REPORTED_TERMS = 8  # for each class
-_NO_VOTING = NeighborOptions()
+_LABELS_IN_A_ROW, _EXPLANATION_GROWTH = 5, 8  # relative to the room that a plain prediction takes
+
+
+class DaskCollection(Protocol):
+    def __dask_graph__(self) -> Any: ...
 
 
 def _are_few_texts(data: Any) -> bool:
@@ -37,117 +53,122 @@ def _are_few_texts(data: Any) -> bool:
     return all(type(text) is str for text in data) and sum(map(len, data)) <= _FEW_CHARACTERS
 
 
-def _labels(finding: Finding) -> Array:
-    classes = finding.model.classes
-    if not classes.multilabel:
-        firsts = [answer.preference.argmax(axis=1) for answer in finding.answers()]
-        return classes.typed[np.concatenate(firsts)]
-    lists = np.empty(len(finding.batch), object)
-    table = tables.predictions(OutputOptions(), None, finding)
-    for row, labels in enumerate(table["labels"].to_pylist()):
-        lists[row] = labels
-    return lists
-
-
-def _probabilities(finding: Finding) -> Array:
-    probabilities = np.concatenate(
-        [answer.probabilities for answer in finding.answers()], dtype=float
-    )
-    if finding.model.classes.multilabel:
-        return probabilities
-    return probabilities / probabilities.sum(axis=1, keepdims=True)  # to 64 bits
-
-
-def _with_gaps(compute: Callable[[Finding], Array], finding: Finding, name: str) -> Array:
+@dataclass(frozen=True)
+class _WithGaps:
     """A skipped row gets None for a label, or NaN for its numbers."""
-    result, readable = compute(finding), finding.batch.readable
-    if not readable.all():
-        result = result.astype(object if result.ndim == 1 else float)
-        result[~readable] = None
-    return result
+
+    formatter: Formatter[Array]
+
+    def question(self, model: Model, batch: Batch) -> Question | None:
+        return self.formatter.question(model, batch)
+
+    def format(self, prediction: BatchPrediction) -> Array:
+        result, readable = self.formatter.format(prediction), prediction.batch.readable
+        if not readable.all():
+            result = result.astype(object if result.ndim == 1 else float)
+            result[~readable] = None
+        return result
 
 
 def _on_partition(
-    kind: Any, model: Shared[Model], options: dict[str, Any], compute: Any, empty: Array, part: Any
+    kind: Any, model: Broadcast[Model], options: Any, formatter: Any, empty: Array, part: Any
 ) -> Array:
-    return kind._of(model.get(), **options)._array(compute, empty, part)
+    return kind._of(model.get(), **options)._array(formatter, empty, part)
 
 
-class Classifier(Estimator):
+class Classifier(ClassifierConventions, Estimator):
     @property
     def classes_(self) -> Array:
         return self._model.classes.typed
 
-    def __sklearn_tags__(self) -> Any:
-        from sklearn.utils import ClassifierTags, InputTags, Tags, TargetTags
-
-        inputs = InputTags(sparse=True, allow_nan=True, string=True)
-        return Tags(
-            "classifier",
-            TargetTags(required=True),
-            classifier_tags=ClassifierTags(),
-            input_tags=inputs,
-        )
-
-    def _voting(self, k: int | None = None) -> NeighborOptions:
-        return _NO_VOTING
+    def _examiner(self, k: int | None = None) -> Examiner:
+        return Scoring()
 
     def _array(
         self,
-        compute: Callable[[Finding], Array],
+        formatter: Formatter[Array],
         empty: Array,
         data: Any,
         names: Any = None,
         k: int | None = None,
     ) -> Any:
-        """`compute` over all rows. `empty` is its result for none; `names` labels a lazy result."""
-        model = self._model
-        if isinstance(model.classifier, Softmax) and _are_few_texts(data):
+        """A result for every row. `empty` is the result for none; `names` labels a lazy one."""
+        model, examiner = self._model, self._examiner(k)
+        if not model.file and _are_few_texts(data):
             batch = Batch(Strings.of(data), np.ones(len(data), bool))
-            return compute(examine(model, batch, _NO_VOTING))
+            return predict_batch(model, examiner, formatter, batch)
         if is_lazy(data):
-            run = RunOptions.pick(vars(self))
-            options = self._recorded_options() | {"workers": 1, "memory": run.memory}
-            work = partial(
-                _on_partition, type(self), share_lazily(model, run), options, compute, empty
-            )
+            run = self._options(RunOptions)
+            options = {n: v for n, v in self.get_params().items() if n not in run.values()}
+            options |= {"workers": 1, "memory": run.memory}
+            shared = broadcast_lazily(model, run)
+            work = partial(_on_partition, type(self), shared, options, formatter, empty)
             return map_rows(data, work, empty, names)
         if isinstance(data, list) and not data:
             return empty
         corpus = as_corpus(data)
         with self._job([corpus]) as job:
-            parts = Inference(job, model, corpus, self._voting(k)).each(
-                "Predicting", partial(_with_gaps, compute)
-            )
-            return np.concatenate([empty, *parts])
+            parts = Inference(job, model, corpus, examiner).map("Predicting", _WithGaps(formatter))
+        return np.concatenate([empty, *parts])
 
-    def predict(self, X: Any) -> Any:
+    @overload
+    def predict(self, X: DaskCollection) -> Any: ...
+    @overload
+    def predict(self, X: object) -> Array: ...
+    def predict(self, X: object) -> Any:
         """Each row's label, or list of labels. For a Dask collection, a lazy one like it."""
         classes = self._model.classes
-        return self._array(
-            _labels, np.empty(0, object) if classes.multilabel else classes.typed[:0], X, "label"
-        )
+        empty = np.empty(0, object) if classes.multilabel else classes.typed[:0]
+        return self._array(LabelArray(), empty, X, "label")
 
-    def predict_proba(self, X: Any) -> Any:
+    @overload
+    def predict_proba(self, X: DaskCollection) -> Any: ...
+    @overload
+    def predict_proba(self, X: object) -> Array: ...
+    def predict_proba(self, X: object) -> Any:
         """[rows, classes], in the order of `classes_`."""
-        return self._array(_probabilities, np.empty((0, len(self.classes_))), X, self.classes_)
+        return self._array(ProbabilityMatrix(), np.empty((0, len(self.classes_))), X, self.classes_)
 
     def _deliver(
-        self, tabulate: Any, data: Any, delivery: Delivery, k: int | None = None, results: float = 1
-    ) -> Any:
+        self,
+        formatter: Formatter[pa.Table],
+        corpus: Corpus,
+        destination: tuple[Path | None, bool, bool],
+        k: int | None = None,
+        results: float = 1,
+    ) -> pa.Table | Summary:
         """`results` tells how much larger than plain predictions the tables are."""
-        corpus, voting = as_corpus(data), self._voting(k)
+        model, examiner, (output, shards, verbatim) = self._model, self._examiner(k), destination
+        delivery = Delivery.to(None if output is None else self._location(output), shards, verbatim)
         delivery.check(corpus, resuming=vars(self)["resume"])
-        tabulate, settings = partial(tabulate, corpus.columns.id), None
-        if delivery.shards:
-            settings = repr(
-                [tabulate.func.__name__, tabulate.args, delivery, voting, self._model.fingerprint()]
-            )
+        shards = delivery.shards
+        settings = repr([formatter, delivery, examiner, model.fingerprint()]) if shards else None
         with self._job([corpus], delivery.location, settings, on_disk=True) as job:
-            return delivery.send(
-                Inference(job, self._model, corpus, voting, results=results), tabulate
+            inference = Inference(
+                job, model, corpus, examiner, results=results, large_blocks=shards
             )
+            return delivery.send(inference, formatter)
 
+    @overload
+    def predictions(
+        self,
+        data: Any,
+        output: None = None,
+        *,
+        top_k: int | None = ...,
+        threshold: float | None = ...,
+    ) -> pa.Table: ...
+    @overload
+    def predictions(
+        self,
+        data: Any,
+        output: Path,
+        *,
+        top_k: int | None = ...,
+        threshold: float | None = ...,
+        shards: bool = ...,
+        verbatim: bool = ...,
+    ) -> Summary: ...
     def predictions(
         self,
         data: Any,
@@ -157,21 +178,29 @@ class Classifier(Estimator):
         threshold: float | None = None,
         shards: bool = False,
         verbatim: bool = False,
-    ) -> Any:
+    ) -> pa.Table | Summary:
         """Each row's label, probability and id, as an Arrow table.
 
         With an `output` (a .jsonl, .csv or .parquet path, or "-"), they are streamed there instead,
         and a summary is returned. With `shards`, the output is a folder with a file for each block.
         """
-        options = OutputOptions(top_k, threshold)
-        results = max(min(options.top_k or 1, len(self.classes_)) / 5, 1)
-        return self._deliver(
-            partial(tables.predictions, options),
-            data,
-            Delivery.to(output, shards, verbatim),
-            results=results,
-        )
+        corpus, options = as_corpus(data), OutputOptions(top_k, threshold)
+        results = max(min(options.top_k or 1, len(self.classes_)) / _LABELS_IN_A_ROW, 1)
+        formatter = Predictions(options, corpus.columns.id)
+        return self._deliver(formatter, corpus, (output, shards, verbatim), results=results)
 
+    @overload
+    def explain(self, data: Any, output: None = None, *, top: int | None = ...) -> pa.Table: ...
+    @overload
+    def explain(
+        self,
+        data: Any,
+        output: Path,
+        *,
+        top: int | None = ...,
+        shards: bool = ...,
+        verbatim: bool = ...,
+    ) -> Summary: ...
     def explain(
         self,
         data: Any,
@@ -180,43 +209,41 @@ class Classifier(Estimator):
         top: int | None = None,
         shards: bool = False,
         verbatim: bool = False,
-    ) -> Any:
+    ) -> pa.Table | Summary:
         """As `predictions`, with the `top` terms behind each, or the neighbours that voted."""
-        return self._deliver(
-            partial(tables.explanations, top),
-            data,
-            Delivery.to(output, shards, verbatim),
-            results=8,
-        )
+        corpus, destination = as_corpus(data), (output, shards, verbatim)
+        formatter = Explanations(top, corpus.columns.id)
+        return self._deliver(formatter, corpus, destination, results=_EXPLANATION_GROWTH)
+
+    def _tallies(self, corpus: Corpus, ks: Sequence[int] = ()) -> list[Tally]:
+        model, examiner = self._model, self._examiner(max(ks, default=None))
+        with self._job([corpus]) as job:
+            return evaluate(Inference(job, model, corpus, examiner, labelled=True), ks)
 
     def _evaluate(
-        self, corpus: Corpus, ks: Sequence[int | None], report: Path | None
+        self, corpus: Corpus, ks: Sequence[int], report: Path | None
     ) -> list[dict[str, Any]]:
         model, classes = self._model, self._model.classes
         if report:
-            check_output(os.fspath(report), "file", [corpus])
-        with self._job([corpus]) as job:
-            voting = self._voting(max(filter(None, ks), default=None))
-            tallies = evaluate(Inference(job, model, corpus, voting, labelled=True), ks)
-        results = [
-            figures(tally, classes.names, classes.rows, classes.multilabel) for tally in tallies
-        ]
+            check_output(self._location(report), "file", [corpus])
+        tallies = self._tallies(corpus, ks)
+        results = [figures(own, classes.names, classes.rows, classes.multilabel) for own in tallies]
         if report:
-            terms = {}
-            if isinstance(model.classifier, Softmax):
-                strongest = tables.strongest_terms(model, _REPORTED_TERMS)
-                terms = dict(zip(classes.names, strongest.values(), strict=True))
+            terms = dict(zip(classes.names, model.strongest_terms(_REPORTED_TERMS), strict=False))
             page = render_report(results[0], tallies[0], model.training.get("history", []), terms)
-            with writing(os.fspath(report)) as file:
+            with writing(self._location(report)) as file:
                 file.write(page.encode())
         return results
 
     def evaluate(self, data: Any, y: Any = None, *, report: Path | None = None) -> dict[str, Any]:
         """Accuracy, F1, log loss and more. With `report`, also a page of HTML at that path."""
-        return self._evaluate(as_corpus(data, y), [None], report)[0]
+        return self._evaluate(as_corpus(data, y), (), report)[0]
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Accuracy; for multi-label data, that of the likeliest label."""
+        [tally] = self._tallies(as_corpus(X, y, sample_weight))
         if sample_weight is None:
-            return self.evaluate(X, y)["accuracy"]
-        return float(np.average(self.predict(X) == np.ravel(y), weights=sample_weight))
+            return float(tally.hits[0] / tally.rows)
+        if not tally.weight:
+            raise DataError("Every row has a weight of zero.")
+        return tally.right_weight / tally.weight

@@ -1,14 +1,16 @@
 """Whatever users have, as a corpus."""
 
 import os
-from typing import Any
+from typing import Any, Unpack
 
 from streamclf.errors import OptionError
-from streamclf.execution.bags import is_lazy
-from streamclf.execution.collections import DaskCorpus
+from streamclf.execution.dask_corpus import DaskCorpus
+from streamclf.execution.runtime.executor import is_lazy
 from streamclf.options import ColumnOptions, FileOptions, check_names
+from streamclf.options.keywords import ForRead
 from streamclf.readers.batch import Corpus
 from streamclf.readers.files import FileCorpus
+from streamclf.readers.iterables import IterableCorpus, batch_source
 from streamclf.readers.memory import MemoryCorpus
 from streamclf.store.vectors import VectorCorpus, is_vector_folder
 
@@ -17,13 +19,12 @@ def _is_path(value: Any) -> bool:
     return isinstance(value, str | os.PathLike)
 
 
-def read(data: Any, **options: Any) -> Corpus:
+def read(data: Any, **options: Unpack[ForRead]) -> Corpus:
     """Describe a corpus without reading it yet.
 
-    `data` is a path, glob, folder or URL, or a list of them; or a pandas, Polars, Arrow or Dask
-    table, or a Dask bag of dictionaries. The options name its columns (`text`, `label`, `features`,
-    `id`, `weight`) and say how to read files (`format`, `encoding`, `header`, `separator`, `quote`,
-    `skip_bad_rows`).
+    `data` is a path, glob, folder or URL, or a list of them; or any table or collection of records
+    that an estimator takes. The options name its columns (`text`, `label`, `features`, `id`,
+    `weight`) and say how to read files (`format`, `encoding`, `header` and others).
     """
     check_names("read", options, [ColumnOptions, FileOptions])
     columns, files = ColumnOptions.pick(options), FileOptions.pick(options)
@@ -41,11 +42,19 @@ def read(data: Any, **options: Any) -> Corpus:
 
 
 def as_corpus(
-    data: Any, labels: Any = None, weights: Any = None, columns: ColumnOptions | None = None
+    data: Any,
+    labels: Any = None,
+    weights: Any = None,
+    columns: ColumnOptions | None = None,
 ) -> Corpus:
+    columns = columns or ColumnOptions()
+    if is_lazy(data):
+        return DaskCorpus(data, labels, weights, columns)
+    if is_lazy(labels) or is_lazy(weights):
+        raise OptionError("Labels and weights can be Dask collections only if the data is one.")
     if not isinstance(data, Corpus):
-        kind = DaskCorpus if is_lazy(data) else MemoryCorpus
-        return kind(data, labels, weights, columns or ColumnOptions())
+        kind = IterableCorpus if batch_source(data) else MemoryCorpus
+        return kind(data, labels, weights, columns)
     if labels is not None or weights is not None:
         raise OptionError("A corpus has its own labels and weights; name their columns in read().")
     return data

@@ -1,53 +1,47 @@
 """Opens saved models."""
 
-from typing import Any
+from typing import Any, Unpack
 
-from streamclf.estimators.base import Path
+from streamclf.estimators.base import kind_of, open_stored
 from streamclf.estimators.neighbors import KNeighborsClassifier
 from streamclf.estimators.softmax import SoftmaxClassifier
 from streamclf.estimators.vectorizer import Vectorizer
-from streamclf.models.softmax import Softmax
-from streamclf.store.container import FORMAT_VERSION
+from streamclf.options.keywords import ForLoad, Path
 from streamclf.store.model import load_model, open_model
-from streamclf.store.vectors import VECTORISER, is_vector_folder
+from streamclf.store.vectors import model_file_of
+
+Loaded = SoftmaxClassifier | KNeighborsClassifier | Vectorizer
+_ESTIMATORS: dict[str, type[Loaded]] = {
+    each.kind: each for each in (SoftmaxClassifier, KNeighborsClassifier, Vectorizer)
+}
 
 
-def _model_file(path: Path) -> Path:
-    return f"{path}/{VECTORISER}" if is_vector_folder(str(path)) else path
-
-
-def load(path: Path, **options: Any) -> Any:
+def load(path: Path, **options: Unpack[ForLoad]) -> Loaded:
     """The classifier or vectoriser in a model file. Options such as `workers` say how it runs.
 
     Loading checks the file for damage, and runs no code from it.
     """
-    model = load_model(_model_file(path))
-    if model.classifier is None:
-        return Vectorizer._of(model, **options)
-    kind = SoftmaxClassifier if isinstance(model.classifier, Softmax) else KNeighborsClassifier
-    return kind._of(model, **options)
+    model = open_stored(path, options)
+    return _ESTIMATORS[kind_of(model)]._of(model, **options)
 
 
-def describe(path: Path) -> dict[str, Any]:
+def describe(location: str) -> dict[str, Any]:
     """What a model file holds, after checking all of it."""
-    file = open_model(_model_file(path))
+    model, file = load_model(model_file_of(location)), open_model(model_file_of(location))
     for name in file.entries:
         file.verify(name)
-    meta, encoder = file.meta, file.meta["encoder"]
-    classifier = {
-        name: value for name, value in (meta["classifier"] or {}).items() if name != "first_rows"
-    }
+    meta, unshown = file.meta, ("kind", "first_rows")
     return {
-        "kind": classifier.pop("kind", "vectorizer"),
-        "format_version": FORMAT_VERSION,
+        "kind": kind_of(model),
+        "format_version": file.version,
         "bytes": file.size,
-        "input": encoder["kind"],
-        "tokeniser": encoder.get("tokeniser"),
-        "features": file.length_of("encoder/keys" if encoder["kind"] == "text" else "encoder/mean"),
-        "classes": dict(zip(meta["classes"]["names"], meta["classes"]["rows"], strict=True)),
-        "multilabel": meta["classes"]["multilabel"],
+        "input": model.encoder.kind,
+        "tokeniser": meta["encoder"].get("tokeniser"),
+        "features": model.encoder.width,
+        "classes": dict(zip(model.classes.names, model.classes.rows, strict=True)),
+        "multilabel": model.classes.multilabel,
         "columns": meta["columns"],
-        "classifier": classifier,
-        "options": meta["options"],
-        "training": meta["training"],
+        "classifier": {n: v for n, v in (meta["classifier"] or {}).items() if n not in unshown},
+        "options": model.options,
+        "training": model.training,
     }

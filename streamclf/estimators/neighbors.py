@@ -3,40 +3,44 @@
 import weakref
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, Self, Unpack, overload
 
 import numpy as np
+import pyarrow as pa
 
 from streamclf.arrays import Array
 from streamclf.errors import OptionError
-from streamclf.estimators.base import Path
 from streamclf.estimators.classifier import Classifier
 from streamclf.estimators.inputs import as_corpus
-from streamclf.execution import tables
-from streamclf.execution.bags import is_lazy
-from streamclf.execution.collections import lasting_folder
-from streamclf.execution.exporting import Delivery
-from streamclf.execution.indexing import build_index
-from streamclf.execution.inference import Finding
-from streamclf.execution.job import Job
+from streamclf.execution.dask_collections import lasting_folder
+from streamclf.execution.knn.build import build_index
+from streamclf.execution.knn.search import Searching
+from streamclf.execution.passes.spec import NEIGHBORS
+from streamclf.execution.predict.delivery import Summary
+from streamclf.execution.runtime.executor import is_lazy
+from streamclf.execution.runtime.job import Job
 from streamclf.locations import absolute
+from streamclf.models.model import Model
+from streamclf.models.neighbors.evidence import Votes
+from streamclf.models.neighbors.index import Index
+from streamclf.models.results import BatchPrediction, NeighborLists
 from streamclf.options import NeighborOptions, RowOptions, RunOptions, TextOptions
+from streamclf.options.keywords import ForNeighbors, Path
+from streamclf.readers.batch import Batch
 from streamclf.store.atomic import copy_file
 from streamclf.store.container import ArrayFile
-from streamclf.store.index import Index
-from streamclf.store.model import Model, load_model
+from streamclf.store.model import load_model
 
 
-def _distances_and_rows(finding: Finding) -> Array:
-    """[queries, 2, k]. Row numbers are far below 2^53, so floats hold them exactly."""
-    assert finding.neighbors
-    return np.stack(
-        [
-            finding.neighbors.distances,
-            np.where(finding.neighbors.found, finding.neighbors.rows, -1),
-        ],
-        1,
-    )
+class _DistancesAndRows:
+    def question(self, model: Model, batch: Batch) -> None:
+        return None
+
+    def format(self, prediction: BatchPrediction) -> Array:
+        """[queries, 2, k]. Row numbers are far below 2^53, so floats hold them exactly."""
+        assert isinstance(prediction.evidence, Votes)
+        neighbors = prediction.evidence.neighbors
+        return np.stack([neighbors.distances, np.where(neighbors.found, neighbors.rows, -1)], 1)
 
 
 class KNeighborsClassifier(Classifier):
@@ -52,6 +56,17 @@ class KNeighborsClassifier(Classifier):
 
     kind = "knn"
     groups = (NeighborOptions, TextOptions, RowOptions, RunOptions)
+    needs = NEIGHBORS
+    k: int
+    vote: str
+
+    def __init__(self, **options: Unpack[ForNeighbors]) -> None:
+        self._store(options)
+
+    @property
+    def _index(self) -> Index:
+        assert isinstance(self._model.classifier, Index)
+        return self._model.classifier
 
     def fit(self, X: Any, y: Any = None, *, output: Path | None = None) -> Self:
         """Index a corpus, or texts or numbers `X` with labels `y`.
@@ -60,52 +75,60 @@ class KNeighborsClassifier(Classifier):
         as long as the model is in use.
         """
         corpus = as_corpus(X, y)
-        brief, options = self._brief(corpus), NeighborOptions.pick(vars(self))
+        spec, options = self._spec(corpus), self._options(NeighborOptions)
         return self._fit(
-            [corpus], brief, output, lambda job: build_index(job, corpus, brief, options)
+            [corpus], spec, output, lambda job: build_index(job, corpus, spec, options)
         )
 
     def _keep(self, model: Model, output: str | None, job: Job) -> Model:
         assert isinstance(model.classifier, Index)
-        source = model.classifier.location
+        source = model.location
         if not source:
             return super()._keep(model, output, job)
         folder = None if output else lasting_folder(job.run)
-        location = folder.workspace.path("knn") if folder else absolute(str(output))
+        location = folder.workspace.path("knn") if folder else absolute(output or "")
         copy_file(source, location, durable=True)
-        index = Index(model.classifier.meta, ArrayFile(location))
+        index = replace(model.classifier, file=ArrayFile(location))
         if folder:
             weakref.finalize(index, folder.remove)
         return replace(model, classifier=index)
 
     def save(self, path: Path) -> None:
-        voting = self._voting()
+        voting = self._examiner().voting
         self.model_ = replace(
             self._model, options={**self._model.options, "k": voting.k, "vote": voting.vote}
         )
         super().save(path)
-        assert isinstance(self.model_.classifier, Index)
-        if self.model_.classifier.location == absolute(path):  # the index has moved within its file
-            self.model_ = load_model(path)
+        if self.model_.location == absolute(path):  # the index has moved within its file
+            self.model_ = load_model(self._location(path))
 
-    def _voting(self, k: int | None = None) -> NeighborOptions:
-        options, index = NeighborOptions.pick(vars(self)), self._model.classifier
-        assert isinstance(index, Index)
-        if options.metric not in (None, index.meta["metric"]):
-            raise OptionError(
-                f"The index was built for the {index.meta['metric']} metric. Fit it again."
-            )
-        return options if k is None else options.replace(k=k)
+    def _examiner(self, k: int | None = None) -> Searching:
+        options, metric = self._options(NeighborOptions), self._index.facts.metric
+        if options.metric not in (None, metric):
+            raise OptionError(f"The index was built for the {metric} metric. Fit it again.")
+        return Searching(options if k is None else options.replace(k=k))
 
     def kneighbors(self, X: Any, k: int | None = None) -> tuple[Array, Array]:
         """Distances and training row numbers, each [queries, k], nearest first.
 
         Places that no row takes hold infinity and -1.
         """
-        empty = np.empty((0, 2, min(self._voting(k).k, self._model.training["rows"])))
-        found = self._array(_distances_and_rows, empty, as_corpus(X) if is_lazy(X) else X, k=k)
+        empty = np.empty((0, 2, min(self._examiner(k).voting.k, self._index.facts.rows)))
+        found = self._array(_DistancesAndRows(), empty, as_corpus(X) if is_lazy(X) else X, k=k)
         return found[:, 0], np.nan_to_num(found[:, 1], nan=-1).astype(np.int64)
 
+    @overload
+    def neighbors(self, data: Any, output: None = None, *, k: int | None = ...) -> pa.Table: ...
+    @overload
+    def neighbors(
+        self,
+        data: Any,
+        output: Path,
+        *,
+        k: int | None = ...,
+        shards: bool = ...,
+        verbatim: bool = ...,
+    ) -> Summary: ...
     def neighbors(
         self,
         data: Any,
@@ -114,15 +137,18 @@ class KNeighborsClassifier(Classifier):
         k: int | None = None,
         shards: bool = False,
         verbatim: bool = False,
-    ) -> Any:
+    ) -> pa.Table | Summary:
         """As `predictions`, with each query's neighbours: row number, id, label and distance."""
-        return self._deliver(tables.neighbors, data, Delivery.to(output, shards, verbatim), k)
+        corpus = as_corpus(data)
+        return self._deliver(
+            NeighborLists(corpus.columns.id), corpus, (output, shards, verbatim), k
+        )
 
     def evaluate_each(
         self, data: Any, y: Any = None, *, ks: Sequence[int], report: Path | None = None
     ) -> list[dict[str, Any]]:
         """As `evaluate` for several values of k, from one search. A report shows the first."""
-        ks = [self._voting(k).k for k in ks]
+        ks = [self._examiner(k).voting.k for k in ks]
         return [
             {"k": k, **each}
             for k, each in zip(ks, self._evaluate(as_corpus(data, y), ks, report), strict=True)

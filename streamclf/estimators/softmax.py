@@ -1,37 +1,41 @@
 """Softmax regression."""
 
-from typing import Any, Self
+from typing import Any, Self, Unpack, overload
 
 import numpy as np
 
 from streamclf.arrays import Array
 from streamclf.errors import OptionError
-from streamclf.estimators.base import Path
-from streamclf.estimators.classifier import Classifier
+from streamclf.estimators.classifier import Classifier, DaskCollection
 from streamclf.estimators.inputs import as_corpora, as_corpus
-from streamclf.execution.inference import Finding
-from streamclf.execution.softmax import train_softmax
-from streamclf.execution.tables import strongest_terms
-from streamclf.models.softmax import Softmax
+from streamclf.execution.passes.spec import LINEAR
+from streamclf.execution.softmax.train import train_softmax
+from streamclf.models.classes import Classes
+from streamclf.models.linear.evidence import LinearEvidence
+from streamclf.models.linear.softmax import Softmax
+from streamclf.models.model import Model
+from streamclf.models.results import BatchPrediction
 from streamclf.options import RowOptions, RunOptions, SoftmaxOptions, TextOptions
-from streamclf.readers.batch import Labels
+from streamclf.options.keywords import ForSoftmax, Path
+from streamclf.readers.batch import Batch
 from streamclf.readers.conversion import label_type, to_column
-from streamclf.store.model import Classes, Model, load_model
+from streamclf.readers.labels import AS_WRITTEN, Labels
+from streamclf.store.model import load_model
 
 
-def _scores(finding: Finding) -> Array:
-    classifier = finding.model.classifier
-    assert isinstance(classifier, Softmax)
-    scores = classifier.scores(finding.rows)[:, : classifier.layout.classes].astype(float)
-    is_binary = scores.shape[1] == 2 and not classifier.independent
-    return scores[:, 1] - scores[:, 0] if is_binary else scores
+def _is_binary(classes: Classes) -> bool:
+    return len(classes) == 2 and not classes.multilabel
 
 
-def _earlier_model(start: Classifier | Path) -> Model:
-    model = start._model if isinstance(start, Classifier) else load_model(start)
-    if not isinstance(model.classifier, Softmax):
-        raise OptionError("--from needs a softmax model.")
-    return model
+class _Scores:
+    def question(self, model: Model, batch: Batch) -> None:
+        return None
+
+    def format(self, prediction: BatchPrediction) -> Array:
+        assert isinstance(prediction.evidence, LinearEvidence)
+        (softmax, rows), classes = prediction.evidence, prediction.model.classes
+        scores = softmax.scores(rows)[:, : len(classes)].astype(float)
+        return scores[:, 1] - scores[:, 0] if _is_binary(classes) else scores
 
 
 class SoftmaxClassifier(Classifier):
@@ -46,8 +50,18 @@ class SoftmaxClassifier(Classifier):
 
     kind = "softmax"
     groups = (TextOptions, RowOptions, SoftmaxOptions, RunOptions)
+    needs = LINEAR
     tuned_: dict[str, Any]  # set by `streamclf.tune`
     trials_: list[dict[str, Any]]
+
+    def __init__(self, **options: Unpack[ForSoftmax]) -> None:
+        self._store(options)
+
+    def _earlier_model(self, start: Classifier | Path) -> Model:
+        model = start._model if isinstance(start, Classifier) else load_model(self._location(start))
+        if not isinstance(model.classifier, Softmax):
+            raise OptionError("--from needs a softmax model.")
+        return model
 
     def fit(
         self,
@@ -65,14 +79,14 @@ class SoftmaxClassifier(Classifier):
         is an earlier model to continue. With `output`, the model is saved as part of the job.
         """
         corpora = as_corpora(X, y, sample_weight, validation)
-        earlier = None if start_from is None else _earlier_model(start_from)
-        brief = self._brief(corpora[0], earlier, classes=earlier.classes if earlier else Classes())
-        options = SoftmaxOptions.pick(vars(self))
+        earlier = None if start_from is None else self._earlier_model(start_from)
+        spec = self._spec(corpora[0], earlier, classes=earlier.classes if earlier else Classes())
+        options = self._options(SoftmaxOptions)
         return self._fit(
             corpora,
-            brief,
+            spec,
             output,
-            lambda job: train_softmax(job, corpora[0], brief, options, *corpora[1:]),
+            lambda job: train_softmax(job, corpora[0], spec, options, *corpora[1:]),
         )
 
     def partial_fit(
@@ -86,18 +100,23 @@ class SoftmaxClassifier(Classifier):
         known = earlier.classes if earlier else Classes()
         if classes is not None:
             column = to_column(classes)
-            names = [name for name in Labels.from_arrow(column).names if name not in known.names]
-            rows = known.rows + [0] * len(names)
-            known = Classes(known.names + names, rows, label_type(column), known.multilabel)
-        brief = self._brief(corpus, earlier, classes=known)
-        options = SoftmaxOptions.pick(vars(self))
+            names = Labels.from_arrow(column, AS_WRITTEN, cleaned=False).names
+            known = known.extended(dict.fromkeys(names, 0), [label_type(column)], False)
+        spec = self._spec(corpus, earlier, classes=known, incremental=True)
+        options = self._options(SoftmaxOptions)
         options = options.replace(epochs=options.epochs or 1)
         return self._fit(
             [corpus],
-            brief,
+            spec,
             None,
-            lambda job: train_softmax(job, corpus, brief, options, steady=True),
+            lambda job: train_softmax(job, corpus, spec, options),
         )
+
+    def set_fit_request(self, *, sample_weight: bool | str | None) -> Self:
+        return self._request_weights("fit", sample_weight)
+
+    def set_partial_fit_request(self, *, sample_weight: bool | str | None) -> Self:
+        return self._request_weights("partial_fit", sample_weight)
 
     @property
     def _classifier(self) -> Softmax:
@@ -107,7 +126,7 @@ class SoftmaxClassifier(Classifier):
     @property
     def coef_(self) -> Any:
         """[classes, features], for encoded rows. Sparse with many classes."""
-        return self._classifier.coefficients()
+        return self._model.encoder.in_input_order(self._classifier.coefficients())
 
     @property
     def intercept_(self) -> Array:
@@ -118,12 +137,16 @@ class SoftmaxClassifier(Classifier):
         """Held-out loss and accuracy after each epoch."""
         return self._model.training["history"]
 
-    def decision_function(self, X: Any) -> Any:
+    @overload
+    def decision_function(self, X: DaskCollection) -> Any: ...
+    @overload
+    def decision_function(self, X: object) -> Array: ...
+    def decision_function(self, X: object) -> Any:
         """[rows, classes] scores; for two classes, the second's score less the first's."""
-        if len(self.classes_) == 2 and not self._classifier.independent:
-            return self._array(_scores, np.empty(0), X, "score")
-        return self._array(_scores, np.empty((0, len(self.classes_))), X, self.classes_)
+        if _is_binary(self._model.classes):
+            return self._array(_Scores(), np.empty(0), X, "score")
+        return self._array(_Scores(), np.empty((0, len(self.classes_))), X, self.classes_)
 
     def top_terms(self, count: int = 10) -> dict[Any, list[tuple[str, float]]]:
         """Each class's strongest terms or columns, with their weights."""
-        return strongest_terms(self._model, count)
+        return dict(zip(self.classes_.tolist(), self._model.strongest_terms(count), strict=True))

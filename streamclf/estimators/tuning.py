@@ -1,14 +1,13 @@
 """Finds good options for softmax regression, then trains with them."""
 
-import os
-from typing import Any
+from typing import Any, Unpack
 
 from streamclf.errors import OptionError
-from streamclf.estimators.base import Path
 from streamclf.estimators.inputs import as_corpora
 from streamclf.estimators.softmax import SoftmaxClassifier
-from streamclf.execution.tuning import search_options
+from streamclf.execution.softmax.tuning.search import search_options
 from streamclf.options import SoftmaxOptions, TuneOptions
+from streamclf.options.keywords import ForTune, Path
 from streamclf.store.outputs import check_output
 
 
@@ -19,7 +18,7 @@ def tune(
     *,
     validation: Any = None,
     output: Path | None = None,
-    **options: Any,
+    **options: Unpack[ForTune],
 ) -> SoftmaxClassifier:
     """Search for `time_limit` seconds on held-out rows, and return a model trained on all rows.
 
@@ -27,19 +26,23 @@ def tune(
     The model's `tuned_` holds the options that were found, and `trials_` what was tried.
     """
     tuning = TuneOptions.pick(options)
-    fixed = {name: value for name, value in options.items() if name not in tuning.values()}
+    fixed: dict[str, Any] = {
+        name: value for name, value in options.items() if name not in tuning.values()
+    }
     classifier = SoftmaxClassifier(**fixed)
     corpora = as_corpora(X, y, sample_weight, validation)
-    if any(corpus.locations and corpus.size is None for corpus in corpora):
-        raise OptionError("tune reads its input more than once, so it needs files and not a pipe.")
-    location = None if output is None else os.fspath(output)
+    if any(corpus.reads_once or (corpus.locations and corpus.size is None) for corpus in corpora):
+        raise OptionError(
+            "tune reads its input more than once, which a pipe or an iterator does not allow."
+        )
+    location = None if output is None else classifier._location(output)
     if location:
         check_output(location, "model", corpora)
-    brief = classifier._brief(corpora[0])
+    spec = classifier._spec(corpora[0])
     training = SoftmaxOptions.pick(fixed)
     with classifier._job(corpora, location) as job:
         held_out = corpora[1] if corpora[1:] else None
-        tuned, trials = search_options(job, corpora[0], held_out, brief, training, tuning, fixed)
+        tuned, trials = search_options(job, corpora[0], held_out, spec, training, tuning, fixed)
     classifier.set_params(**tuned).fit(corpora[0], validation=held_out, output=output)
     classifier.tuned_, classifier.trials_ = tuned, trials
     return classifier

@@ -1,24 +1,27 @@
 """Text features on their own."""
 
-import os
+from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, Unpack
 
 import numpy as np
 
 from streamclf.arrays import Array
 from streamclf.errors import OptionError
-from streamclf.estimators.base import Estimator, Path
+from streamclf.estimators.base import Estimator
 from streamclf.estimators.inputs import as_corpus
-from streamclf.execution.collections import map_batches, share_lazily
-from streamclf.execution.fitting import remembered_columns
-from streamclf.execution.tasks import Shared
-from streamclf.execution.vectorising import vectorise
+from streamclf.execution.broadcasting import broadcast_model
+from streamclf.execution.dask_collections import broadcast_lazily, map_batches
+from streamclf.execution.passes.spec import VECTORS
+from streamclf.execution.runtime.blocks import Blocks, sized
+from streamclf.execution.runtime.broadcast import Broadcast
+from streamclf.execution.vectorize import vectorise
 from streamclf.features.text import TextEncoder
+from streamclf.models.model import Model, Training
 from streamclf.options import RowOptions, RunOptions, TextOptions
+from streamclf.options.keywords import ForVectorizer, Path
 from streamclf.readers.batch import Batch
-from streamclf.readers.memory import MemoryCorpus
-from streamclf.store.model import Model
 from streamclf.store.outputs import check_output
 
 
@@ -29,11 +32,11 @@ class Chunk(NamedTuple):
     labels: list[Any] | None
 
 
-def _chunk(shared: Shared[Model], batch: Batch, name: str = "") -> Chunk:
+def _chunk(shared: Broadcast[Model], batch: Batch, name: str = "") -> Chunk:
     encoder = shared.get().encoder
     assert isinstance(encoder, TextEncoder)
     return Chunk(
-        encoder.export(batch.inputs).to_scipy(encoder.exported_width),
+        encoder.export(batch.inputs, batch.space).to_scipy(encoder.exported_width),
         batch.labels and batch.labels.to_list(),
     )
 
@@ -49,6 +52,12 @@ class Vectorizer(Estimator):
 
     kind = "vectorizer"
     groups = (TextOptions, RowOptions, RunOptions)
+    needs = VECTORS
+    written_: Training  # what the last `write` read
+    _sample_of_fit = 1.0
+
+    def __init__(self, **options: Unpack[ForVectorizer]) -> None:
+        self._store(options)
 
     def __sklearn_tags__(self) -> Any:
         from sklearn.utils import InputTags, Tags, TargetTags, TransformerTags
@@ -69,50 +78,58 @@ class Vectorizer(Estimator):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Build the dictionary and document frequencies."""
         corpus = as_corpus(X)
-        brief = self._brief(corpus, labelled=False)
-        return self._fit([corpus], brief, None, lambda job: vectorise(job, corpus, brief, None))
+        spec = self._spec(corpus, labelled=False)
+        self._sample_of_fit = spec.rows.sample
+        return self._fit([corpus], spec, None, lambda job: vectorise(job, corpus, spec, None))
 
     def write(self, data: Any, output: Path, y: Any = None) -> Self:
         """Write a folder of sparse shards with their labels, and the dictionary.
 
         An unfitted vectoriser is fitted in the same two passes.
         """
-        corpus, location = as_corpus(data, y), os.fspath(output)
+        corpus, location = as_corpus(data, y), self._location(output)
         if corpus.vectoriser:
             raise OptionError(f"{corpus.paths[0]} is already vectorize's output.")
         check_output(location, "folder", [corpus])
         earlier = vars(self).get("model_")
-        brief = self._brief(
+        spec = self._spec(
             corpus, earlier, labelled=corpus.has_labels(), encoder=earlier and earlier.encoder
         )
-        settings = [brief.options, earlier and earlier.fingerprint()]
+        if not earlier:
+            self._sample_of_fit = spec.rows.sample
+        elif spec.rows.sample == self._sample_of_fit:  # it chose the rows to fit on, not these
+            spec = replace(
+                spec, rows=spec.rows.replace(sample=1), options={**spec.options, "sample": 1}
+            )
+        settings = [spec.options, earlier and earlier.fingerprint()]
         with self._job([corpus], location, settings, on_disk=True) as job:
-            written = vectorise(job, corpus, brief, location)
+            written = vectorise(job, corpus, spec, location)
         self.model_ = earlier or written
-        self.seconds_ = job.seconds
+        self.seconds_ = job.phase.seconds
         self.written_ = written.training
         return self
 
     def transform(self, X: Any) -> Any:
         """SciPy CSR for data in memory. For a corpus or Dask data, a lazy bag of `Chunk`s."""
         model, corpus = self._model, as_corpus(X)
-        in_memory = isinstance(corpus, MemoryCorpus)
         with self._job([corpus]) as job:
-            labelled = not in_memory and corpus.has_labels()
-            request = job.request(
-                corpus, remembered_columns(model), labelled=labelled, growth=model.growth
+            request = corpus.request(
+                model.request, labelled=not corpus.is_local and corpus.has_labels()
             )
-            if not in_memory:
-                return map_batches(corpus, request, partial(_chunk, share_lazily(model, job.run)))
-            chunks = list(
-                job.stream(partial(_chunk, Shared(model.ready())), corpus.splits(request), request)
-            )
+            request = sized(request, job.budget, model.encoder.growth)
+            if not corpus.is_local:
+                return map_batches(
+                    corpus, request, partial(_chunk, broadcast_lazily(model, job.run))
+                )
+            work = partial(_chunk, broadcast_model(job, "model", model))
+            chunks = Blocks(job, corpus, request).map(work)
         from scipy import sparse
 
         empty = sparse.csr_matrix((0, self._encoder.exported_width), dtype=np.float32)
         return sparse.vstack([empty, *(chunk.matrix for chunk in chunks)], "csr")
 
     def fit_transform(self, X: Any, y: Any = None) -> Any:
+        X = list(X) if isinstance(X, Iterator) else X  # it is read twice
         return self.fit(X).transform(X)
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:

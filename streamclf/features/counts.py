@@ -1,12 +1,22 @@
 """Exact counts of 64-bit keys: count a partition, add counts up, keep the commonest."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from streamclf.arrays import Array
-from streamclf.kernels import counting, hashing
+from streamclf.kernels import counting
 from streamclf.kernels.counting import Counts
+
+
+class Survivors(NamedTuple):
+    """What is left of a corpus's counts after pruning and a limit."""
+
+    counts: Counts  # in key order
+    distinct: int  # keys before pruning
+    commonest: int  # the largest count before pruning
+    eligible: int  # keys after pruning, before the limit
 
 
 def _first(counts: Counts, size: int) -> Counts:
@@ -65,15 +75,9 @@ def commonest_first(counts: Array) -> Array:
     return order
 
 
-def scramble(values: Array, seed: int) -> Array:
-    """Distinct integers as distinct, evenly spread uint64 keys."""
-    mixed = np.empty(len(values), np.uint64)
-    hashing.mix_all(values.astype(np.uint64), np.uint64(seed), mixed)
-    return mixed
-
-
-def is_among(prints: Array, share: float, seed: int) -> Array:
-    """A seeded share of fingerprints. A smaller share is part of a larger one."""
-    if share >= 1:
-        return np.ones(len(prints), bool)
-    return scramble(prints, seed) < np.uint64(share * 2**64)
+def places_in(ascending: Array, keys: Array) -> Array:
+    """Where each key is in an ascending array; -1 if it is not there."""
+    if not len(ascending):
+        return np.full(len(keys), -1)
+    places = np.searchsorted(ascending, keys).clip(max=len(ascending) - 1)
+    return np.where(ascending[places] == keys, places, -1)

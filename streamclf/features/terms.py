@@ -1,15 +1,14 @@
 """From tokens to the terms that the options ask for."""
 
 from dataclasses import dataclass
-from functools import cache
-from importlib.resources import files
 
 import numpy as np
 
 from streamclf.arrays import Array, Strings
 from streamclf.features.counts import add_up, count_keys
 from streamclf.features.hashes import bucket_keys, bucket_shift, first_in_bucket
-from streamclf.features.tokens import Tokens, tokenise
+from streamclf.features.stop_words import stopped_tokens
+from streamclf.features.tokens import Tokens
 from streamclf.kernels import spelling
 from streamclf.kernels import terms as kernels
 from streamclf.kernels.counting import Counts
@@ -36,7 +35,7 @@ class CountedTerms:
         return Strings(names.offsets, room[: names.offsets[-1]].copy())
 
     def document_frequency(self) -> Counts:
-        """Uses the terms up."""
+        """This sorts the terms' keys in place, so nothing else may use them afterwards."""
         keys, documents = self.terms.keys, self.terms.documents
         used = np.flatnonzero(documents)
         used = used[np.argsort(keys[used])]
@@ -44,15 +43,6 @@ class CountedTerms:
             keys[used], documents[used].astype(np.int64), np.zeros(len(used), np.uint32)
         )
         return add_up([of_words, count_keys(keys[len(documents) :])])
-
-
-@cache
-def _stop_prints(options: TextOptions) -> Array:
-    words = options.stop_words or ()
-    if words == "english":
-        english = (files(__package__) / "english.txt").read_text("utf-8")
-        words = english, english.title(), english.upper()
-    return tokenise(Strings.of(words), options).prints
 
 
 def _pieces(words: Strings, lengths: tuple[int, int] | None) -> kernels.Pieces:
@@ -74,10 +64,9 @@ def growth_of(options: TextOptions) -> float:
 
 def _without_unwanted(tokens: Tokens, options: TextOptions) -> Tokens:
     # Tuning tokenises once, with punctuation, and then tries the terms without it too.
-    dropped = tokens.kinds == (-1 if options.punctuation else PUNCTUATION)
-    if options.stop_words:
-        dropped |= np.isin(tokens.prints, _stop_prints(options))
-    return tokens.without(dropped) if dropped.any() else tokens
+    if not options.punctuation and (is_mark := tokens.kinds == PUNCTUATION).any():
+        tokens = tokens.without(is_mark[tokens.word_ids])
+    return tokens.without(stopped_tokens(tokens, options)) if options.stop_words else tokens
 
 
 def _shapes(options: TextOptions) -> kernels.Shapes:
@@ -115,9 +104,8 @@ def count_terms(tokens: Tokens, options: TextOptions) -> CountedTerms:
     runs = shapes.unspaced_ngrams if words.unspaced.any() else shapes.ngrams
     room, row_room = _room(tokens, runs, pieces)
 
-    terms = _word_terms(
-        tokens, options.hash_bits, room - len(tokens.word_ids) * bool(shapes.ngrams)
-    )
+    word_entries = len(tokens.word_ids) if shapes.ngrams else 0
+    terms = _word_terms(tokens, options.hash_bits, room - word_entries)
     bags = kernels.Bags(np.zeros_like(tokens.offsets), *np.empty((2, room + 1), np.uint32))
     counted_as, may_run = _NO_WORDS, words.unspaced
     if options.hash_bits:

@@ -1,6 +1,7 @@
 """A fitted text encoding: dictionary, IDF and the options that made them."""
 
-from collections.abc import Mapping
+import zlib
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -11,24 +12,40 @@ import pyarrow as pa
 from streamclf.arrays import (
     Array,
     Inputs,
+    Rows,
     SparseRows,
     Strings,
     aligned,
     offsets_of,
+    owners_of,
     row_count,
     to_arrow,
 )
-from streamclf.errors import DataError, ModelError
+from streamclf.errors import DataError, UnknownContentError, expect_only
+from streamclf.features.dictionary import Candidates, choose_terms
+from streamclf.features.encoder import (
+    Arrays,
+    Encoder,
+    EncoderSpec,
+    Fitted,
+    MapFunction,
+    Measures,
+    Packed,
+    Totals,
+)
 from streamclf.features.hashes import bucket_shift
-from streamclf.features.terms import CountedTerms, count_terms
-from streamclf.features.tokens import TOKENISER_VERSION, tokenise
+from streamclf.features.naming import gather_names, spell_columns
+from streamclf.features.numbers import NumberRows
+from streamclf.features.terms import CountedTerms, count_terms, growth_of
+from streamclf.features.tokens import TOKENISER_VERSION, Tokens, tokenise
 from streamclf.kernels import hashing, weighing
 from streamclf.kernels.terms import UNSPACED_RUN
 from streamclf.options import TextOptions
+from streamclf.spaces import TEXT, FeatureSpace
 
 
 @dataclass(frozen=True, eq=False)
-class TextEncoder:
+class TextEncoder(Encoder):
     """Column i stands for `keys[i]`: a term's fingerprint, or a bucket that training filled."""
 
     options: TextOptions
@@ -36,7 +53,46 @@ class TextEncoder:
     document_frequency: Array
     documents: int
     idf_total: int  # D in the IDF formula
-    names: Strings | None = None
+    names: Strings | None = None  # None under hashing. Until pass 2 ends, new columns have none
+    candidates: Candidates | None = None
+
+    kind = "text"
+    unit_rows = sparse = True
+
+    @classmethod
+    def prepare(cls, inputs: Inputs, options: TextOptions) -> Tokens:
+        return tokenise(Strings(*inputs), options)
+
+    @classmethod
+    def unpack_prepared(cls, arrays: Arrays) -> Tokens:
+        return Tokens.unpack(arrays)
+
+    @classmethod
+    def measure(cls, prepared: Tokens, options: TextOptions) -> Measures:
+        return Measures(counts=count_terms(prepared, options).document_frequency())
+
+    @classmethod
+    def fit(cls, totals: Totals, spec: EncoderSpec, earlier: "TextEncoder | None") -> Fitted:
+        spec.rows.refuse("applies to numbers, and this is text", "scale")
+        keys, frequency, sources, candidates = choose_terms(totals, spec, earlier)
+        documents = totals.rows + (earlier.documents if earlier else 0)
+        total = len(keys) if spec.text.idf == "dictionary" else documents
+        frequency = frequency.astype(np.min_scalar_type(documents))
+        encoder = cls(spec.text, keys, frequency, documents, total, None, candidates)
+        if spec.text.hash_bits:
+            return Fitted(encoder)
+        return Fitted(replace(encoder, names=earlier.names if earlier else Strings.of([])), sources)
+
+    @property
+    def growth(self) -> float:  # type: ignore[override]
+        return growth_of(self.options)
+
+    @cached_property
+    def identity(self) -> int:
+        """Two encoders that share it give a text the same row."""
+        settings = repr([self.options.values(), self.idf_total]).encode()
+        frequency = self.document_frequency.astype(np.int64)
+        return zlib.crc32(frequency.data, zlib.crc32(self.keys.data, zlib.crc32(settings)))
 
     @property
     def width(self) -> int:
@@ -58,6 +114,9 @@ class TextEncoder:
         hashing.fill_table(self.keys, self.idf(self.document_frequency), table)
         return table
 
+    def warm_up(self) -> None:
+        _ = self.table
+
     @cached_property
     def _weight_by_shape(self) -> Array:
         # A run of unspaced characters does the work of a word, and weighs as much as one.
@@ -66,10 +125,17 @@ class TextEncoder:
         weights[2:UNSPACED_RUN] = self.options.ngram_weight
         return weights
 
-    def count(self, inputs: Inputs) -> CountedTerms:
-        if not isinstance(inputs, Strings):
-            raise DataError("This model was trained on text, but was given numbers.")
-        return count_terms(tokenise(inputs, self.options), self.options)
+    def check(self, space: FeatureSpace) -> None:
+        if space.vectoriser is None and space != TEXT:
+            raise DataError(f"This model was trained on text, but was given {space}.")
+        if space != TEXT and space.vectoriser != self.identity:
+            raise DataError(
+                "These rows were not encoded by this model's vectoriser. Give it the texts, or"
+                " vectorize them again --from the folder that it was trained on."
+            )
+
+    def _count(self, texts: Inputs) -> CountedTerms:
+        return count_terms(self.prepare(texts, self.options), self.options)
 
     def look_up(self, keys: Array) -> tuple[Array, Array]:
         """Each key's column (-1 if unknown) and IDF."""
@@ -78,7 +144,7 @@ class TextEncoder:
         weighing.look_up(keys, self.table, columns, idf)
         return columns, idf
 
-    def look_up_for_export(self, keys: Array) -> tuple[Array, Array]:
+    def _look_up_for_export(self, keys: Array) -> tuple[Array, Array]:
         """As `look_up`, but hashing gives buckets; an unfilled one counts as seen once."""
         columns, idf = self.look_up(keys)
         if not self.options.hash_bits:
@@ -86,7 +152,7 @@ class TextEncoder:
         idf[columns < 0] = self.idf(np.ones(1))[0]
         return (keys >> bucket_shift(self.options.hash_bits)).astype(np.int32), idf
 
-    def weigh(self, counted: CountedTerms, columns: Array, idf: Array) -> SparseRows:
+    def _weigh(self, counted: CountedTerms, columns: Array, idf: Array) -> SparseRows:
         """`columns` and `idf` are those of the counted terms. The rows overwrite their bags."""
         bags, origins = counted.bags, counted.terms.origins
         frequency = np.arange(bags.counts.max(initial=0) + 1, dtype=np.float32)
@@ -99,20 +165,55 @@ class TextEncoder:
         weighing.weigh(bags, origins, columns, idf, frequency, self._weight_by_shape, rows)
         return SparseRows(offsets, rows.columns[: offsets[-1]], rows.values[: offsets[-1]])
 
-    def encode(self, inputs: Inputs) -> SparseRows:
-        counted = self.count(inputs)
-        return self.weigh(counted, *self.look_up(counted.terms.keys))
+    def encode(self, inputs: Inputs, space: FeatureSpace = TEXT) -> SparseRows:
+        self.check(space)
+        if space != TEXT:
+            return self._adopt(SparseRows(*inputs))
+        counted = self._count(inputs)
+        return self._weigh(counted, *self.look_up(counted.terms.keys))
+
+    def encode_prepared(
+        self, prepared: Any, space: FeatureSpace, unnamed: Array | None, exporting: bool
+    ) -> tuple[Rows, Arrays | None]:
+        if isinstance(prepared, NumberRows):
+            return self.encode(prepared.rows, space), None
+        counted = count_terms(prepared, self.options)
+        look_up = self._look_up_for_export if exporting else self.look_up
+        columns, idf = look_up(counted.terms.keys)
+        names = None if unnamed is None else spell_columns(counted, columns, unnamed)
+        return self._weigh(counted, columns, idf), names
+
+    def with_names(self, parts: Sequence[Arrays], each: MapFunction) -> "TextEncoder":
+        """The look-up table is left behind, to make room for training."""
+        if not parts or self.names is None:
+            return replace(self)
+        return replace(self, names=gather_names(self.names, self.width, parts, each))
+
+    def as_if_unseen(self, rows: Rows, unseen: Array) -> Rows:
+        """A new text loses its unknown terms, and the others then fill its unit length."""
+        offsets, columns, values = rows
+        owners = owners_of(offsets)
+        own = np.bincount(columns[unseen[owners]], minlength=self.width)[columns]
+        known = self.document_frequency[columns] - own >= self.document_frequency.min()
+        lengths = np.sqrt(np.bincount(owners[known], values[known] ** 2, len(unseen)))
+        values = (values[known] / lengths[owners[known]].clip(1e-30)).astype(np.float32)
+        return SparseRows(offsets_of(known)[offsets], columns[known], values)
 
     @property
     def exported_width(self) -> int:
         return 1 << self.options.hash_bits if self.options.hash_bits else self.width
 
-    def export(self, inputs: Inputs) -> SparseRows:
-        counted = self.count(inputs)
-        return self.weigh(counted, *self.look_up_for_export(counted.terms.keys))
+    def export(self, inputs: Inputs, space: FeatureSpace) -> SparseRows:
+        """As `encode`, but under hashing a column is a bucket, even one that is still empty."""
+        if space != TEXT:
+            raise DataError(f"A vectoriser reads text, but was given {space}.")
+        counted = self._count(inputs)
+        return self._weigh(counted, *self._look_up_for_export(counted.terms.keys))
 
-    def adopt(self, rows: SparseRows) -> SparseRows:
-        """The inverse of `export`'s numbering, for rows that a vectoriser wrote."""
+    def _adopt(self, rows: SparseRows) -> SparseRows:
+        """The inverse of `export`'s numbering, for rows that this vectoriser wrote."""
+        if len(rows.columns) and rows.columns.max() >= self.exported_width:
+            raise DataError("The encoded rows have more columns than their vectoriser.")
         if not self.options.hash_bits:
             return rows
         columns, _ = self.look_up(
@@ -127,20 +228,27 @@ class TextEncoder:
         assert self.names is not None
         return self.names.to_arrow().take(to_arrow(columns))
 
-    def name_columns(self, columns: Array) -> list[str]:
+    def name_columns(self, columns: Array, input_names: Sequence[str] = ()) -> list[str]:
         if self.names is None:
             return [f"#{bucket}" for bucket in self.buckets[columns]]
         return self._names_of(columns).to_pylist()
 
+    def name_entries(self, inputs: Inputs) -> pa.Array | None:
+        """Terms are spelled from the document itself, so hashing hides none."""
+        if not isinstance(inputs, Strings):
+            return None
+        counted = self._count(inputs)
+        known, terms = self.look_up(counted.terms.keys)[0] >= 0, counted.bags.terms
+        return counted.spell(terms[known[terms]]).to_arrow()
+
     def keep(self, columns: Array) -> "TextEncoder":
         """The same encoding, of the given columns only."""
         names = self.names and Strings.from_arrow(self._names_of(columns))
-        frequency = self.document_frequency[columns]
-        return replace(self, keys=self.keys[columns], document_frequency=frequency, names=names)
+        counts = self.keys[columns], self.document_frequency[columns]
+        return TextEncoder(self.options, *counts, self.documents, self.idf_total, names)
 
-    def pack(self) -> tuple[dict[str, Any], dict[str, Array]]:
+    def pack(self) -> Packed:
         meta = {
-            "kind": "text",
             "tokeniser": TOKENISER_VERSION,
             "options": self.options.values(),
             "documents": self.documents,
@@ -151,20 +259,26 @@ class TextEncoder:
         if self.names is not None:
             arrays["name_lengths"] = np.diff(self.names.offsets).astype(np.uint16)
             arrays["names"] = self.names.data[self.names.offsets[0] : self.names.offsets[-1]]
+        if self.candidates:
+            arrays["candidate_keys"], arrays["candidate_frequency"] = self.candidates
         return meta, arrays
 
     @classmethod
-    def unpack(cls, meta: Mapping[str, Any], arrays: Mapping[str, Array]) -> "TextEncoder":
+    def unpack(cls, meta: Mapping[str, Any], arrays: Arrays) -> "TextEncoder":
+        expect_only(meta, "tokeniser", "options", "documents", "idf_total")
         if meta["tokeniser"] != TOKENISER_VERSION:
-            raise ModelError(f"The model needs tokeniser {meta['tokeniser']}. Upgrade streamclf.")
-        names = None
+            raise UnknownContentError(f"tokeniser {meta['tokeniser']}")
+        names = candidates = None
         if "names" in arrays:
             names = Strings(offsets_of(arrays["name_lengths"]), arrays["names"])
-        options = TextOptions(**meta["options"])
+        if "candidate_keys" in arrays:
+            candidates = Candidates(arrays["candidate_keys"], arrays["candidate_frequency"])
+        options = TextOptions.stored(meta["options"])
         frequency = arrays["document_frequency"]
         spelled = not names or (
-            row_count(names) == len(frequency) and names.offsets[-1] == len(names.data)
+            row_count(names) <= len(frequency) and names.offsets[-1] == len(names.data)
         )
         if frequency.shape != arrays["keys"].shape or not spelled:
             raise ValueError("the dictionary's parts differ in length")
-        return cls(options, arrays["keys"], frequency, meta["documents"], meta["idf_total"], names)
+        totals = meta["documents"], meta["idf_total"]
+        return cls(options, arrays["keys"], frequency, *totals, names, candidates)

@@ -34,6 +34,10 @@ class Tokens(NamedTuple):
     def spelling(self) -> Strings:
         return Strings(self.spelling_offsets, self.spelling_data)
 
+    @property
+    def entries(self) -> int:
+        return len(self.word_ids)
+
     def row_prints(self) -> Array:
         """A fingerprint of each document; documents with the same tokens share one."""
         prints = np.empty(len(self.offsets) - 1, np.uint64)
@@ -58,8 +62,8 @@ class Tokens(NamedTuple):
         offsets, word_ids = take_segments(self.offsets, rows, self.word_ids)
         return self._replace(offsets=offsets, word_ids=word_ids)
 
-    def without(self, dropped_words: Array) -> "Tokens":
-        kept = ~dropped_words[self.word_ids]
+    def without(self, dropped_tokens: Array) -> "Tokens":
+        kept = ~dropped_tokens
         offsets = np.searchsorted(np.flatnonzero(kept), self.offsets)
         return self._replace(offsets=offsets, word_ids=self.word_ids[kept])
 
@@ -77,10 +81,10 @@ def _unicode_table(keep_case: bool, punctuation: bool) -> unicode.UnicodeTable:
     return unicode.UnicodeTable(traits, simple, *rest, keep_case, punctuation)
 
 
-def _scratch(longest_row: int) -> words.Scratch:
+def _buffers(longest_row: int) -> words.Buffers:
     # Sized for the worst case; pages that are never written cost nothing.
     room = words.GROUP_BYTES + longest_row * unicode.MAX_GROWTH + 2 * WINDOW
-    return words.Scratch(
+    return words.Buffers(
         np.empty(room, np.uint8),
         np.empty(room, np.uint32),
         np.empty(unicode.MAX_CLUSTER, np.int64),
@@ -97,7 +101,7 @@ def _lexicon(room: int) -> words.Lexicon:
 
 def tokenise(texts: Strings, options: TextOptions) -> Tokens:
     table = _unicode_table(options.keep_case, options.punctuation)
-    scratch = _scratch(int((texts.offsets[1:] - texts.offsets[:-1]).max(initial=0)))
+    buffers = _buffers(int((texts.offsets[1:] - texts.offsets[:-1]).max(initial=0)))
     offsets = np.zeros(len(texts.offsets), np.int64)
     size = byte_count(texts)
     count = -1
@@ -105,7 +109,7 @@ def tokenise(texts: Strings, options: TextOptions) -> Tokens:
     room = max(size // 16, min(size, 1 << 15)) + 2 * words.STRETCH
     while count < 0:
         lexicon, word_ids = _lexicon(room), np.empty(8 * room, np.uint32)
-        count = words.number_words(texts, table, scratch, lexicon, offsets, word_ids)
+        count = words.number_words(texts, table, buffers, lexicon, offsets, word_ids)
         room *= 4
 
     ends = lexicon.spelling.offsets[: count + 1].copy()

@@ -37,7 +37,7 @@ class QueryTile(NamedTuple):
     values: Array  # float32 [postings]
 
 
-class Scratch(NamedTuple):
+class SearchBuffers(NamedTuple):
     sums: Array  # float32 [BATCH, padded queries]: estimated dot products
     bars: Array  # float32 [padded queries]: see `_sparse_bar`
     places: Array  # int32 [BATCH, dense terms + 1]: of a row's dense terms, within a strip
@@ -86,32 +86,32 @@ def squared_lengths(rows: SparseRows, out: Array) -> None:
 
 
 @step
-def _list_dense_terms(tile: QueryTile, index: SparseRows, row: int, scratch: Scratch) -> None:
+def _list_dense_terms(tile: QueryTile, index: SparseRows, row: int, buffers: SearchBuffers) -> None:
     (columns, values), member, count = entries_of(index, row), row % BATCH, 0
-    places, own_values = scratch.places[member], scratch.values[member]
+    places, own_values = buffers.places[member], buffers.values[member]
     for at in range(len(columns)):
         slot = tile.slots[columns[at]]
         prefetch(tile.starts, np.int64(slot))
         places[count], own_values[count] = (slot - 1) * STRIP, values[at]
         count += (0 < slot <= tile.dense_terms) & (count < tile.dense_terms)
-    scratch.counts[member] = count
+    buffers.counts[member] = count
 
 
 @step
-def _sum_dense_terms(tile: QueryTile, members: int, scratch: Scratch) -> None:
+def _sum_dense_terms(tile: QueryTile, members: int, buffers: SearchBuffers) -> None:
     """Start each row's dot products. A strip is fetched once, and serves the whole batch."""
-    for strip in range(0, len(scratch.bars), STRIP):
+    for strip in range(0, len(buffers.bars), STRIP):
         dense = tile.dense[strip * tile.dense_terms :]
         for member in range(members):
-            places, values = scratch.places[member], scratch.values[member]
+            places, values = buffers.places[member], buffers.values[member]
             a = b = c = d = splat(0)
-            for term in range(scratch.counts[member]):
+            for term in range(buffers.counts[member]):
                 value, place = splat(values[term]), places[term]
                 a = a + value * load(dense, place)
                 b = b + value * load(dense, place + LANES)
                 c = c + value * load(dense, place + 2 * LANES)
                 d = d + value * load(dense, place + 3 * LANES)
-            sums = scratch.sums[member]
+            sums = buffers.sums[member]
             store(sums, strip, a)
             store(sums, strip + LANES, b)
             store(sums, strip + 2 * LANES, c)
@@ -131,20 +131,31 @@ def _add_postings(tile: QueryTile, columns: Array, values: Array, sums: Array) -
 
 
 @step
-def _sparse_distance(
-    columns: Array, values: Array, spread: Array, lengths: tuple[float, float], cosine: bool
-) -> float:
-    """From a query's entries to a row spread out by column, given their squared lengths."""
-    product = gaps = covered = 0.0
-    if cosine:
-        for at in range(len(columns)):
-            product += np.float64(values[at]) * np.float64(spread[columns[at]])
-        return max(1 - product / np.sqrt(lengths[0] * lengths[1]), 0.0)
+def _spread_out(columns: Array, values: Array, spread: Array) -> None:
     for at in range(len(columns)):
-        own, other = np.float64(values[at]), np.float64(spread[columns[at]])
-        gaps, covered = gaps + (own - other) ** 2, covered + other**2
-    rest = lengths[1] - covered
-    return np.sqrt(gaps + (rest if rest > 1e-15 * covered else 0.0))
+        spread[columns[at]] = values[at]
+
+
+@step
+def _sparse_cosine(columns: Array, values: Array, spread: Array, lengths: float) -> float:
+    """From a query's entries to a row spread out by column. `lengths` is |query|² |row|²."""
+    product = 0.0
+    for at in range(len(columns)):
+        product += np.float64(values[at]) * np.float64(spread[columns[at]])
+    return max(1 - product / np.sqrt(lengths), 0.0)
+
+
+@step
+def _sparse_euclidean(query: tuple[Array, Array], row: tuple[Array, Array], spread: Array) -> float:
+    """Gap by gap, since a difference of lengths would lose small values beside a large one."""
+    (columns, values), total = query, 0.0
+    for at in range(len(columns)):
+        total += (np.float64(values[at]) - np.float64(spread[columns[at]])) ** 2
+        spread[columns[at]] = 0
+    for at in range(len(row[0])):  # what is left are the columns that only the row has
+        total += np.float64(spread[row[0][at]]) ** 2
+        spread[row[0][at]] = row[1][at]
+    return np.sqrt(total)
 
 
 @step
@@ -167,10 +178,10 @@ def search_sparse(
     cosine: bool,
     margin: float,
     heaps: Heaps,
-    scratch: Scratch,
+    buffers: SearchBuffers,
 ) -> None:
     """Offer every row of `index`, known by `numbers`, to every query. Lengths are squared."""
-    bars, spread = scratch.bars, scratch.spread
+    bars, spread = buffers.bars, buffers.spread
     for query in range(len(bars)):
         bars[query] = np.inf
         if query < len(query_lengths):
@@ -181,15 +192,15 @@ def search_sparse(
         if row % BATCH == 0:
             members = min(BATCH, len(numbers) - row)
             for member in range(members):
-                _list_dense_terms(tile, index, row + member, scratch)
-            _sum_dense_terms(tile, members, scratch)
+                _list_dense_terms(tile, index, row + member, buffers)
+            _sum_dense_terms(tile, members, buffers)
         for column in entries_of(index, min(row + BATCH, len(numbers) - 1))[0]:
             prefetch(tile.slots, np.int64(column))
         columns, values = entries_of(index, row)
         length = _squared_length(values)
         if cosine and not length:
             continue
-        sums = scratch.sums[row % BATCH]
+        sums = buffers.sums[row % BATCH]
         _add_postings(tile, columns, values, sums)
         factor = splat(1 / np.sqrt(length) if cosine else 1)
         lift, is_spread = splat(0 if cosine else length * (1 - margin) / 2), False
@@ -201,13 +212,14 @@ def search_sparse(
                 hopeful &= hopeful - 1
                 if not is_spread:
                     is_spread = True
-                    for at in range(len(columns)):
-                        spread[columns[at]] = values[at]
-                own_columns, own_values = entries_of(queries, query)
-                lengths = query_lengths[query], length
-                distance = _sparse_distance(own_columns, own_values, spread, lengths, cosine)
+                    _spread_out(columns, values, spread)
+                own, own_length = entries_of(queries, query), query_lengths[query]
+                if cosine:
+                    distance = _sparse_cosine(own[0], own[1], spread, own_length * length)
+                else:
+                    distance = _sparse_euclidean(own, (columns, values), spread)
                 offer(heaps, query, distance, numbers[row])
-                bars[query] = _sparse_bar(heaps.distances[query, 0], lengths[0], cosine, margin)
+                bars[query] = _sparse_bar(heaps.distances[query, 0], own_length, cosine, margin)
         if is_spread:
             for column in columns:
                 spread[column] = 0

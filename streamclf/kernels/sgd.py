@@ -6,7 +6,8 @@ import numpy as np
 
 from streamclf.arrays import Array, SparseRows
 from streamclf.kernels.jit import blas_kernel, kernel, step
-from streamclf.kernels.linear import Weights, entries_of, is_one_vector, score, squash, tail_of
+from streamclf.kernels.linear import Weights, entries_of, is_one_vector, score, tail_of
+from streamclf.kernels.losses import Targets, to_errors
 from streamclf.kernels.simd import (
     LANES,
     Vector,
@@ -15,39 +16,16 @@ from streamclf.kernels.simd import (
     prefetch,
     splat,
     store,
-    sum_of_lanes,
 )
-
-
-class Targets(NamedTuple):
-    """Each row's classes (one, unless the data is multi-label) and its weight."""
-
-    offsets: Array  # int64 [rows + 1]
-    classes: Array  # uint32
-    weights: Array  # float32 [rows]
 
 
 class Settings(NamedTuple):
     first_rate: float
     last_rate: float
     batch_size: int
-    independent: bool  # a sigmoid for each class instead of one softmax
+    loss: int  # see `kernels.losses`
     bias_pace: float  # the bias takes plain steps, of this many times the rate
     negligible: float  # an error this small moves no weights
-
-
-@step
-def _to_errors(scores: Array, classes: int, targets: Targets, row: int, independent: bool) -> float:
-    """Scores become the loss's gradient, weight * (p - y). Returns its squared length."""
-    squash(scores, classes, independent)
-    for at in range(targets.offsets[row], targets.offsets[row + 1]):
-        scores[targets.classes[at]] -= np.float32(1)
-    weight, squares = splat(targets.weights[row]), splat(0)
-    for block in range(0, len(scores), LANES):
-        error = load(scores, block) * weight
-        store(scores, block, error)
-        squares = squares + error * error
-    return sum_of_lanes(squares)
 
 
 @step
@@ -159,7 +137,7 @@ def descend_sparse(
         rate = _rate_at(settings, first / len(order))
         for member in range(size):
             row, own = order[first + member], errors[member]
-            squares = _to_errors(own, weights.classes, targets, row, settings.independent)
+            squares = to_errors(own, weights.classes, targets, row, settings.loss)
             count = _blocks_that_matter(own, settings.negligible * targets.weights[row], blocks)
             if count:
                 columns, values = entries_of(rows, row)
@@ -196,7 +174,7 @@ def descend_dense(
                 errors[member, label] = products[member, label] + weights.bias[label]
         for member in range(len(batch)):
             own = errors[member]
-            _to_errors(own, classes, targets, order[first + member], settings.independent)
+            to_errors(own, classes, targets, order[first + member], settings.loss)
             _descend_bias(weights.bias, own, rate * settings.bias_pace)
             for label in range(classes):
                 products[member, label] = own[label]

@@ -30,7 +30,7 @@ class Lexicon(NamedTuple):
     spelling: Strings  # each word has a space before it
 
 
-class Scratch(NamedTuple):
+class Buffers(NamedTuple):
     folded: Array  # uint8: a group of rows
     edges: Array  # uint32: token i is `folded[edges[2 * i] : edges[2 * i + 1]]`
     cluster: Array  # int64 [MAX_CLUSTER]
@@ -62,9 +62,9 @@ def _span(edges: Array, token: np.uint64) -> tuple[int, int]:
 
 
 @step
-def _fingerprint_tokens(edges: Array, size: int, scratch: Scratch) -> None:
+def _fingerprint_tokens(edges: Array, size: int, buffers: Buffers) -> None:
     """The middle loop fills whole vectors; the last is for the few tokens above 16 bytes."""
-    folded, prints, tails = scratch.folded, scratch.prints, scratch.tails
+    folded, prints, tails = buffers.folded, buffers.prints, buffers.tails
     longest = 0
     for token in range(np.uint64(size)):
         start, stop = _span(edges, token)
@@ -88,23 +88,23 @@ def _spell(folded: Array, start: int, stop: int, spelling: Strings, word: int) -
 
 
 @step
-def _number_tokens(edges: Array, scratch: Scratch, lexicon: Lexicon, words: int, ids: Array) -> int:
+def _number_tokens(edges: Array, buffers: Buffers, lexicon: Lexicon, words: int, ids: Array) -> int:
     """Fill `ids`, and return the new number of words."""
     slots, missed = lexicon.slots, np.uint64(0)
     # Nearly every token is found in the first slot, which takes no branch.
     for token in range(len(ids)):
-        key = scratch.prints[token]
+        key = buffers.prints[token]
         entry = slots[np.uint64(home(key, len(slots)))]
-        ids[token], scratch.chosen[missed] = entry - 1, token
+        ids[token], buffers.chosen[missed] = entry - 1, token
         missed += np.uint64((lexicon.prints[entry] != key) | (entry == 0))
-    for token in scratch.chosen[:missed]:
-        key = scratch.prints[token]
+    for token in buffers.chosen[:missed]:
+        key = buffers.prints[token]
         slot = home(key, len(slots))
         while slots[slot] and lexicon.prints[slots[slot]] != key:
             slot = next_slot(slot, len(slots))
         if not slots[slot]:
             start, stop = _span(edges, token)
-            _spell(scratch.folded, start, stop, lexicon.spelling, words)
+            _spell(buffers.folded, start, stop, lexicon.spelling, words)
             words += 1
             slots[slot], lexicon.prints[words] = words, key
         ids[token] = slots[slot] - 1
@@ -115,7 +115,7 @@ def _number_tokens(edges: Array, scratch: Scratch, lexicon: Lexicon, words: int,
 def number_words(
     texts: Strings,
     table: UnicodeTable,
-    scratch: Scratch,
+    buffers: Buffers,
     lexicon: Lexicon,
     offsets: Array,
     word_ids: Array,
@@ -124,28 +124,28 @@ def number_words(
 
     Returns the number of words; -1 if they or the tokens need more room.
     """
-    folded, rows, row, words = scratch.folded, len(offsets) - 1, 0, 0
+    folded, rows, row, words = buffers.folded, len(offsets) - 1, 0, 0
     while row < rows:
         first_token, end, edges = offsets[row], 0, 0
         while row < rows and end < GROUP_BYTES:
             start, at, last = end, texts.offsets[row], texts.offsets[row + 1]
-            end = fold(table, texts.data, at, last, scratch.cluster, folded, end)
+            end = fold(table, texts.data, at, last, buffers.cluster, folded, end)
             folded[end : end + WINDOW] = SPACE
-            edges = _find_edges(folded, start, end, scratch.edges, edges)
+            edges = _find_edges(folded, start, end, buffers.edges, edges)
             row += 1
             offsets[row] = first_token + edges // 2
         if offsets[row] > len(word_ids):
             return -1
         for first in range(0, edges // 2, STRETCH):
             size = min(STRETCH, edges // 2 - first)
-            own_edges = scratch.edges[2 * first :]
+            own_edges = buffers.edges[2 * first :]
             letters = lexicon.spelling.offsets[words] + own_edges[2 * size - 1] - own_edges[0]
             spare = len(lexicon.spelling.data) - letters
             if words + size >= len(lexicon.prints) or spare < 2 * WINDOW:
                 return -1
-            _fingerprint_tokens(own_edges, size, scratch)
+            _fingerprint_tokens(own_edges, size, buffers)
             ids = word_ids[first_token + first : first_token + first + size]
-            words = _number_tokens(own_edges, scratch, lexicon, words, ids)
+            words = _number_tokens(own_edges, buffers, lexicon, words, ids)
     for word in range(words):
         point, _ = decode(lexicon.spelling.data, lexicon.spelling.offsets[word] + 1)
         lexicon.kinds[word] = kind_of(np.int64(table.traits[point]))

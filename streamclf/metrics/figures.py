@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from streamclf.metrics.tally import RANKS, Tally
+from streamclf.spelling import label_key
 
 _CONFUSIONS = 10
 
@@ -33,7 +34,7 @@ def _per_class(tally: Tally) -> list[dict[str, Any]]:
 def positive_class(names: Sequence[str], training_rows: Sequence[int]) -> int:
     """Of two: the one called 1 or true beside a 0, -1 or false; otherwise the rarer."""
     for number in (0, 1):
-        if names[1 - number].lower() in ("0", "0.0", "-1", "false"):
+        if label_key(names[1 - number]) in ("0", "-1", "false"):
             return number
     return int(training_rows[1] <= training_rows[0])
 
@@ -43,8 +44,8 @@ def _ranking_figures(logits: Counter[int], positive: int) -> dict[str, float | N
     counts = np.array(list(logits.values()), float)
     _, places = np.unique((keys >> 1) * (-1 if positive else 1), return_inverse=True)
     is_positive = keys & 1 == positive
-    hits = np.bincount(places, counts * is_positive)
-    alarms = np.bincount(places, counts * ~is_positive)
+    hits = np.bincount(places, np.where(is_positive, counts, 0))
+    alarms = np.bincount(places, np.where(is_positive, 0, counts))
     if not hits.sum() or not alarms.sum():
         return {"roc_auc": None, "average_precision": None}
     found = np.cumsum(hits)

@@ -27,7 +27,7 @@ def _section(title: str, note: str, content: str) -> str:
 def _table(heading: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
     rows = list(rows)
     kinds = [
-        ' class="number"' * isinstance(value, int | float)
+        ' class="number"' if isinstance(value, int | float) else ""
         for value in (rows[0] if rows else heading)
     ]
 
@@ -57,7 +57,8 @@ def _chart(
     parts += [f'<text x="52" y="{top(y) + 4}" text-anchor="end">{y:.4g}</text>' for y in y_ticks]
     parts += [f'<text x="{left(x)}" y="258" text-anchor="middle">{x:g}</text>' for x in x_ticks]
     parts.append(f'<text x="280" y="278" text-anchor="middle">{x_title}</text>')
-    parts += ['<line class="ideal" x1="60" y1="240" x2="500" y2="10"/>'] * diagonal
+    if diagonal:
+        parts.append('<line class="ideal" x1="60" y1="240" x2="500" y2="10"/>')
     points = [(left(x), top(y)) for x, y in zip(xs, ys, strict=True)]
     parts.append(f'<polyline points="{" ".join(f"{x},{y}" for x, y in points)}"/>')
     parts += [f'<circle cx="{x}" cy="{y}" r="3"/>' for x, y in points]
@@ -117,14 +118,12 @@ def _matrix(result: Mapping[str, Any], tally: Tally) -> str:
 
 
 def _classes(result: Mapping[str, Any], terms: Mapping[str, Sequence[tuple[str, float]]]) -> str:
-    rows = [
-        [
-            *each.values(),
-            *[" · ".join(term for term, _ in terms.get(each["label"], ()))] * bool(terms),
-        ]
-        for each in sorted(result["classes"], key=lambda each: (each["f1"], -each["rows"]))
-    ]
-    heading = ["Label", "Precision", "Recall", "F1", "Rows", *["Top terms"] * bool(terms)]
+    heading = ["Label", "Precision", "Recall", "F1", "Rows"]
+    weakest_first = sorted(result["classes"], key=lambda each: (each["f1"], -each["rows"]))
+    rows = [list(each.values()) for each in weakest_first]
+    if terms:
+        heading.append("Top terms")
+        rows = [[*row, " · ".join(term for term, _ in terms.get(row[0], ()))] for row in rows]
     return _section("Classes", "Weakest first.", _table(heading, rows))
 
 

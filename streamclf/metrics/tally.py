@@ -7,12 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamclf.arrays import Array
+from streamclf.arrays import Array, owners_of
+from streamclf.models.answers import SMALLEST_PROBABILITY, Answers, Question
+from streamclf.models.results import MULTILABEL_THRESHOLD
 
 CALIBRATION_BINS = 15
 RANKS = (1, 3, 5)  # of precision and recall at k
 MISTAKES = 40
-_SMALLEST_PROBABILITY = 1e-15
 _STEPS_PER_LOGIT = 2000  # closer scores count as tied in ROC AUC and average precision
 
 
@@ -33,7 +34,7 @@ def _counted(names: Sequence[str], *numbers: Array) -> Counter[tuple[str, ...]]:
 
 
 def _log(probabilities: Array) -> Array:
-    return np.log(probabilities.clip(_SMALLEST_PROBABILITY), dtype=float)
+    return np.log(probabilities.clip(SMALLEST_PROBABILITY), dtype=float)
 
 
 @dataclass
@@ -43,6 +44,8 @@ class Tally:
     unlabelled: int = 0
     uninformed: int = 0
     loss: float = 0.0
+    weight: float = 0.0  # of the scored rows
+    right_weight: float = 0.0  # of those whose first choice is right
     truths: Counter[tuple[str, ...]] = field(default_factory=Counter)
     guesses: Counter[tuple[str, ...]] = field(default_factory=Counter)
     pairs: Counter[tuple[str, ...]] = field(default_factory=Counter)  # (true, predicted)
@@ -62,41 +65,61 @@ class Tally:
         return self
 
 
-def tally(
-    probabilities: Array,
-    ranking: Array,
-    truth: tuple[Array, Array],
-    names: Sequence[str],
-    multilabel: bool,
-) -> Tally:
-    """`truth` is (row, class) pairs. `names` goes on past the model's classes, to unknown ones."""
-    (rows, classes), (count, known) = truth, probabilities.shape
-    first, is_known = ranking[:, 0], classes < known
-    confidence = probabilities[np.arange(count), first]
-    of_truth = probabilities[rows, classes * is_known] * is_known
-    found = ranking[rows] == classes[:, None]
+class Truth(NamedTuple):
+    """The true labels of some rows, as (row, class) pairs in order of row."""
+
+    rows: Array
+    classes: Array
+    names: Sequence[str]  # the model's classes, and then labels that it does not know
+    known: int  # the number of the model's classes
+    multilabel: bool
+
+    def question(self) -> Question:
+        """What `tally` needs to be answered."""
+        is_known = self.classes < self.known
+        pairs = self.rows[is_known], self.classes[is_known]
+        if self.multilabel:
+            return Question(max(RANKS), MULTILABEL_THRESHOLD, pairs, absence=True)
+        return Question(2 if self.known == 2 else 1, pairs=pairs)
+
+
+def _binary_logits(answers: Answers, truth: Truth) -> Counter[int]:
+    logs = np.log(answers.probabilities.clip(1e-30), dtype=float)
+    signed = np.where(answers.classes == 1, logs, -logs)
+    logits = np.bincount(owners_of(answers.offsets), signed, len(truth.rows))
+    steps = np.rint(logits * _STEPS_PER_LOGIT).astype(int) * 2 + truth.classes
+    steps, counts = np.unique(steps[truth.classes < 2], return_counts=True)
+    return Counter(dict(zip(steps.tolist(), counts.tolist(), strict=True)))
+
+
+def tally(answers: Answers, truth: Truth, weights: Array | None = None) -> Tally:
+    rows, classes, names, known, multilabel = truth
+    count, ranks = len(answers.informed), min(max(RANKS) if multilabel else 1, known)
+    first, confidence = answers.classes[answers.firsts], answers.probabilities[answers.firsts]
+    of_truth = np.zeros(len(rows))
+    of_truth[classes < known] = answers.of_pairs
+    found = answers.classes[answers.firsts[rows, None] + np.arange(ranks)] == classes[:, None]
     right = np.bincount(rows, found[:, 0], count)
 
     result = Tally(rows=count, loss=-float(_log(of_truth).sum()), truths=_counted(names, classes))
+    weights = np.ones(count) if weights is None else weights.astype(float)
+    result.weight, result.right_weight = float(weights.sum()), float(weights @ right)
+    result.uninformed = int(np.count_nonzero(~answers.informed))
     result.hits = np.array([np.count_nonzero(found[:, :rank]) for rank in RANKS])
     bins = np.minimum((confidence * CALIBRATION_BINS).astype(int), CALIBRATION_BINS - 1)
     result.bins = np.array(
         [np.bincount(bins, each, CALIBRATION_BINS) for each in (None, confidence, right)]
     )
     if multilabel:
-        absent = 1 - probabilities
-        absent[rows[is_known], classes[is_known]] = 1
-        result.loss -= float(_log(absent).sum())
-        result.guesses = _counted(names, np.nonzero(probabilities >= 0.5)[1])
-        result.pairs = _counted(names, classes[of_truth >= 0.5], classes[of_truth >= 0.5])
+        result.loss -= float(answers.log_absence.sum())
+        guessed = answers.classes[answers.probabilities >= MULTILABEL_THRESHOLD]
+        both = classes[of_truth >= MULTILABEL_THRESHOLD]
+        result.guesses, result.pairs = _counted(names, guessed), _counted(names, both, both)
     else:
         result.guesses = _counted(names, first)
         result.pairs = _counted(names, classes, first)
     if known == 2 and not multilabel:
-        logits = np.log(probabilities.clip(1e-30), dtype=float) @ [-1, 1]
-        steps = np.rint(logits * _STEPS_PER_LOGIT).astype(int) * 2 + classes
-        steps, counts = np.unique(steps[is_known], return_counts=True)
-        result.logits = Counter(dict(zip(steps.tolist(), counts.tolist(), strict=True)))
+        result.logits = _binary_logits(answers, truth)
 
     wrong = np.flatnonzero(right == 0)
     for row in wrong[np.argsort(-confidence[wrong], kind="stable")[:MISTAKES]].tolist():

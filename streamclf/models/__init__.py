@@ -1,1 +1,1 @@
-"""The classifiers' mathematics, for one batch at a time."""
+"""What a model is, and the classifiers' mathematics for one batch at a time."""

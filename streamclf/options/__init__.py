@@ -9,6 +9,7 @@ from streamclf.options.files import FileOptions
 from streamclf.options.group import Group, Option, check_names, option
 
 __all__ = [
+    "STORED_GROUPS",
     "ColumnOptions",
     "FileOptions",
     "Group",
@@ -34,15 +35,23 @@ class ColumnOptions(Group):
     label: tuple[str, ...] | None = option(
         None, v.names, "COL", "Label column; repeat for a 0/1 column each. Default: label."
     )
+    label_separator: str | None = option(
+        None, v.label_separator, "CHAR|none", "What joins several labels in one cell."
+    )
     features: tuple[str, ...] | None = option(
         None, v.listed_names, "COL,COL|all", "Number columns, to use instead of text."
     )
     id: str | None = option(None, v.name, "COL", "Column passed through to the results.")
     weight: str | None = option(None, v.name, "COL", "Column of row weights.")
+    index_shift: int | None = option(
+        None, v.whole(-1, 1), "-1|0|1", "Added to each index of LIBSVM rows."
+    )
 
     def check(self) -> None:
         if self.features:
             self.refuse("and --features exclude each other: a model reads text or numbers", "text")
+        if len(self.label or ()) > 1:
+            self.refuse("applies to a single --label column", "label_separator")
 
 
 @dataclass(frozen=True)
@@ -75,11 +84,6 @@ class TextOptions(Group):
         "NAME",
         "D in ln(D/df)+1: documents, dictionary or none.",
     )
-
-    def values(self) -> dict[str, Any]:
-        """Without weights that weigh nothing, which would contradict a later change of default."""
-        unused = ["char_weight"] * (not self.char_ngrams) + ["ngram_weight"] * (self.ngrams < 2)
-        return super().values() | dict.fromkeys(unused)
 
     def check(self) -> None:
         if not self.ngrams and not self.char_ngrams:
@@ -179,9 +183,16 @@ class RunOptions(Group):
     tls_ca_file: str | None = option(None, v.name, "FILE", "The cluster's certificate authority.")
     tls_cert: str | None = option(None, v.name, "FILE", "This client's certificate.")
     tls_key: str | None = option(None, v.name, "FILE", "This client's private key.")
+    storage_options: dict[str, Any] | None = option(
+        None, v.mapping, "JSON", "fsspec's options for URLs, such as keys or an endpoint."
+    )
 
     def check(self) -> None:
         if not self.scheduler:
             self.refuse("needs --scheduler", "tls_ca_file", "tls_cert", "tls_key")
         if bool(self.tls_ca_file) != bool(self.tls_cert) or (self.tls_key and not self.tls_cert):
             raise OptionError("TLS needs both --tls-ca-file and --tls-cert.")
+
+
+# What shapes a model, and is stored with it. Where and how a job runs is not.
+STORED_GROUPS: tuple[type[Group], ...] = (TextOptions, RowOptions, SoftmaxOptions, NeighborOptions)

@@ -6,7 +6,7 @@ import functools
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
-from streamclf.errors import OptionError
+from streamclf.errors import OptionError, UnknownContentError, expect_only
 from streamclf.options.values import Parser, switch
 
 
@@ -55,6 +55,15 @@ class Group:
         names = [each.name for each in cls.declared() if values.get(each.name) is not None]
         return cls(**{name: values[name] for name in names}, given=frozenset(names))
 
+    @classmethod
+    def stored(cls, values: Mapping[str, Any]) -> Self:
+        """From a model file, where a name or value that is not known can only be a newer one."""
+        expect_only(values, *(each.name for each in cls.declared()))
+        try:
+            return cls(**values)
+        except OptionError as error:
+            raise UnknownContentError(f"options of its own ({error.in_flags[:-1]})") from None
+
     def __post_init__(self) -> None:
         for each in self.declared():
             value = getattr(self, each.name)
@@ -71,16 +80,21 @@ class Group:
     def values(self) -> dict[str, Any]:
         return {each.name: getattr(self, each.name) for each in self.declared()}
 
-    def changed(self) -> list[Option]:
-        """The options that differ from their defaults."""
-        return [each for each in self.declared() if getattr(self, each.name) != each.default]
+    def chosen(self) -> list[Option]:
+        """The options that ask for something: all that were given, but a switch left as it is."""
+        return [
+            each
+            for each in self.declared()
+            if getattr(self, each.name) != each.default
+            or (each.name in self.given and not each.is_switch)
+        ]
 
     def replace(self, **changes: Any) -> Self:
         return dataclasses.replace(self, **changes)
 
     def refuse(self, reason: str, *names: str) -> None:
-        """Raise if any of the named options was changed; if none is named, any option at all."""
-        for each in self.changed():
+        """Raise if any of the named options was chosen; if none is named, any option at all."""
+        for each in self.chosen():
             if not names or each.name in names:
                 raise OptionError(f"{each.flag_for(getattr(self, each.name))} {reason}.")
 

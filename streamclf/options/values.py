@@ -1,10 +1,13 @@
 """Parsers for option values. Each takes a typed string or a Python value, or raises ValueError."""
 
 import codecs
+import json
 import math
 import os
 import re
 from collections.abc import Callable, Mapping
+from contextlib import suppress
+from numbers import Integral
 from typing import Any
 
 Parser = Callable[[Any], Any]
@@ -61,7 +64,11 @@ def switch(value: Any) -> bool:
 
 
 def name(value: Any) -> str:
-    if isinstance(value, bool) or not isinstance(value, str | int | os.PathLike) or value == "":
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, str | Integral | os.PathLike)
+        or value == ""
+    ):
         raise ValueError("a name")
     return os.fspath(value) if isinstance(value, os.PathLike) else str(value)
 
@@ -72,6 +79,20 @@ def names(value: Any) -> tuple[str, ...]:
 
 def listed_names(value: Any) -> tuple[str, ...]:
     return names(value.split(",") if isinstance(value, str) else value)
+
+
+def mapping(value: Any) -> dict[str, Any]:
+    with suppress(ValueError):
+        value = json.loads(value) if isinstance(value, str) else value
+    if not isinstance(value, Mapping):
+        raise ValueError("a dictionary, or a JSON object")
+    return dict(value)
+
+
+def label_separator(value: Any) -> str:
+    if not isinstance(value, str) or not value:
+        raise ValueError("the text that stands between two labels, or none")
+    return {"none": "none", "space": " ", "tab": "\t"}.get(value.lower(), value)
 
 
 def size(value: Any) -> int:
@@ -117,10 +138,6 @@ def class_weights(value: Any) -> str | dict[str, float]:
     try:
         if not isinstance(value, Mapping):
             value = dict(pair.rsplit("=", 1) for pair in value.split(","))
-        return {_spelled(label): real(0)(weight) for label, weight in value.items()}
+        return {str(label).strip(): real(0)(weight) for label, weight in value.items()}
     except (ValueError, AttributeError):
         raise ValueError("balanced, or weights of at least 0 such as fraud=10,ok=1") from None
-
-
-def _spelled(label: Any) -> str:
-    return str(label).lower() if isinstance(label, bool) else str(label).strip()

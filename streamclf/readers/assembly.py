@@ -6,11 +6,14 @@ from contextlib import suppress
 import numpy as np
 import pyarrow as pa
 
-from streamclf.arrays import Inputs, SparseRows, Strings, offsets_of
-from streamclf.errors import DataError
+from streamclf.arrays import Array, Inputs, SparseRows, Strings, offsets_of
+from streamclf.errors import DataError, OptionError
 from streamclf.readers import columns
-from streamclf.readers.batch import REPORTED_PLACES, Batch, Labels, Request, Skipped, is_list
+from streamclf.readers.batch import REPORTED_PLACES, Batch, Request, RowReport
 from streamclf.readers.columns import Cells
+from streamclf.readers.labels import Labels, as_lists, distinct_texts, flag_of, is_list
+from streamclf.readers.libsvm_indexes import IndexUse, shifted
+from streamclf.spaces import TEXT, FeatureSpace
 
 
 def too_large(place: str, request: Request) -> DataError:
@@ -26,6 +29,10 @@ def _inputs(cells: Cells, request: Request) -> Inputs:
         inputs = columns.number_matrix(cells, request.features)
     elif inputs is None:
         inputs = columns.joined_text(cells, request.text)
+    if request.index_shift is not None:
+        if not isinstance(inputs, SparseRows):
+            raise OptionError("--index-shift applies to LIBSVM files and sparse matrices only.")
+        inputs = shifted(inputs, request.index_shift, cells.libsvm_file or "the data")
     if not isinstance(inputs, Strings):
         return columns.without_infinities(cells, inputs)
     lengths = np.diff(inputs.offsets)
@@ -34,14 +41,18 @@ def _inputs(cells: Cells, request: Request) -> Inputs:
     return inputs
 
 
-def _width(inputs: Inputs) -> int | None:
-    return inputs.shape[1] if isinstance(inputs, np.ndarray) else None
+def space_of(inputs: Inputs) -> FeatureSpace:
+    if isinstance(inputs, Strings):
+        return TEXT
+    if isinstance(inputs, SparseRows):
+        return FeatureSpace("numbers", sparse=True)
+    return FeatureSpace("numbers", width=inputs.shape[1])
 
 
 def _join_inputs(parts: Sequence[Inputs], cells: Sequence[Cells]) -> Inputs:
     first = parts[0]
     for part, own in zip(parts, cells, strict=True):
-        if type(part) is not type(first) or _width(part) != _width(first):
+        if space_of(part) != space_of(first):
             raise DataError(f"{own.place(0)}: its rows differ in kind or width from earlier ones.")
     if len(parts) == 1:
         return first
@@ -54,30 +65,50 @@ def _join_inputs(parts: Sequence[Inputs], cells: Sequence[Cells]) -> Inputs:
     return SparseRows(offsets_of(lengths), np.concatenate(indexes), np.concatenate(values))
 
 
-def _as_lists(column: pa.Array) -> pa.Array:
-    if not is_list(column.type):
-        offsets = np.arange(len(column) + 1)
-        column = pa.LargeListArray.from_arrays(offsets, column, mask=column.is_null())
-    return column.cast(pa.large_list(pa.large_string()))
-
-
 def _join_column(parts: Sequence[Cells], name: str) -> pa.Array:
     """Files may disagree on a column's type; text can hold them all."""
     arrays = [cells.columns[name] for cells in parts]
     arrays = [a.dictionary_decode() if pa.types.is_dictionary(a.type) else a for a in arrays]
     if len({array.type for array in arrays}) > 1:
         listed = any(is_list(array.type) for array in arrays)
-        arrays = [_as_lists(a) if listed else a.cast(pa.large_string()) for a in arrays]
+        arrays = [as_lists(a) if listed else a.cast(pa.large_string()) for a in arrays]
     return arrays[0] if len(arrays) == 1 else pa.concat_arrays(arrays)
 
 
-def _labels(parts: Sequence[Cells], name: str) -> Labels:
-    column = _join_column(parts, name)
+def _label_flags(cells: Cells, names: Sequence[str]) -> tuple[Array, Array]:
+    """[rows, names] from a 0/1 column for each label, and the rows that are not blank in all."""
+    flags, filled = np.zeros((2, cells.rows, len(names)), bool)
+    for number, name in enumerate(names):
+        texts, places = distinct_texts(_join_column([cells], name))
+        wrong = [text for text in texts if text.strip() and flag_of(text) is None]
+        if wrong and all(flag_of(text) is None for text in texts) and cells.rows > 1:
+            raise DataError(
+                f"{cells.place(0)}: column {name!r} holds {wrong[0][:40]!r}. Several --label"
+                " columns must each hold 0 or 1; for labels by name, join them in one column and"
+                " pass --label-separator."
+            )
+        for text in wrong:
+            cause = f"{text[:40]!r} in label column {name!r} is neither 0 nor 1"
+            cells.reject(places == texts.index(text), cause)
+        flags[:, number] = np.array([bool(flag_of(text)) for text in texts], bool)[places]
+        filled[:, number] = np.array([bool(text.strip()) for text in texts], bool)[places]
+    return flags, np.count_nonzero(filled, axis=1) > 0
+
+
+def _labels(parts: Sequence[Cells], request: Request, cleaned: bool) -> Labels:
+    names, place = request.labels, parts[0].place
     try:
-        return Labels.from_arrow(column)
+        if len(names) > 1:
+            flags, present = zip(*(_label_flags(cells, names) for cells in parts), strict=True)
+            return Labels.of_flags(names, np.concatenate(flags), np.concatenate(present))
+        column = _join_column(parts, names[0])
+        try:
+            return Labels.from_arrow(column, request.label_separator, cleaned=cleaned)
+        except DataError as error:
+            raise DataError(f"{place(0)} and on: {error.in_flags}") from None
     except pa.ArrowException:
-        message = f"{parts[0].place(0)}: column {name!r} holds {column.type}, which is no label."
-        raise DataError(message) from None
+        kinds = ", ".join(str(parts[0].columns[name].type) for name in names)
+        raise DataError(f"{place(0)}: column {names[0]!r} holds {kinds}, not labels.") from None
 
 
 def _ids(parts: Sequence[Cells], name: str) -> pa.Array:
@@ -89,24 +120,35 @@ def _ids(parts: Sequence[Cells], name: str) -> pa.Array:
     return ids
 
 
-def _report(cells: Cells, skip_bad_rows: bool) -> Skipped:
+def _report(cells: Cells, inputs: Inputs, skip_bad_rows: bool | None) -> RowReport:
     first = sorted(cells.problems)[: REPORTED_PLACES if skip_bad_rows else 1]
     places = [f"{cells.place(row)}: {cells.problems[row]}" for row in first]
     if places and not skip_bad_rows:
-        raise DataError(f"{places[0]}. Mend the row, or pass --skip-bad-rows.")
-    return Skipped(len(cells.problems), places)
+        remedy = "Mend the row" + (", or pass --skip-bad-rows" if skip_bad_rows is False else "")
+        raise DataError(f"{places[0]}. {remedy}.")
+    report = RowReport(len(cells.problems), places)
+    if isinstance(inputs, SparseRows):
+        report.indexes[cells.libsvm_file or "the data"] = IndexUse.of(inputs)
+    return report
 
 
-def assemble(parts: Sequence[Cells], request: Request, skip_bad_rows: bool = False) -> Batch:
-    inputs = _join_inputs([_inputs(cells, request) for cells in parts], parts)
-    batch = Batch(inputs, np.ones(sum(cells.rows for cells in parts), bool))
+def assemble(parts: Sequence[Cells], request: Request, skip_bad_rows: bool | None = None) -> Batch:
+    """`skip_bad_rows` is None for data in memory, which has no such option."""
+    own_inputs = [_inputs(cells, request) for cells in parts]
+    inputs = _join_inputs(own_inputs, parts)
+    batch = Batch(inputs, np.ones(sum(cells.rows for cells in parts), bool), space_of(inputs))
+    batch.is_libsvm = all(cells.libsvm_file for cells in parts)
     if request.weight:
         batch.weights = np.concatenate([columns.row_weights(c, request.weight) for c in parts])
     if request.labels:
-        batch.labels = _labels(parts, request.labels[0])
+        batch.labels = labels = _labels(parts, request, cleaned=skip_bad_rows is not None)
+        if batch.is_libsvm and (labels.listed or request.multilabel):
+            # The format has no other way to write an empty list.
+            batch.labels = labels._replace(present=np.ones_like(labels.present), listed=True)
     if request.id:
         batch.ids = _ids(parts, request.id)
-    for cells, start in zip(parts, offsets_of([cells.rows for cells in parts]), strict=False):
-        batch.skipped.add(_report(cells, skip_bad_rows))
+    starts = offsets_of([cells.rows for cells in parts])
+    for cells, own, start in zip(parts, own_inputs, starts, strict=False):
+        batch.report.add(_report(cells, own, skip_bad_rows))
         batch.readable[[start + row for row in cells.problems]] = False
     return batch

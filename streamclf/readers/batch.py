@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
-import numpy as np
 import pyarrow as pa
 
-from streamclf.arrays import Array, Inputs, offsets_of, row_count, to_numpy
-from streamclf.kernels.rows import take_segments
+from streamclf.arrays import Array, Inputs, row_count
 from streamclf.options import ColumnOptions
+from streamclf.readers.labels import Labels, is_list
+from streamclf.readers.libsvm_indexes import IndexUse
+from streamclf.records import record
+from streamclf.spaces import TEXT, FeatureSpace
+
+__all__ = ["Batch", "Block", "Corpus", "Request", "RowReport", "Split", "is_list"]
 
 REPORTED_PLACES = 5
 ROW_BYTES = 64  # a row counts as at least this, since its results take room however short it is
@@ -29,6 +32,9 @@ class Request:
     header: bool = True  # False if the model was trained on columns that go by number
     id: str | None = None
     weight: str | None = None
+    label_separator: str | None = None
+    multilabel: bool = False  # known beforehand, so a LIBSVM row without labels is an empty list
+    index_shift: int | None = None
     block_bytes: int = 8 << 20
     max_row_bytes: int = 100 * 10**6
     growth: float = 1.0  # memory that a byte of input will take, relative to words and pairs
@@ -39,78 +45,23 @@ class Request:
         return list(dict.fromkeys(name for name in wanted if name))
 
 
-def clean_label(label: str) -> str:
-    return unicodedata.normalize("NFC", label.strip())
-
-
-class Labels(NamedTuple):
-    """Row i has the labels `names[codes[offsets[i]:offsets[i + 1]]]`."""
-
-    names: list[str]
-    offsets: Array
-    codes: Array  # int32
-    present: Array  # bool [rows]; an empty list is present, a null or blank label is not
-    listed: bool  # the column holds lists
-
-    def to_list(self) -> list[Any]:
-        """Each row's label or list of labels; None where it has none."""
-        rows = np.split(np.array(self.names, object)[self.codes], self.offsets[1:-1])
-        labels = [row.tolist() if self.listed else next(iter(row), None) for row in rows]
-        return [
-            label if present else None for label, present in zip(labels, self.present, strict=False)
-        ]
-
-    def take(self, rows: Array) -> Labels:
-        offsets, codes = take_segments(self.offsets, rows, self.codes)
-        return Labels(self.names, offsets, codes, self.present[rows], self.listed)
-
-    @classmethod
-    def from_arrow(cls, column: pa.Array) -> Labels:
-        listed = is_list(column.type)
-        present = to_numpy(column.is_valid())
-        lengths = np.ones(len(column), np.int64)
-        if listed:
-            lengths = to_numpy(column.value_lengths().fill_null(0))
-            column = column.flatten()
-        encoded = without_nan(column).cast(pa.large_string()).dictionary_encode("encode")
-        cleaned = [clean_label(name or "") for name in encoded.dictionary.to_pylist()]
-        names = sorted(set(cleaned) - {""})
-        numbers = {name: number for number, name in enumerate(names)}
-        codes = np.array([numbers.get(name, -1) for name in cleaned], np.int32)
-        codes = codes[to_numpy(encoded.indices)]
-        if not listed:
-            return cls(names, offsets_of(codes >= 0), codes[codes >= 0], codes >= 0, False)
-        # Each label once in a row, in order of name.
-        pairs = np.sort((np.repeat(np.arange(len(lengths)), lengths) << 32 | codes)[codes >= 0])
-        pairs = pairs[np.diff(pairs, prepend=-1) > 0]
-        offsets = np.searchsorted(pairs >> 32, np.arange(len(lengths) + 1))
-        return cls(names, offsets, pairs.astype(np.int32), present, True)
-
-
-def is_list(kind: pa.DataType) -> bool:
-    checks = pa.types.is_list, pa.types.is_large_list, pa.types.is_fixed_size_list
-    return any(check(kind) for check in checks)
-
-
-def without_nan(column: pa.Array) -> pa.Array:
-    if not pa.types.is_floating(column.type):
-        return column
-    return pa.array(column.to_numpy(zero_copy_only=False), from_pandas=True)
-
-
+@record
 @dataclass
-class Skipped:
-    """Malformed rows that were passed over."""
+class RowReport:
+    """What a reader has to say of some rows, which adds up over a corpus."""
 
-    rows: int = 0
-    places: list[str] = field(default_factory=list)  # of the first few
+    skipped: int = 0  # malformed rows that were passed over
+    places: list[str] = field(default_factory=list)  # of the first few of those
+    indexes: dict[str, IndexUse] = field(default_factory=dict)  # for each source of sparse rows
 
-    def add(self, other: Skipped) -> None:
-        self.rows += other.rows
-        self.places = (self.places + other.places)[:REPORTED_PLACES]
+    def add(self, later: RowReport) -> None:
+        self.skipped += later.skipped
+        self.places = (self.places + later.places)[:REPORTED_PLACES]
+        for source, use in later.indexes.items():
+            self.indexes[source] = use.plus(self.indexes.get(source, IndexUse()))
 
-    def __str__(self) -> str:
-        return f"{self.rows:,} malformed rows, starting with:\n  " + "\n  ".join(self.places)
+    def describe_skipped(self) -> str:
+        return f"{self.skipped:,} malformed rows, starting with:\n  " + "\n  ".join(self.places)
 
 
 @dataclass
@@ -119,13 +70,13 @@ class Batch:
 
     inputs: Inputs
     readable: Array  # bool [rows]
+    space: FeatureSpace = TEXT
     labels: Labels | None = None
     ids: pa.Array | None = None
     weights: Array | None = None
-    skipped: Skipped = field(default_factory=Skipped)
+    report: RowReport = field(default_factory=RowReport)
     label_type: str = "str"  # the NumPy type of labels that came from memory
-    encoded: bool = False  # the inputs are a vectoriser's output
-    width: int | None = None  # of sparse rows, where their source states it
+    is_libsvm: bool = False
 
     def __len__(self) -> int:
         return row_count(self.inputs)
@@ -155,6 +106,9 @@ class Corpus(ABC):
     locations: Sequence[str] = ()  # of its files
     header = True
     vectoriser: str | None = None  # the file of the one that encoded these rows, if any did
+    is_local = False  # only this process can read it
+    reads_once = False  # as a pipe or a generator does
+    has_bare_labels = False  # they were passed as values, and not read from a column
 
     @abstractmethod
     def request(self, remembered: Request, *, labelled: bool) -> Request:

@@ -1,17 +1,18 @@
-"""Converts lists, arrays, and pandas, Polars and Arrow data."""
+"""Converts lists, arrays, records, and pandas, Polars and Arrow data."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from streamclf.arrays import Inputs, SparseRows, Strings
+from streamclf.arrays import Inputs, SparseRows, Strings, offsets_of, to_arrow
 from streamclf.errors import DataError
-from streamclf.readers.batch import is_list
-from streamclf.readers.columns import is_text
+from streamclf.readers.columns import is_text, plain
+from streamclf.readers.labels import is_list
 from streamclf.readers.parquet import flattened
 
 
@@ -28,16 +29,25 @@ def _spelled(value: Any) -> Any:
     return None if _is_missing(value) else str(value).encode("utf-8", "replace").decode()
 
 
+def _mixed_column(values: Any) -> pa.Array:
+    spelled = [_spelled(value) for value in values]
+    if any(isinstance(value, list) for value in spelled):
+        spelled = [[value] if isinstance(value, str) else value for value in spelled]
+    return pa.array(spelled)
+
+
 def to_column(values: Any) -> pa.Array:
     if hasattr(values, "to_arrow"):  # Polars
         values = values.to_arrow()
+    if hasattr(getattr(values, "dtype", None), "fill_value"):  # a sparse column of pandas
+        values = np.asarray(values)
     if not isinstance(values, pa.Array | pa.ChunkedArray):
         if not isinstance(values, list) and not hasattr(values, "iloc"):
             values = np.asarray(values) if hasattr(values, "__array__") else list(values)
         try:
             values = pa.array(values, from_pandas=True)
         except (pa.ArrowException, UnicodeError, OverflowError):
-            values = pa.array([_spelled(value) for value in values])
+            values = _mixed_column(values)
     if pa.types.is_dictionary(values.type):
         values = pa.chunked_array(getattr(values, "chunks", [values]), values.type)
         values = pa.chunked_array(
@@ -48,23 +58,77 @@ def to_column(values: Any) -> pa.Array:
     return values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
 
 
+def _fields(record: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for name, value in record.items():
+        if isinstance(value, Mapping):
+            yield from _fields(value, f"{prefix}{name}.")
+        else:
+            yield f"{prefix}{name}", value
+
+
+def _columns_of_records(records: Sequence[Any]) -> dict[str, list[Any]]:
+    """Nested fields get dotted names, and a field that changes its case stays one column."""
+    columns: dict[str, list[Any]] = {}
+    for row, record in enumerate(records):
+        if not isinstance(record, Mapping):
+            raise DataError(f"Row {row} is a {type(record).__name__}, among dictionaries.")
+        for name, value in _fields(record):
+            if name not in columns:
+                columns[name] = [None] * len(records)
+            columns[name][row] = value
+    firsts: dict[str, str] = {}
+    for name in list(columns):
+        first = firsts.setdefault(plain(name), name)
+        pairs = list(zip(columns[first], columns[name], strict=True)) if first != name else []
+        if pairs and all(one is None or other is None for one, other in pairs):
+            columns[first] = [other if one is None else one for one, other in pairs]
+            del columns[name]
+    return columns
+
+
+def _columns_of_mapping(data: Mapping[Any, Any]) -> Mapping[str, Any]:
+    """Of a dictionary of columns, or of one record."""
+    is_single = [
+        isinstance(v, str | bytes | Mapping) or not hasattr(v, "__len__") for v in data.values()
+    ]
+    if any(is_single):
+        return _columns_of_records([data])
+    lengths = {str(name): len(values) for name, values in data.items()}
+    if len({*lengths.values()}) > 1:
+        raise DataError(f"The columns differ in length: {lengths}. For one record, pass [record].")
+    return {str(name): values for name, values in data.items()}
+
+
 def named_columns(data: Any) -> Mapping[str, Any] | None:
-    if isinstance(data, list) and data and isinstance(data[0], pa.RecordBatch):
+    """None for data that is no table."""
+    first = data[0] if isinstance(data, list | tuple) and data else None
+    if isinstance(first, pa.RecordBatch):
         data = pa.Table.from_batches(data)
-    if isinstance(data, list) and data and isinstance(data[0], Mapping):
-        names = dict.fromkeys(name for row in data for name in row)
-        return {name: [row.get(name) for row in data] for name in names}
+    if isinstance(first, Mapping):
+        return _columns_of_records(data)
     if isinstance(data, pa.Table | pa.RecordBatch):
         table = flattened(pa.table(data))
         return dict(zip(table.column_names, table.columns, strict=True))
     if hasattr(data, "columns"):
+        if len(set(data.columns)) < len(data.columns):
+            raise DataError("The table has two columns of the same name. Rename one.")
         return {str(name): data[name] for name in data.columns}
-    return data if isinstance(data, Mapping) and not hasattr(data, "tocsr") else None
+    is_mapping = isinstance(data, Mapping) and not hasattr(data, "tocsr")
+    return _columns_of_mapping(data) if is_mapping else None
+
+
+def _sparse_matrix(data: Any) -> SparseRows:
+    try:
+        # SciPy builds a matrix from any three arrays, and would then read outside them.
+        getattr(data, "check_format", bool)(True)
+    except ValueError as error:
+        raise DataError(f"The sparse matrix is inconsistent: {error}.") from None
+    return SparseRows.from_scipy(data)
 
 
 def _matrix(data: Any) -> Inputs:
     if hasattr(data, "tocsr") and data.ndim == 2:
-        return SparseRows.from_scipy(data)
+        return _sparse_matrix(data)
     try:
         matrix = np.asarray(data)
         matrix = matrix.astype(np.float64) if matrix.dtype.kind in "Ob" else matrix
@@ -84,8 +148,14 @@ def _matrix(data: Any) -> Inputs:
     return matrix
 
 
+def _check_ordered(values: Any) -> None:
+    if isinstance(values, set | frozenset):
+        raise DataError("A set has no order, so results could not line up with it. Pass a list.")
+
+
 def to_inputs(data: Any) -> Inputs:
     """Texts or a matrix."""
+    _check_ordered(data)
     if isinstance(data, str | bytes):
         raise DataError("Expected many rows, not one string. Pass [text], or streamclf.read(path).")
     if isinstance(data, list | tuple) and all(type(text) is str for text in data):
@@ -103,12 +173,30 @@ def to_inputs(data: Any) -> Inputs:
     return _matrix(column.to_pylist() if column is not None and is_list(column.type) else data)
 
 
+def _label_matrix(labels: Any) -> pa.Array:
+    """A 0/1 column for each label, as lists of the columns' names or numbers."""
+    matrix = np.asarray(labels.toarray() if hasattr(labels, "toarray") else labels)
+    flags = None
+    with suppress(TypeError, ValueError):
+        flags = matrix == 1 if ((matrix == 0) | (matrix == 1)).all() else None
+    if flags is None:
+        raise DataError("y must have one label, a list of labels or a 0/1 vector for each row.")
+    if not hasattr(labels, "columns"):
+        return pa.FixedSizeListArray.from_arrays(to_arrow(flags.ravel()), flags.shape[1])
+    names = to_column(list(labels.columns)).take(np.nonzero(flags)[1])
+    return pa.LargeListArray.from_arrays(offsets_of(flags.sum(axis=1)), names)
+
+
 def to_labels(labels: Any) -> pa.Array:
-    if getattr(labels, "ndim", 1) == 2:
-        if labels.shape[1] != 1:
-            raise DataError("y must have one label, or one list of labels, for each row.")
-        labels = np.asarray(labels)[:, 0]
-    return to_column(labels)
+    _check_ordered(labels)
+    if isinstance(labels, str):
+        raise DataError(
+            f"y must hold the labels. To name their column: streamclf.read(X, label={labels!r})."
+        )
+    shape: Any = getattr(labels, "shape", ())
+    if len(shape) == 2 and shape[1] != 1:
+        return _label_matrix(labels)
+    return to_column(np.asarray(labels)[:, 0] if len(shape) == 2 else labels)
 
 
 def label_type(column: pa.Array) -> str:

@@ -19,7 +19,7 @@ from streamclf.readers.assembly import assemble
 from streamclf.readers.batch import ROW_BYTES, Batch, Block, Corpus, Request
 from streamclf.readers.columns import Cells, find_column, is_text, plain
 from streamclf.readers.conversion import label_type, named_columns, to_column, to_inputs, to_labels
-from streamclf.readers.naming import LABELS, MATRIX, TEXTS, choose_columns
+from streamclf.readers.naming import LABELS, MATRIX, TEXTS, choose_columns, is_saved_index
 
 SOURCE = "the data"
 GIVEN_WEIGHTS = "sample_weight"
@@ -37,8 +37,12 @@ class MemorySplit:
 
     def parse(self, request: Request) -> Batch:
         batch = assemble([replace(self.cells, problems={})], request)
-        batch.width = self.width
-        if request.labels:
+        if self.width is not None:
+            batch.space = batch.space._replace(width=self.width)
+            batch.report.indexes[SOURCE] = batch.report.indexes[SOURCE]._replace(width=self.width)
+        if batch.labels and batch.labels.vector_length:
+            batch.label_type = "int64"
+        elif len(request.labels) == 1:
             batch.label_type = label_type(self.cells.columns[request.labels[0]])
         return batch
 
@@ -48,6 +52,10 @@ class MemorySplit:
 
 class MemoryCorpus(Corpus):
     """Rows in memory. It is also one `Split`, as a Dask collection's partition."""
+
+    is_local = True
+    _first_row = 0  # among those of a larger corpus
+    _may_lack_columns = False  # which other parts of that corpus have
 
     def __init__(
         self,
@@ -62,6 +70,7 @@ class MemoryCorpus(Corpus):
         self._width = data.shape[1] if hasattr(data, "tocsr") else None
         self._labels = None if labels is None else to_labels(labels)
         self._weights = None if weights is None else to_column(np.asarray(weights).ravel())
+        self.has_bare_labels = labels is not None
         self._converted: dict[str, pa.Array] = {}
         if self._inputs is not None:
             self.rows = row_count(self._inputs)
@@ -74,12 +83,33 @@ class MemoryCorpus(Corpus):
             if given is not None and len(given) != self.rows:
                 raise DataError(f"There are {self.rows:,} rows, but {len(given):,} {name}.")
 
+    @classmethod
+    def of_part(
+        cls,
+        data: Any,
+        labels: Any,
+        weights: Any,
+        columns: ColumnOptions,
+        first_row: int = 0,
+        may_lack_columns: bool = True,
+    ) -> MemoryCorpus:
+        """A part of a larger corpus, whose rows may be (input, label) pairs."""
+        first = data[0] if isinstance(data, list) and data else None
+        if labels is None and isinstance(first, tuple) and len(first) == 2:
+            is_row_of_numbers = all(isinstance(value, int | float) for value in first)
+            data, labels = (data, None) if is_row_of_numbers else map(list, zip(*data, strict=True))
+        part = cls(data, labels, weights, columns)
+        part._first_row, part._may_lack_columns = first_row, may_lack_columns
+        return part
+
     def has_labels(self) -> bool:
         label = plain((self.columns.label or LABELS)[0])
         return self._labels is not None or label in map(plain, self._table or {})
 
     def _column(self, name: str) -> pa.Array:
         names = list(self._table or {})
+        if self._may_lack_columns and name not in names and plain(name) not in map(plain, names):
+            return pa.nulls(self.rows, pa.large_string())
         found = names[find_column(name, names, SOURCE)]
         if found not in self._converted:
             self._converted[found] = to_column((self._table or {})[found])
@@ -92,6 +122,7 @@ class MemoryCorpus(Corpus):
             plain(name) for name in ("text", *labels, self.columns.id, self.columns.weight) if name
         }
         names = [name for name in self._table or {} if plain(name) not in others]
+        names = [name for name in names if not is_saved_index(name)]
         if not names or "text" in map(plain, self._table or {}):
             return self.columns
         textual = [is_text(self._column(name).type) for name in names]
@@ -105,10 +136,20 @@ class MemoryCorpus(Corpus):
         if self._inputs is not None:
             if labelled and self._labels is None:
                 raise DataError("This requires y to be passed, but the target y is None.")
+            named.refuse(
+                "names a column, and this data has none",
+                "text",
+                "features",
+                "label",
+                "id",
+                "weight",
+            )
             textual = isinstance(self._inputs, Strings)
-            named = ColumnOptions(text=TEXTS) if textual else ColumnOptions(features=MATRIX)
+            named = named.replace(text=TEXTS) if textual else named.replace(features=MATRIX)
         elif not (named.text or named.features) and is_unnamed:
             named = self._default_columns(named.label or LABELS)
+        if self._labels is not None:  # they take the place of any number of label columns
+            remembered = replace(remembered, labels=remembered.labels[:1])
         request = choose_columns(named, remembered, labelled, lambda _: list(self._table or {}))
         if self._weights is not None:
             request = replace(request, weight=GIVEN_WEIGHTS)
@@ -143,7 +184,10 @@ class MemoryCorpus(Corpus):
         for start, stop in pairwise(cuts):
             own = {name: column[start:stop] for name, column in columns.items()}
             cells = Cells(
-                own, stop - start, partial(_place, start), inputs=self._slice(start, stop)
+                own,
+                stop - start,
+                partial(_place, self._first_row + start),
+                inputs=self._slice(start, stop),
             )
             size = int(self.size * (load[stop] - load[start]) / load[-1])
             splits.append(MemorySplit(cells, size, self._width))

@@ -1,5 +1,6 @@
 """Settles which columns a job reads."""
 
+import re
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -13,6 +14,11 @@ TEXTS, MATRIX = ("text",), ("features",)
 LABELS = ("label",)
 
 
+def is_saved_index(name: str) -> bool:
+    """pandas saves row numbers under a blank name, and gives them this one when it reads them."""
+    return bool(re.fullmatch(r"Unnamed: \d+(\.\d+)?|__index_level_\d+__", name))
+
+
 def choose_columns(
     named: ColumnOptions,
     remembered: Request,
@@ -22,14 +28,23 @@ def choose_columns(
     """Columns that the user `named` come first, then those a model remembers, then the defaults."""
     labels = named.label or remembered.labels or LABELS
     request = replace(
-        remembered, labels=labels if labelled else (), id=named.id, weight=named.weight
+        remembered,
+        labels=labels if labelled else (),
+        label_separator=named.label_separator or remembered.label_separator,
+        id=named.id,
+        weight=named.weight,
+        index_shift=named.index_shift,
     )
+    if len({*map(plain, labels)}) < len(labels):
+        raise OptionError("--label names the same column twice.")
     if named.features == ("all",) and remembered.features not in ((), MATRIX):
         return request  # by name, so that another order or an extra column does no harm
     if named.features == ("all",):
         others = {plain(name) for name in (*labels, named.id, named.weight) if name}
         names = available(replace(request, text=(), features=()))
-        features = tuple(name for name in names if plain(name) not in others)
+        features = tuple(
+            name for name in names if plain(name) not in others and not is_saved_index(name)
+        )
         if not features:
             raise DataError("--features all found no column beside the label.")
         return replace(request, text=(), features=features)

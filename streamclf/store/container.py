@@ -16,10 +16,10 @@ from typing import Any
 import numpy as np
 
 from streamclf.arrays import Array, aligned
-from streamclf.errors import ModelError
+from streamclf.errors import ModelError, UnknownContentError
 from streamclf.locations import FILE_MAGIC, open_for_reading
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _HEADER = struct.Struct("<12sI")
 _TRAILER = struct.Struct("<QI4s")
 _END = b"END\n"
@@ -65,11 +65,11 @@ class ArrayFile:
             self.size = file.seek(0, io.SEEK_END)
             if self.size < _HEADER.size + _TRAILER.size:
                 raise self.damaged("it is cut short")
-            if (version := _HEADER.unpack(header)[1]) != FORMAT_VERSION:
-                raise ModelError(
-                    f"{self.name} has format version {version}, and this release reads version"
-                    f" {FORMAT_VERSION}. Upgrade streamclf."
-                )
+            self.version = _HEADER.unpack(header)[1]
+            if not self.version:
+                raise self.damaged("it has no format version")
+            if self.version > FORMAT_VERSION:
+                raise self._newer(f"format version {self.version}")
             file.seek(self.size - _TRAILER.size)
             length, checksum, end = _TRAILER.unpack(file.read(_TRAILER.size))
             if end != _END or length > self.size - _TRAILER.size:
@@ -87,6 +87,24 @@ class ArrayFile:
 
     def damaged(self, how: str) -> ModelError:
         return ModelError(f"{self.name} is damaged: {how}. Copy it again, or train again.")
+
+    def _newer(self, what: str) -> ModelError:
+        return ModelError(
+            f"{self.name} was written by a newer streamclf: it has {what}, which this release does"
+            " not know. Upgrade streamclf."
+        )
+
+    @contextmanager
+    def interpreting(self) -> Iterator[None]:
+        """Turns whatever goes wrong with the file's contents into an error that names it."""
+        try:
+            yield
+        except ModelError:
+            raise
+        except UnknownContentError as error:
+            raise self._newer(str(error)) from None
+        except (LookupError, TypeError, ValueError) as error:
+            raise self.damaged(f"its contents are inconsistent ({error})") from None
 
     @contextmanager
     def opened(self) -> Iterator[Any]:

@@ -12,7 +12,7 @@ from typing import Any
 import locket
 
 from streamclf.errors import JobError, ModelError
-from streamclf.locations import JOB_PREFIX, absolute, is_url, locate
+from streamclf.locations import JOB_PREFIX, absolute, inside, is_url, locate
 from streamclf.store.workspace import SUFFIX, Workspace, remove_scratch
 
 log = logging.getLogger(__name__)
@@ -32,7 +32,7 @@ class JobFolder:
 
     @classmethod
     def create(cls, work_dir: str, marker: dict[str, Any]) -> "JobFolder":
-        folder = cls(f"{absolute(work_dir)}/{JOB_PREFIX}{secrets.token_hex(6)}")
+        folder = cls(inside(work_dir, JOB_PREFIX + secrets.token_hex(6)))
         if not is_url(work_dir):
             try:
                 os.makedirs(absolute(work_dir), exist_ok=True)
@@ -60,9 +60,7 @@ class JobFolder:
         return True
 
     def has_finished_work(self) -> bool:
-        filesystem, path = locate(f"{self.workspace.location}/done")
-        filesystem.invalidate_cache()
-        return bool(filesystem.exists(path) and filesystem.ls(path))
+        return bool(self.workspace.files("done").items)
 
     def release(self) -> None:
         self._lock.close()
@@ -78,7 +76,7 @@ def job_folders(work_dir: str) -> Iterator[JobFolder]:
     filesystem.invalidate_cache()
     for entry in sorted(filesystem.ls(path, detail=False) if filesystem.isdir(path) else []):
         name = os.path.basename(entry.rstrip("/"))
-        folder = JobFolder(f"{absolute(work_dir)}/{name}")
+        folder = JobFolder(inside(work_dir, name))
         with suppress(OSError, ModelError):
             if name.startswith(JOB_PREFIX) and not os.path.islink(entry) and folder.marker:
                 yield folder

@@ -1,162 +1,146 @@
-"""A fitted model, and its file."""
+"""A model's file. Stored pickles name `load_model` here, so it must not move."""
 
+import copyreg
 import io
 import os
-import zlib
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
-from functools import cached_property
-from typing import Any
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, fields
+from typing import Any, TypeVar
 
-import numpy as np
-
-from streamclf.arrays import Array, Rows, SparseRows
-from streamclf.errors import ModelError
-from streamclf.features.numbers import NumberEncoder
-from streamclf.features.terms import growth_of
-from streamclf.features.text import TextEncoder
+from streamclf.errors import ModelError, UnknownContentError, expect_only
+from streamclf.features.encoder import Arrays, Encoder
+from streamclf.features.registry import ENCODERS
 from streamclf.locations import absolute, locate
-from streamclf.models.softmax import Softmax
-from streamclf.readers.batch import Batch
+from streamclf.models.classes import Classes
+from streamclf.models.model import CLASSIFIERS, Columns, Model
+from streamclf.options import STORED_GROUPS
+from streamclf.readers.libsvm_indexes import IndexUse
 from streamclf.store.atomic import writing
 from streamclf.store.container import ArrayFile, ArrayWriter
-from streamclf.store.index import Index
+from streamclf.store.migrations import current_meta
 
-Encoder = TextEncoder | NumberEncoder
-Packed = tuple[Any, Mapping[str, Array]]  # JSON and arrays
+Kind = TypeVar("Kind")
+Source = str | bytes | os.PathLike[str]
 _LARGEST_PICKLED_INDEX = 256 * 10**6  # a larger one travels as the path of its file
-_ENCODERS: dict[str, type[Encoder]] = {"text": TextEncoder, "numbers": NumberEncoder}
 
 
-@dataclass(frozen=True)
-class Classes:
-    names: list[str] = field(default_factory=list)
-    rows: list[int] = field(default_factory=list)  # that each was trained on
-    type: str = "str"  # or the NumPy type that the labels had in memory
-    multilabel: bool = False
-
-    def __len__(self) -> int:
-        return len(self.names)
-
-    @cached_property
-    def typed(self) -> Array:
-        if self.type == "str":
-            return np.array(self.names, dtype=object)
-        if self.type == "bool":
-            return np.array([name == "true" for name in self.names])
-        return np.array(self.names).astype(np.dtype(self.type))
-
-    @cached_property
-    def _numbers(self) -> dict[str, int]:
-        return {name: number for number, name in enumerate(self.names)}
-
-    def numbers_of(self, names: list[str]) -> Array:
-        """-1 for a name that is no class."""
-        return np.array([self._numbers.get(name, -1) for name in names], np.int64)
+def _pack_columns(columns: Columns) -> dict[str, Any]:
+    packed = columns._asdict() | {"indexes": columns.indexes and columns.indexes._asdict()}
+    labels = columns.labels
+    del packed["labels"]
+    return packed | {"label": list(labels) if len(labels) > 1 else next(iter(labels), None)}
 
 
-@dataclass(frozen=True, eq=False)
-class Model:
-    """A vectoriser is a model without a classifier."""
-
-    encoder: Encoder
-    classifier: Softmax | Index | None = None
-    classes: Classes = field(default_factory=Classes)
-    columns: Mapping[str, Any] = field(default_factory=dict)  # text, features, label, header
-    options: Mapping[str, Any] = field(default_factory=dict)  # as they were given
-    training: Mapping[str, Any] = field(default_factory=dict)  # what the run measured and chose
-
-    def encode(self, batch: Batch) -> Rows:
-        if isinstance(self.encoder, NumberEncoder):
-            self.encoder.check_width(batch.width)
-        elif batch.encoded:
-            return self.encoder.adopt(SparseRows(*batch.inputs))
-        return self.encoder.encode(batch.inputs)
-
-    @property
-    def growth(self) -> float:
-        return growth_of(self.encoder.options) if isinstance(self.encoder, TextEncoder) else 1
-
-    def ready(self) -> "Model":
-        """With its look-up table built, so that threads do not each build one."""
-        getattr(self.encoder, "table", None)
-        return self
-
-    def write(self, file: Any) -> None:
-        writer = ArrayWriter(file, checked=True)
-        if isinstance(self.classifier, Index):
-            self.classifier.copy_chunks(writer)
-        self.finish_file(writer, self.classifier.pack() if self.classifier else (None, {}))
-
-    def finish_file(self, writer: ArrayWriter, classifier: Packed) -> None:
-        """Write all but the chunks of a k-NN index, which come first."""
-        meta: dict[str, Any] = {
-            "classes": asdict(self.classes),
-            "columns": self.columns,
-            "options": self.options,
-            "training": self.training,
-        }
-        for name, part in [("encoder", self.encoder.pack()), ("classifier", classifier)]:
-            meta[name], arrays = part
-            writer.add(f"{name}/", arrays)
-        writer.finish(meta)
-
-    def save(self, location: str) -> None:
-        with writing(location, durable=True) as file:
-            self.write(file)
-
-    def to_bytes(self) -> bytes:
-        self.write(file := io.BytesIO())
-        return file.getvalue()
-
-    def fingerprint(self) -> int:
-        """Tells models apart without reading a whole index."""
-        if isinstance(self.classifier, Index):
-            return zlib.crc32(repr(self.classifier.file.entries).encode())
-        parts = [self.encoder, self.classifier] if self.classifier else [self.encoder]
-        checksums = [zlib.crc32(a.data) for part in parts for a in part.pack()[1].values()]
-        return zlib.crc32(repr([self.classes, self.training, *checksums]).encode())
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        index = self.classifier
-        if isinstance(index, Index) and index.file.size > _LARGEST_PICKLED_INDEX:
-            return load_model, (index.file.source,)
-        # Through the file format, so that arrays arrive aligned and writable as kernels expect.
-        return load_model, (self.to_bytes(),)
+def unpack_columns(stored: Mapping[str, Any]) -> Columns:
+    own = dict(stored)
+    label, indexes = own.pop("label"), own.pop("indexes", None)
+    expect_only(own, *Columns._fields)
+    expect_only(indexes or (), *IndexUse._fields)
+    own["labels"] = [label] if isinstance(label, str) else label or ()
+    own |= {name: tuple(own[name]) for name in ("text", "features", "labels")}
+    return Columns(**own, indexes=indexes and IndexUse(**indexes))
 
 
-def open_model(source: str | bytes | os.PathLike[str]) -> ArrayFile:
-    if isinstance(source, bytes):
-        return ArrayFile(source)
-    filesystem, path = locate(os.fspath(source))
-    if not filesystem.isfile(path):
-        what = "a folder, not a model file" if filesystem.isdir(path) else "no such model file"
-        raise ModelError(f"{source}: {what}.")
-    return ArrayFile(absolute(source))
+def start_file(file: Any, classifier_arrays: Iterable[Arrays]) -> ArrayWriter:
+    """The classifier's arrays come first, since those of an index are written as they are made."""
+    writer = ArrayWriter(file, checked=True)
+    for arrays in classifier_arrays:
+        writer.add("classifier/", arrays)
+    return writer
+
+
+def finish_file(writer: ArrayWriter, model: Model, classifier: Mapping[str, Any] | None) -> None:
+    encoder, arrays = model.encoder.pack()
+    writer.add("encoder/", arrays)
+    meta = {
+        "classes": asdict(model.classes),
+        "columns": _pack_columns(model.columns),
+        "options": model.options,
+        "training": model.training,
+        "encoder": {"kind": model.encoder.kind, **encoder},
+        "classifier": classifier,
+    }
+    writer.finish(meta)
+
+
+def write_model(file: Any, model: Model) -> None:
+    if not model.classifier:
+        return finish_file(start_file(file, []), model, None)
+    meta, arrays = model.classifier.pack()
+    finish_file(start_file(file, arrays), model, {"kind": model.classifier.kind, **meta})
+
+
+def save_model(model: Model, location: str) -> None:
+    with writing(location, durable=True) as file:
+        write_model(file, model)
+
+
+def model_bytes(model: Model) -> bytes:
+    write_model(file := io.BytesIO(), model)
+    return file.getvalue()
+
+
+def _pickled(model: Model) -> tuple[Any, ...]:
+    if model.file and model.file.size > _LARGEST_PICKLED_INDEX:
+        return load_model, (model.file.source,)
+    # Through the file format, so that arrays arrive aligned and writable as kernels expect.
+    return load_model, (model_bytes(model),)
+
+
+copyreg.pickle(Model, _pickled)
+
+
+def open_model(source: Source) -> ArrayFile:
+    """The file, with its `meta` in the current format."""
+    if not isinstance(source, bytes):
+        filesystem, path = locate(os.fspath(source))
+        if not filesystem.isfile(path):
+            what = "a folder, not a model file" if filesystem.isdir(path) else "no such model file"
+            raise ModelError(f"{source}: {what}.")
+    file = ArrayFile(source if isinstance(source, bytes) else absolute(source))
+    with file.interpreting():
+        file.meta = current_meta(file)
+    return file
+
+
+def _of_kind(kinds: Mapping[str, Kind], what: str, meta: Mapping[str, Any]) -> tuple[Kind, Any]:
+    """The class that unpacks a part, and the rest of the part's description."""
+    rest = dict(meta)
+    if (kind := rest.pop("kind")) not in kinds:
+        raise UnknownContentError(f"{what} of the kind {kind!r}")
+    return kinds[kind], rest
+
+
+def _check_options(options: Mapping[str, Any]) -> None:
+    names = [[each.name for each in group.declared()] for group in STORED_GROUPS]
+    expect_only(options, *(name for own in names for name in own))
+    for group, own in zip(STORED_GROUPS, names, strict=True):
+        group.stored({name: options[name] for name in own if name in options})
+
+
+def load_encoder(file: ArrayFile, arrays: Iterable[str] | None = None) -> Encoder:
+    with file.interpreting():
+        kind, meta = _of_kind(ENCODERS, "an encoder", file.meta["encoder"])
+        return kind.unpack(meta, file.read("encoder/", arrays))
 
 
 def _unpack(file: ArrayFile) -> Model:
-    meta, classes = file.meta, Classes(**file.meta["classes"])
-    encoder = _ENCODERS[meta["encoder"]["kind"]].unpack(meta["encoder"], file.read("encoder/"))
-    classifier: Softmax | Index | None = None
-    shape = encoder.width, len(classes)
-    if meta["classifier"] and meta["classifier"]["kind"] == "knn":
-        classifier = Index(meta["classifier"], file)
-        shape = classifier.meta["width"], len(classes)
-    elif meta["classifier"]:
-        classifier = Softmax.unpack(meta["classifier"], file.read("classifier/"))
-        shape = classifier.layout.features, classifier.layout.classes
-    if shape != (encoder.width, len(classes)):
-        raise ValueError("the classifier does not fit the features and classes")
-    return Model(encoder, classifier, classes, meta["columns"], meta["options"], meta["training"])
+    meta = file.meta
+    expect_only(meta, "classes", "columns", "options", "training", "encoder", "classifier")
+    expect_only(meta["classes"], *(each.name for each in fields(Classes)))
+    _check_options(meta["options"])
+    encoder, classes, classifier = load_encoder(file), Classes(**meta["classes"]), None
+    if meta["classifier"]:
+        kind, own = _of_kind(CLASSIFIERS, "a classifier", meta["classifier"])
+        classifier = kind.unpack(own, file, classes)
+        if classifier.shape != (encoder.width, len(classes)):
+            raise ValueError("the classifier does not fit the features and classes")
+    columns = unpack_columns(meta["columns"])
+    return Model(encoder, classifier, classes, columns, meta["options"], meta["training"])
 
 
-def load_model(source: str | bytes | os.PathLike[str]) -> Model:
+def load_model(source: Source) -> Model:
     """Reads numbers and JSON, and runs nothing. A k-NN index stays in the file."""
     file = open_model(source)
-    try:
+    with file.interpreting():
         return _unpack(file)
-    except ModelError:
-        raise
-    except (KeyError, TypeError, ValueError) as error:
-        raise file.damaged(f"its contents are inconsistent ({error})") from None

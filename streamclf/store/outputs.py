@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from streamclf.errors import OptionError
-from streamclf.locations import FILE_MAGIC, absolute, is_url, locate, open_for_reading
+from streamclf.locations import FILE_MAGIC, absolute, inside, is_url, like, locate, open_for_reading
 from streamclf.readers.batch import Corpus
 from streamclf.readers.sources import would_read
 from streamclf.store.atomic import copy_file, writing
@@ -18,7 +18,7 @@ Each = Callable[[Callable[[str], object], Sequence[str]], object]  # calls a fun
 
 
 def beside(output: str) -> str:
-    return posixpath.dirname(absolute(output))
+    return like(output, posixpath.dirname(absolute(output)))
 
 
 def _is_model(location: str) -> bool:
@@ -39,7 +39,7 @@ def published_files(folder: str) -> list[str] | None:
     """The files of a complete folder that streamclf wrote; None for any other folder."""
     with (
         suppress(OSError, ValueError, KeyError, TypeError),
-        open_for_reading(f"{absolute(folder)}/{COMPLETE}") as file,
+        open_for_reading(inside(folder, COMPLETE)) as file,
     ):
         return list(json.loads(file.read(1 << 26))["streamclf_files"])
     return None
@@ -117,10 +117,10 @@ class Publication:
     def add(self, files: Sequence[tuple[str, str]]) -> None:
         """Give scratch files names in the folder."""
         for source, name in files:
-            copy_file(source, f"{self.draft}/{name}")
+            copy_file(source, inside(self.draft, name))
 
     def finish(self, names: Sequence[str], rows: int, each: Each) -> None:
-        with writing(f"{self.draft}/{COMPLETE}") as file:
+        with writing(inside(self.draft, COMPLETE)) as file:
             file.write(json.dumps({"rows": rows, "streamclf_files": names}).encode())
         if self.draft != self.output:
             replaced = self.draft + ".old"

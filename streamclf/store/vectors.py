@@ -11,12 +11,15 @@ import numpy as np
 import pyarrow as pa
 
 from streamclf.arrays import Array, SparseRows, Strings, offsets_of, row_count, to_arrow
-from streamclf.errors import DataError
+from streamclf.errors import DataError, OptionError
 from streamclf.features.text import TextEncoder
-from streamclf.locations import absolute, locate, open_for_reading
+from streamclf.locations import inside, locate, open_for_reading
 from streamclf.options import ColumnOptions
-from streamclf.readers.batch import Batch, Block, Corpus, Labels, Request
-from streamclf.store.model import open_model
+from streamclf.readers.batch import Batch, Block, Corpus, Request
+from streamclf.readers.labels import AS_WRITTEN, Labels
+from streamclf.readers.naming import LABELS
+from streamclf.spaces import FeatureSpace
+from streamclf.store.model import load_encoder, open_model, unpack_columns
 from streamclf.store.outputs import published_files
 
 VECTORISER, DICTIONARY = "vectorizer.model", "dictionary.tsv"
@@ -85,14 +88,14 @@ def _labels_of(shard: Any, location: str) -> Labels:
         column = pa.LargeListArray.from_arrays(
             shard["label_offsets"], column, mask=to_arrow(~shard["labelled"])
         )
-    return Labels.from_arrow(column)
+    return Labels.from_arrow(column, AS_WRITTEN)  # they were taken apart before they were written
 
 
 @dataclass(frozen=True)
 class Shard:
     location: str
     size: int
-    width: int
+    space: FeatureSpace
 
     def _parse(self, request: Request) -> Batch:
         try:
@@ -101,13 +104,17 @@ class Shard:
                 columns = shard["indices"].view(np.uint32)
                 rows = SparseRows(offsets, columns, shard["data"].astype(np.float32, copy=False))
                 sound = offsets[-1] == len(columns) == len(rows.values)
-                sound &= (np.diff(offsets) >= 0).all()
-                if not sound or columns.max(initial=0) >= self.width:
+                sound &= shard["indices"].itemsize == 4 and (np.diff(offsets) >= 0).all()
+                if not sound or columns.max(initial=0) >= (self.space.width or 0):
                     raise ValueError("its matrix does not fit the dictionary")
-                batch = Batch(rows, np.ones(row_count(rows), bool), encoded=True)
+                batch = Batch(rows, np.ones(row_count(rows), bool), self.space)
                 batch.labels = _labels_of(shard, self.location) if request.labels else None
+                if request.id and "ids" not in shard:
+                    raise DataError(f"{self.location} has no ids. Run vectorize with --id.")
                 batch.ids = Strings.of(shard["ids"].tolist()).to_arrow() if request.id else None
                 return batch
+        except DataError:
+            raise
         except (ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
             raise DataError(f"{self.location} cannot be used: {error}") from None
 
@@ -119,13 +126,25 @@ def is_vector_folder(path: str) -> bool:
     return VECTORISER in (published_files(path) or [])
 
 
+def model_file_of(location: str) -> str:
+    """A folder of vectors stands for its vectoriser."""
+    return inside(location, VECTORISER) if is_vector_folder(location) else location
+
+
 class VectorCorpus(Corpus):
     def __init__(self, folder: str, columns: ColumnOptions) -> None:
-        columns.refuse("does not apply to vectorize's output", "text", "features", "weight")
+        columns.refuse(
+            "does not apply to vectorize's output",
+            "text",
+            "features",
+            "weight",
+            "label_separator",
+            "index_shift",
+        )
         self.columns, self.paths = columns, [folder]
-        self.vectoriser = f"{absolute(folder)}/{VECTORISER}"
+        self.vectoriser = inside(folder, VECTORISER)
         names = [name for name in published_files(folder) or [] if name.endswith(".npz")]
-        self.locations = [f"{absolute(folder)}/{name}" for name in names]
+        self.locations = [inside(folder, name) for name in names]
         filesystem = locate(folder)[0]
         try:
             self._sizes = [filesystem.size(location) for location in self.locations]
@@ -136,11 +155,20 @@ class VectorCorpus(Corpus):
         self._file = open_model(self.vectoriser)
 
     def request(self, remembered: Request, *, labelled: bool) -> Request:
-        columns = self._file.meta["columns"]
-        labels = (columns["label"] or "label",) if labelled else ()
-        return replace(remembered, text=tuple(columns["text"]), labels=labels, id=self.columns.id)
+        stored = unpack_columns(self._file.meta["columns"])
+        if self.columns.label not in (None, stored.labels):
+            read = ", ".join(stored.labels) or "none"
+            raise OptionError(f"--label was settled by vectorize, which read {read}.")
+        return replace(
+            remembered,
+            text=stored.text,
+            labels=(stored.labels or LABELS) if labelled else (),
+            label_separator=stored.label_separator,
+            id=self.columns.id,
+        )
 
     def splits(self, request: Request) -> list[Shard]:
-        bits = self._file.meta["encoder"]["options"]["hash_bits"]
-        width = 1 << bits if bits else self._file.length_of("encoder/keys")
-        return [Shard(*pair, width) for pair in zip(self.locations, self._sizes, strict=True)]
+        encoder = load_encoder(self._file, ["keys", "document_frequency"])
+        assert isinstance(encoder, TextEncoder)
+        space = FeatureSpace("numbers", True, encoder.exported_width, encoder.identity)
+        return [Shard(*pair, space) for pair in zip(self.locations, self._sizes, strict=True)]

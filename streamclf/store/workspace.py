@@ -3,16 +3,29 @@
 import io
 import os
 import shutil
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from streamclf.arrays import Array
-from streamclf.locations import is_url, locate
+from streamclf.locations import inside, is_url, locate
+from streamclf.records import record
 from streamclf.store.atomic import writing
 from streamclf.store.container import ArrayFile, ArrayWriter
 
 SUFFIX = ".scratch"
+
+
+@record
+class Files(NamedTuple):
+    """Some scratch files of one group."""
+
+    group: str
+    items: Sequence[str]
+
+    @property
+    def names(self) -> list[str]:
+        return [f"{self.group}/{item}" for item in self.items]
 
 
 class Workspace:
@@ -22,7 +35,7 @@ class Workspace:
         self.location = location
 
     def path(self, name: str) -> str:
-        return f"{self.location}/{name}{SUFFIX}"
+        return inside(self.location, name + SUFFIX)
 
     def create(self, name: str) -> Any:
         """A context that gives the file to write."""
@@ -49,13 +62,20 @@ class Workspace:
         filesystem.invalidate_cache(os.path.dirname(path))
         return bool(filesystem.exists(path))
 
+    def files(self, group: str) -> Files:
+        filesystem, path = locate(inside(self.location, group))
+        filesystem.invalidate_cache()
+        found = filesystem.ls(path, detail=False) if filesystem.exists(path) else []
+        names = [os.path.basename(name) for name in found if name.endswith(SUFFIX)]
+        return Files(group, sorted(name.removesuffix(SUFFIX) for name in names))
+
     def delete(self, name: str) -> None:
         filesystem, path = locate(self.path(name))
         with suppress(FileNotFoundError):
             filesystem.rm_file(path)
 
     def delete_group(self, group: str) -> None:
-        remove_scratch(f"{self.location}/{group}")
+        remove_scratch(inside(self.location, group))
 
     def free_bytes(self) -> int | None:
         return None if is_url(self.location) else shutil.disk_usage(self.location).free
@@ -103,11 +123,15 @@ class MemoryWorkspace(Workspace):
     def has(self, name: str) -> bool:
         return name in self._files
 
+    def files(self, group: str) -> Files:
+        names = [name for name in self._files if name.startswith(group + "/")]
+        return Files(group, sorted(name.removeprefix(group + "/") for name in names))
+
     def delete(self, name: str) -> None:
         self._files.pop(name, None)
 
     def delete_group(self, group: str) -> None:
-        for name in [name for name in self._files if name.startswith(group + "/")]:
+        for name in self.files(group).names:
             del self._files[name]
 
     def free_bytes(self) -> None:

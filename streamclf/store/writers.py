@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from streamclf.arrays import Strings, to_arrow, to_numpy
 from streamclf.errors import DataError, OptionError
-from streamclf.readers.batch import is_list
+from streamclf.readers.labels import is_list
 from streamclf.wording import printable
 
 OUTPUT_FORMATS = {
@@ -124,7 +124,7 @@ def _decoded(column: pa.Array) -> pa.Array:
     return column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
 
 
-class Piece(NamedTuple):
+class EncodedTable(NamedTuple):
     """A table, encoded as far as can be done without the ones before it."""
 
     content: Any
@@ -155,37 +155,37 @@ class Writer:
         )
         return sink.getvalue(), guarded
 
-    def encode(self, table: pa.Table) -> Piece:
+    def encode(self, table: pa.Table) -> EncodedTable:
         if self.format == "csv":
             columns = _flat_columns(table)
             header, _ = self._csv({name: Strings.of([name]).to_arrow() for name in columns})
             content, guarded = self._csv(columns)
-            return Piece(content, len(table), header, guarded)
+            return EncodedTable(content, len(table), header, guarded)
         arrays = [column.combine_chunks() for column in table.columns]
         if self.format == "parquet":
-            return Piece(pa.table([*map(_decoded, arrays)], table.column_names), len(table))
+            return EncodedTable(pa.table([*map(_decoded, arrays)], table.column_names), len(table))
         lines = Strings.from_arrow(_objects(table.column_names, arrays, "\n"))
-        return Piece(lines.data[lines.offsets[0] : lines.offsets[-1]].data, len(table))
+        return EncodedTable(lines.data[lines.offsets[0] : lines.offsets[-1]].data, len(table))
 
-    def write(self, file: Any, pieces: Iterable[Piece]) -> tuple[int, int]:
+    def write(self, file: Any, tables: Iterable[EncodedTable]) -> tuple[int, int]:
         """Returns the numbers of rows and of guarded cells."""
         rows = guarded = 0
         with ExitStack() as stack:
             parquet = None
-            pieces = iter(pieces)
-            first = next(pieces, None) or self.encode(NO_ROWS)
-            for number, piece in enumerate(chain([first], pieces)):
-                rows, guarded = rows + piece.rows, guarded + piece.guarded_cells
+            tables = iter(tables)
+            first = next(tables, None) or self.encode(NO_ROWS)
+            for number, own in enumerate(chain([first], tables)):
+                rows, guarded = rows + own.rows, guarded + own.guarded_cells
                 if self.format != "parquet":
-                    file.write(b"" if number else piece.header)
-                    file.write(piece.content)
+                    file.write(b"" if number else own.header)
+                    file.write(own.content)
                     file.flush()
                     continue
                 from pyarrow.parquet import ParquetWriter
 
-                parquet = parquet or stack.enter_context(ParquetWriter(file, piece.content.schema))
+                parquet = parquet or stack.enter_context(ParquetWriter(file, own.content.schema))
                 try:
-                    parquet.write_table(piece.content.cast(parquet.schema))
+                    parquet.write_table(own.content.cast(parquet.schema))
                 except pa.ArrowInvalid as error:
                     raise DataError(
                         f"The ids change type midway, which Parquet cannot hold: {error}"

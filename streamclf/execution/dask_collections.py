@@ -1,0 +1,98 @@
+"""Results for a Dask bag, DataFrame or array, as a lazy collection like it."""
+
+import atexit
+import secrets
+import tempfile
+import weakref
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from typing import Any
+
+from streamclf.execution.broadcasting import load_ready
+from streamclf.execution.dask_corpus import empty_frame, in_whole_rows, kind_of
+from streamclf.execution.runtime.broadcast import Broadcast
+from streamclf.execution.runtime.cluster import open_cluster
+from streamclf.execution.runtime.executor import is_lazy
+from streamclf.locations import Location
+from streamclf.models.model import Model
+from streamclf.options import RunOptions
+from streamclf.readers.batch import Batch, Corpus, Request
+from streamclf.store.job_folders import JobFolder
+from streamclf.store.model import write_model
+
+_broadcasts: weakref.WeakKeyDictionary[Model, tuple[str, str]] = weakref.WeakKeyDictionary()
+
+
+def lasting_folder(run: RunOptions) -> JobFolder:
+    """Scratch space that outlives a job, until this process ends."""
+    folder = JobFolder.create(
+        Location(run.work_dir or tempfile.gettempdir(), run.storage_options), {"purpose": None}
+    )
+    atexit.register(folder.remove)
+    return folder
+
+
+def _file_of(model: Model, run: RunOptions) -> str:
+    if model.location:
+        return model.location
+    workspace = lasting_folder(run).workspace
+    with workspace.create("broadcast/model") as file:
+        write_model(file, model)
+    return workspace.path("broadcast/model")
+
+
+def broadcast_lazily(model: Model, run: RunOptions) -> Broadcast[Model]:
+    """For graphs that run later. They carry the model's path, and each worker loads it once."""
+    if model not in _broadcasts:  # the token tells models apart that were at one path in turn
+        _broadcasts[model] = _file_of(model, run), secrets.token_hex(8)
+    path, token = _broadcasts[model]
+    with open_cluster(RunOptions(cluster_timeout=run.cluster_timeout), use_active=True) as cluster:
+        if cluster:
+            cluster.check_reach([path])
+    return Broadcast(model.ready(), f"{path} {token}", partial(load_ready, path))
+
+
+def _on_frame(function: Callable[[Any], Any], name: Any, part: Any) -> Any:
+    import pandas
+
+    result = function(part)
+    if result.ndim == 1:
+        return pandas.Series(result, part.index, name=name, dtype=result.dtype)
+    return pandas.DataFrame(result, part.index, columns=name)
+
+
+def _on_bag(function: Callable[[Any], Any], part: Iterable[Any]) -> list[Any]:
+    result = function(list(part))
+    return result.tolist() if result.ndim == 1 else list(result)
+
+
+def map_rows(collection: Any, function: Callable[[Any], Any], empty: Any, name: Any) -> Any:
+    """A like collection of `function(partition)`, whose rows are shaped as those of `empty`."""
+    if kind_of(collection) == "bag":
+        return collection.map_partitions(partial(_on_bag, function))
+    if kind_of(collection) == "frame":
+        meta = _on_frame(lambda part: empty, name, empty_frame(collection))
+        return collection.map_partitions(partial(_on_frame, function, name), meta=meta)
+    array = in_whole_rows(collection)
+    axes = {1: {"new_axis": 1}, 0: {}, -1: {"drop_axis": 1}}[empty.ndim - array.ndim]
+    return array.map_blocks(
+        function, chunks=(array.chunks[0], *empty.shape[1:]), meta=empty, **axes
+    )
+
+
+def _each_batch(
+    function: Callable[[Batch], Any], request: Request, splits: Iterable[Any]
+) -> Iterator[Any]:
+    return (function(block.parse()) for split in splits for block in split.blocks(request))
+
+
+def map_batches(corpus: Corpus, request: Request, function: Callable[[Batch], Any]) -> Any:
+    """A lazy bag with `function(batch)` for each batch of a corpus."""
+    import dask
+    import dask.bag
+
+    splits = [
+        dask.delayed(list)([split]) if is_lazy(split) else dask.delayed(partial(list, [split]))()
+        for split in corpus.splits(request)
+    ]
+    return dask.bag.from_delayed(splits).map_partitions(partial(_each_batch, function, request))

@@ -1,0 +1,180 @@
+"""Dask bags, DataFrames and arrays as a corpus."""
+
+import re
+from collections.abc import Iterable, Mapping
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from streamclf.errors import DataError
+from streamclf.execution.runtime.executor import is_lazy
+from streamclf.options import ColumnOptions
+from streamclf.readers.batch import Corpus, Request
+from streamclf.readers.memory import MemoryCorpus
+
+# Tasks that put a partition's rows in whatever order they arrive.
+_UNORDERED = re.compile(r"disk-?shuffle|p2p|shuffle-barrier", re.IGNORECASE)
+
+
+def kind_of(collection: Any) -> str:
+    if hasattr(collection, "chunks"):
+        return "array"
+    return "frame" if hasattr(collection, "divisions") else "bag"
+
+
+def in_whole_rows(array: Any) -> Any:
+    return array.rechunk({1: -1}) if array.ndim > 1 else array
+
+
+def empty_frame(frame: Any) -> Any:
+    """A pandas object with a Dask frame's columns and index type."""
+    from dask.dataframe.utils import make_meta
+
+    return make_meta(frame)
+
+
+def _partitions(collection: Any, optimise: bool) -> list[Any]:
+    if kind_of(collection) == "array":
+        return list(in_whole_rows(collection).to_delayed(optimize_graph=optimise).ravel())
+    return list(collection.to_delayed(optimize_graph=optimise))
+
+
+def _as_corpus(columns: ColumnOptions, data: Any, labels: Any, weights: Any) -> MemoryCorpus:
+    data, labels, weights = (  # a bag's partition may be an iterator
+        own if own is None or hasattr(own, "shape") else list(own)
+        for own in (data, labels, weights)
+    )
+    return MemoryCorpus.of_part(data, labels, weights, columns)
+
+
+def _as_one_value(*parts: Any) -> Any:
+    """Lets a partition of a Dask frame carry other objects."""
+    import pandas
+
+    return pandas.Series([parts], dtype=object)
+
+
+def _unwrapped(columns: ColumnOptions, wrapped: Any) -> MemoryCorpus:
+    return _as_corpus(columns, *wrapped.iloc[0])
+
+
+def _shuffles_in(parts: list[Any]) -> set[str]:
+    names = {key if isinstance(key, str) else str(key[0]) for key in parts[0].dask}
+    return set(filter(_UNORDERED.search, names))
+
+
+def _first_values(records: Iterable[Any]) -> list[dict[Any, Any]]:
+    """One record with every field that any of them has."""
+    merged: dict[Any, Any] = {}
+    for record in records:
+        for name, value in record.items():
+            if isinstance(value, Mapping) and isinstance(merged.get(name), Mapping):
+                [merged[name]] = _first_values([merged[name], value])
+            elif merged.get(name) is None:
+                merged[name] = value
+    return [merged]
+
+
+class DaskCorpus(Corpus):
+    """Each partition is read where it is computed, together with its labels and weights."""
+
+    def __init__(self, data: Any, labels: Any, weights: Any, columns: ColumnOptions) -> None:
+        self.columns, self._data, self.has_bare_labels = columns, data, labels is not None
+        self._beside = [self._aligned(labels), self._aligned(weights)]
+
+    def _aligned(self, values: Any) -> Any:
+        """Labels or weights, partitioned as the data is."""
+        data = self._data
+        if values is None:
+            return None
+        if kind_of(data) == "array" and not np.isnan(data.shape[0]):
+            import dask.array
+
+            values = dask.array.asarray(values)
+            if values.shape[0] == data.shape[0]:
+                return values.rechunk({0: data.chunks[0]})
+            if not np.isnan(values.shape[0]):
+                raise DataError(
+                    f"There are {len(data):,} rows, but {len(values):,} labels or weights."
+                )
+        if not is_lazy(values) or _partition_count(values) != _partition_count(data):
+            raise DataError(
+                "Labels and weights must be Dask collections, partitioned as the data is."
+            )
+        return values
+
+    @cached_property
+    def _first_row(self) -> Any:
+        """Or a stand-in with the right columns. Only a bag must be computed to have one."""
+        data = self._data
+        if kind_of(data) == "bag":
+            peeks = (data.take(1, npartitions=count, warn=False) for count in (1, -1))
+            return list(next(filter(None, peeks), ()))
+        if data.ndim == 1 and data.dtype == object:
+            return [""]
+        if kind_of(data) == "array":
+            return np.zeros((1, *data.shape[1:]), data.dtype)
+        from dask.dataframe.utils import meta_nonempty
+
+        return meta_nonempty(empty_frame(data))
+
+    @cached_property
+    def _all_fields(self) -> list[Any]:
+        """A bag's records need not all have the same fields, so this reads all of them."""
+        return _first_values(self._data.map_partitions(_first_values).compute())
+
+    def _sample(self, rows: Any) -> MemoryCorpus:
+        labels, weights = (None if own is None else [1] * len(rows) for own in self._beside)
+        return MemoryCorpus.of_part(rows, labels, weights, self.columns, may_lack_columns=False)
+
+    @property
+    def _has_records(self) -> bool:
+        return kind_of(self._data) == "bag" and any(isinstance(r, Mapping) for r in self._first_row)
+
+    def has_labels(self) -> bool:
+        return self._sample(self._first_row).has_labels()
+
+    def request(self, remembered: Request, *, labelled: bool) -> Request:
+        named = self.columns if self.columns.text or self.columns.features else remembered
+        if self._has_records and (named.features == ("all",) or not (named.text or named.features)):
+            is_plain = not named.features and "text" in self._first_row[0]
+            rows = self._first_row if is_plain else self._all_fields
+        else:
+            rows = self._first_row
+        try:
+            return self._sample(rows).request(remembered, labelled=labelled)
+        except DataError:
+            if not self._has_records:
+                raise
+        return self._sample(self._all_fields).request(remembered, labelled=labelled)
+
+    def splits(self, request: Request) -> list[Any]:
+        import dask
+
+        collections = [own for own in (self._data, *self._beside) if own is not None]
+        if len(collections) > 1 and all(kind_of(own) == "frame" for own in collections):
+            # In one expression they share their shuffles and merges, which fix no order of rows.
+            joined = self._data.map_partitions(
+                _as_one_value, *self._beside, meta=(None, object), enforce_metadata=False,
+                transform_divisions=False, clear_divisions=True,
+            )  # fmt: skip
+            return list(map(dask.delayed(partial(_unwrapped, self.columns)), joined.to_delayed()))
+
+        # Optimising each alone would give each its own copy of the tasks that they share.
+        alone, count = len(collections) == 1, _partition_count(self._data)
+        parts = [
+            own if own is None else _partitions(own, alone) for own in (self._data, *self._beside)
+        ]
+        if not alone and len({frozenset(_shuffles_in(own)) for own in parts if own}) > 1:
+            raise DataError(
+                "The data and its labels or weights come from separate shuffles, so their rows may"
+                " not line up. Pass columns of one Dask DataFrame, or persist it before you convert"
+                " them."
+            )
+        convert = dask.delayed(partial(_as_corpus, self.columns))
+        return list(map(convert, *(own or [None] * count for own in parts)))
+
+
+def _partition_count(collection: Any) -> int:
+    return collection.numblocks[0] if kind_of(collection) == "array" else collection.npartitions

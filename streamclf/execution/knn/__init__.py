@@ -1,0 +1,1 @@
+"""Builds and searches a k-NN index."""

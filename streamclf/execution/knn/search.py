@@ -1,0 +1,71 @@
+"""Divides the search for one block's neighbours, by queries and by chunks of the index."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from itertools import count, pairwise
+
+import numpy as np
+
+from streamclf.arrays import Rows, pack_rows, row_count, unpack_rows
+from streamclf.execution.runtime.broadcast import Broadcast
+from streamclf.execution.runtime.job import Job
+from streamclf.execution.runtime.tasks import report_progress
+from streamclf.features.encoder import Arrays
+from streamclf.kernels.rows import take_rows
+from streamclf.models.model import Model
+from streamclf.models.neighbors.evidence import Votes
+from streamclf.models.neighbors.index import Index
+from streamclf.models.neighbors.search import Neighbors, merge_neighbors
+from streamclf.options import NeighborOptions
+
+_FEWEST_QUERIES = 1024  # in a task, if there are that many: fewer would not repay reading the index
+_USUAL_K = 8  # neighbours that take as much room as a row's text
+
+
+def _index(model: Model) -> Index:
+    assert isinstance(model.classifier, Index)
+    return model.classifier
+
+
+def _search_part(
+    model: Broadcast[Model], queries: Broadcast[Arrays], k: int, task: tuple[slice, slice]
+) -> Neighbors:
+    own, chunks = take_rows(unpack_rows(queries.get()), task[0]), task[1]
+    return _index(model.get()).search(own, k, chunks, report_progress)
+
+
+@dataclass(frozen=True)
+class Searching:
+    """How a k-NN model examines rows."""
+
+    voting: NeighborOptions
+
+    @property
+    def growth(self) -> float:
+        return max(self.voting.k / _USUAL_K, 1)
+
+    def __call__(self, model: Model, rows: Rows) -> Votes:
+        index = _index(model)
+        return Votes(index, index.search(rows, self.voting.k, tick=report_progress), self.voting)
+
+    def divided(self, job: Job, shared: Broadcast[Model]) -> Callable[[Model, Rows], Votes]:
+        blocks, threads = count(), job.executor.threads
+
+        def examine(model: Model, rows: Rows) -> Votes:
+            index, queries = _index(model), row_count(rows)
+            tiles = max(min(threads, queries // _FEWEST_QUERIES), 1)
+            parts = min(-(-threads // tiles), len(index.chunks))
+            cuts = [queries * tile // tiles for tile in range(tiles + 1)]
+            tasks = [
+                (slice(*own), slice(part, None, parts))
+                for own in pairwise(cuts)
+                for part in range(parts)
+            ]
+            sent = job.broadcast_arrays(f"queries{next(blocks)}", pack_rows(rows))
+            found = job.map(partial(_search_part, shared, sent, self.voting.k), tasks)
+            merged = [merge_neighbors(found[at : at + parts]) for at in range(0, len(found), parts)]
+            neighbors = Neighbors(*map(np.concatenate, zip(*merged, strict=True)))
+            return Votes(index, neighbors, self.voting)
+
+        return examine

@@ -1,0 +1,112 @@
+"""What a job will need, judged from a few blocks from across the corpus."""
+
+import math
+from dataclasses import replace
+from itertools import islice
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streamclf.arrays import SparseRows, Strings, byte_count
+from streamclf.errors import DataError, JobError, OptionError
+from streamclf.execution.passes.spec import FitSpec
+from streamclf.execution.runtime.executor import is_lazy
+from streamclf.execution.runtime.job import Job
+from streamclf.features.counts import add_up
+from streamclf.features.dictionary import least_documents
+from streamclf.features.terms import count_terms
+from streamclf.features.tokens import tokenise
+from streamclf.options import TextOptions
+from streamclf.readers.batch import Batch, Corpus, Request
+from streamclf.wording import readable_size
+
+_SAMPLED_SPLITS = 16
+_STORED_TERM_BYTES = 30  # in a model file, beside its weights
+_IDLE_BYTES = 200e6  # of a process whose kernels are compiled already
+_MOST_GROWTH = 100  # from a stored byte to scratch space, for a corpus that needs no closer look
+
+
+def _sample(corpus: Corpus, request: Request) -> tuple[list[Batch], int]:
+    """Some batches, and the stored bytes that they came from."""
+    splits = corpus.splits(request)
+    if corpus.size is None or any(map(is_lazy, splits)):
+        raise OptionError("--dry-run needs files, whose size is known.")
+    chosen = splits[:: -(-len(splits) // _SAMPLED_SPLITS)] if splits else []
+    small = replace(request, block_bytes=request.block_bytes // 8)
+    count = max(_SAMPLED_SPLITS // max(len(chosen), 1), 1)
+    blocks = [block for split in chosen for block in islice(split.blocks(small), count)]
+    return [block.parse() for block in blocks], sum(block.consumed for block in blocks)
+
+
+class _Sizes(NamedTuple):
+    """Of a whole corpus."""
+
+    features: float
+    spilled: float  # bytes, after pass 1
+    encoded: float  # bytes, after pass 2
+
+
+def _text_sizes(inputs: list[Any], scale: float, text: TextOptions, room: int) -> _Sizes:
+    tokens = [tokenise(texts, text) for texts in inputs]
+    total = add_up([count_terms(each, text).document_frequency() for each in tokens])
+    token_count = scale * sum(len(each.word_ids) for each in tokens)
+    # Heaps' law, with the share of new terms in the sample for its exponent.
+    exponent = np.count_nonzero(total.counts == 1) / max(len(total.keys), 1)
+    kept = np.count_nonzero(total.counts >= least_documents(text, token_count))
+    features = min(
+        kept * max(scale, 1) ** exponent,
+        room,
+        text.max_features or room,
+        2 ** (text.hash_bits or 64),
+    )
+    return _Sizes(float(features), 4 * token_count, 8 * scale * int(total.counts.sum()))
+
+
+def _number_sizes(inputs: list[Any], scale: float) -> _Sizes:
+    size = scale * sum(map(byte_count, inputs))
+    if isinstance(inputs[0], SparseRows):
+        return _Sizes(max(int(rows.columns.max(initial=0)) + 1 for rows in inputs), size, size)
+    return _Sizes(inputs[0].shape[1], size, 4 * scale * sum(rows.size for rows in inputs))
+
+
+def estimate(job: Job, corpus: Corpus, request: Request, spec: FitSpec) -> dict[str, Any]:
+    batches, consumed = _sample(corpus, request)
+    if not sum(map(len, batches)):
+        raise DataError("The training data has no rows.")
+    scale = (corpus.size or 0) / max(consumed, 1) * spec.rows.sample
+    budget = job.budget
+    labels = {name for batch in batches if batch.labels for name in batch.labels.names}
+    weights = spec.needs.weights_per_feature(len(labels))
+    inputs = [batch.inputs for batch in batches]
+    if isinstance(inputs[0], Strings):
+        features, spilled, encoded = _text_sizes(
+            inputs, scale, spec.text, budget.max_features(weights)
+        )
+    else:
+        features, spilled, encoded = _number_sizes(inputs, scale)
+    is_index = spec.needs.classifies and spec.needs.stores_rows
+    model = features * (_STORED_TERM_BYTES + (0 if spec.needs.stores_rows else 4 * weights))
+    lanes = min(job.executor.threads, math.ceil(encoded / budget.chunk_bytes))
+    copies = 2 if spilled > 32 * request.block_bytes else 1  # mixing many blocks takes a second one
+    in_work = min(20 * spilled, 16 * job.executor.threads * budget.block_bytes)
+    return {
+        "rows": round(scale * sum(map(len, batches))),
+        "classes_seen": len(labels),
+        "features": round(features),
+        "scratch_bytes": round(max(spilled + encoded, copies * encoded) + model * (lanes + 2)),
+        "memory_bytes": round(min(_IDLE_BYTES + in_work + model * (lanes + 1), budget.total)),
+        "model_bytes": round(model + encoded if is_index else model),
+    }
+
+
+def check_scratch_space(job: Job, corpus: Corpus, request: Request, spec: FitSpec) -> None:
+    free = job.workspace.free_bytes()
+    if free is None or not corpus.size or corpus.size * _MOST_GROWTH * request.growth < free:
+        return
+    needed = estimate(job, corpus, request, spec)["scratch_bytes"]
+    if needed > free:
+        raise JobError(
+            f"The job needs about {readable_size(needed)} of scratch space, and"
+            f" {job.workspace.location} has {readable_size(free)} free. Choose another place with"
+            " --work-dir, or use fewer rows with --sample."
+        )

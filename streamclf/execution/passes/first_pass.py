@@ -1,0 +1,137 @@
+"""Pass 1: read each block once, prepare it (texts are tokenised), spill it, and measure it."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from streamclf.arrays import Array, SparseRows, byte_count
+from streamclf.errors import DataError
+from streamclf.execution.passes.corpus_stats import BlockStats, CorpusStats
+from streamclf.execution.passes.spill import Spill
+from streamclf.execution.reduce.key_counts import write_counts
+from streamclf.execution.runtime.blocks import Blocks
+from streamclf.execution.runtime.job import Job
+from streamclf.features.randomness import is_among
+from streamclf.features.registry import ENCODERS
+from streamclf.models.neighbors.index import pack_ids
+from streamclf.options import RowOptions, TextOptions
+from streamclf.readers.batch import Batch, Corpus, Request, RowReport
+from streamclf.store.workspace import Files, Workspace
+
+
+class SpilledBlock(NamedTuple):
+    name: str
+    first_row: int  # among all rows of the input
+    first_kept: int  # among the rows that are used
+    size: int  # bytes of input
+
+
+class Scan(NamedTuple):
+    group: str  # of the spills
+    stats: CorpusStats
+    report: RowReport
+    blocks: list[SpilledBlock]
+
+    def files(self, group: str) -> Files:
+        """One for each block."""
+        return Files(group, [block.name for block in self.blocks])
+
+
+def measure_block(
+    workspace: Workspace, group: str, text: TextOptions, spill: Spill, name: str
+) -> int:
+    """Write what the encoder measures of a block. Returns the number of keys that it counted."""
+    counts, summary = ENCODERS[spill.space.kind].measure(spill.inputs, text)
+    if summary is not None:
+        workspace.write(f"{group}-summaries/{name}", summary)
+    if counts is None:
+        return 0
+    write_counts(workspace, f"{group}/{name}", counts)
+    return len(counts.keys)
+
+
+def _are_integers(ids: pa.Array) -> bool:
+    return pa.types.is_integer(ids.type) and ids.type != pa.uint64()
+
+
+def _describe(batch: Batch, spill: Spill, stats: CorpusStats) -> None:
+    stats.spaces, stats.entries = [batch.space], spill.inputs.entries
+    stats.width = batch.space.width or 0
+    if isinstance(batch.inputs, SparseRows) and not stats.width:
+        stats.width = int(batch.inputs.columns.max(initial=0)) + 1
+    if batch.ids is not None:
+        stats.id_types = ["integer" if _are_integers(batch.ids) else "text"]
+    if labels := spill.labels:
+        counts = np.bincount(labels.codes, minlength=len(labels.names)).tolist()
+        stats.label_rows = +Counter(dict(zip(labels.names, counts, strict=True)))
+        stats.multilabel = labels.listed
+        if stats.label_rows:
+            stats.label_types, stats.vector_lengths = [batch.label_type], [labels.vector_length]
+
+
+@dataclass(frozen=True)
+class Scanner:
+    workspace: Workspace
+    group: str
+    text: TextOptions
+    rows: RowOptions
+    keep_punctuation: bool  # in the tokens, even if it makes no terms under these options
+    measures: str | None = None  # the group for what fitting an encoder needs, if one is fitted
+    keep_unlabelled: bool = False
+
+    def _spill(self, batch: Batch, usable: Array) -> Spill:
+        text = self.text.replace(punctuation=True) if self.keep_punctuation else self.text
+        inputs = ENCODERS[batch.space.kind].prepare(batch.inputs, text)
+        if self.rows.sample < 1:
+            usable = usable & is_among(inputs.row_prints(), self.rows.sample, self.rows.seed)
+        places = np.flatnonzero(usable)
+        if len(places) < len(batch):
+            inputs = inputs.take(places)
+        weights = np.ones(len(batch), np.float32) if batch.weights is None else batch.weights
+        ids = {} if batch.ids is None else pack_ids(batch.ids.take(places))
+        labels = batch.labels and batch.labels.take(places)
+        return Spill(inputs, batch.space, places, labels, weights[places], ids)
+
+    def __call__(self, batch: Batch, name: str) -> CorpusStats:
+        usable, stats = batch.readable, CorpusStats()
+        if batch.labels and not self.keep_unlabelled:
+            usable = usable & batch.labels.present
+        stats.unlabelled = int(np.count_nonzero(batch.readable & ~usable))
+        stats.unlabelled_libsvm = stats.unlabelled if batch.is_libsvm else 0
+        spill = self._spill(batch, usable)
+        stats.blocks = [BlockStats(name, len(batch), len(spill.places), byte_count(batch.inputs))]
+        if len(spill.places):
+            _describe(batch, spill, stats)
+            stats.check()
+            spill.write(self.workspace, f"{self.group}/{name}")
+            if self.measures:
+                own = self.workspace, self.measures, self.text, spill, name
+                stats.counted_keys = measure_block(*own)
+        return stats
+
+
+def _fold(parts: Sequence[CorpusStats]) -> list[CorpusStats]:
+    return [CorpusStats.total(parts)]
+
+
+def scan(job: Job, corpus: Corpus, request: Request, scanner: Scanner) -> Scan:
+    group, blocks = scanner.group, Blocks(job, corpus, request)
+    step = f"{group}-lists" if request.multilabel else group
+    with job.phase(f"Reading the {group} data", corpus.size, "B"):
+        stats = CorpusStats.total(blocks.map(scanner, step, _fold))
+    if stats.multilabel and stats.unlabelled_libsvm:
+        # Some blocks had no row with two labels, so they took their empty lists for missing labels.
+        if corpus.size is None:
+            raise DataError("Multi-label LIBSVM rows without labels need a file, not a pipe.")
+        return scan(job, corpus, replace(request, multilabel=True), scanner)
+    stats.account(f"{group} data", blocks.report)
+    spilled, first_row, first_kept = [], 0, 0
+    for name, read, kept, size in stats.blocks:
+        if kept:
+            spilled.append(SpilledBlock(name, first_row, first_kept, size))
+        first_row, first_kept = first_row + read, first_kept + kept
+    return Scan(group, stats, blocks.report, spilled)

@@ -1,0 +1,121 @@
+"""What fitting any model starts with: the first pass, the classes and the encoder."""
+
+from dataclasses import replace
+from functools import reduce
+from typing import NamedTuple
+
+from streamclf.arrays import Array
+from streamclf.errors import DataError, OptionError
+from streamclf.execution.passes.dry_run import check_scratch_space
+from streamclf.execution.passes.first_pass import Scan, Scanner, scan
+from streamclf.execution.passes.fit_encoder import MEASURES, fit_encoder
+from streamclf.execution.passes.label_checks import check_classes, check_not_joined
+from streamclf.execution.passes.spec import FitSpec
+from streamclf.execution.runtime.blocks import sized
+from streamclf.execution.runtime.job import Job
+from streamclf.features.terms import growth_of
+from streamclf.models.classes import Classes
+from streamclf.models.model import Columns, Model, Training
+from streamclf.options import RowOptions
+from streamclf.readers.batch import Corpus, Request
+from streamclf.readers.libsvm_indexes import IndexUse, check_among_files
+
+_GROWTH_WHILE_TUNING = 3
+
+
+class Groundwork(NamedTuple):
+    scan: Scan
+    validation: Scan | None
+    model: Model  # without a classifier yet
+    naming_sources: Array | None  # see `Fitted`
+
+
+def request_for(job: Job, corpus: Corpus, spec: FitSpec) -> Request:
+    growth = max(growth_of(spec.text), _GROWTH_WHILE_TUNING if spec.tuning else 1)
+    remembered = spec.earlier.request if spec.earlier else Request()
+    request = sized(corpus.request(remembered, labelled=spec.labelled), job.budget, growth)
+    if not spec.needs.stores_rows:
+        return replace(request, id=None)
+    if request.weight:
+        raise OptionError("--weight applies to softmax only; k-NN gives every row one vote.")
+    return request
+
+
+def _classes(first_pass: Scan, corpus: Corpus, request: Request, spec: FitSpec) -> Classes:
+    stats = first_pass.stats
+    if not spec.labelled:
+        return Classes()
+    classes = spec.classes.extended(stats.label_rows, stats.label_types, stats.multilabel)
+    if spec.needs.classifies:
+        if not request.label_separator and classes.names != spec.classes.names:
+            check_not_joined(classes, stop=not corpus.has_bare_labels)
+        may_be_unique = spec.needs.stores_rows or bool(spec.classes)
+        check_classes(classes, request.labels[0], may_be_unique=may_be_unique)
+    return classes
+
+
+def _columns(first_pass: Scan, corpus: Corpus, request: Request, earlier: Model | None) -> Columns:
+    uses = list(first_pass.report.indexes.values())
+    libsvm = any(use.width is None for use in uses)
+    if earlier and earlier.columns.indexes:
+        uses, libsvm = [*uses, earlier.columns.indexes], libsvm or earlier.columns.libsvm
+    indexes = reduce(IndexUse.plus, uses) if uses else None
+    if indexes and indexes.width:
+        indexes = indexes._replace(highest=indexes.width - 1)
+    names = request.text, request.features, request.labels
+    return Columns(*names, corpus.header, request.label_separator, indexes, libsvm)
+
+
+def _check_validation(validation: Scan, model: Model, request: Request) -> None:
+    try:
+        model.encoder.check(validation.stats.space)
+    except DataError as error:
+        raise DataError(f"The validation data does not fit. {error.in_flags}") from None
+    if request.index_shift is None:
+        model.check_indexes(validation.report, whole=True)
+    stats = validation.stats
+    if not model.classes.multilabel and sum(stats.label_rows.values()) != stats.rows:
+        raise DataError("The validation data has lists of labels, and the training data has not.")
+
+
+def lay_groundwork(
+    job: Job, corpus: Corpus, spec: FitSpec, validation: Corpus | None = None
+) -> Groundwork:
+    request = request_for(job, corpus, spec)
+    if not job.scratch.resumed:
+        check_scratch_space(job, corpus, request, spec)
+    scanner = Scanner(job.workspace, "training", spec.text, spec.rows, spec.tuning)
+    watched, own_request = None, request
+    if validation:  # first, so that a fault in it shows before the long pass
+        own_request = validation.request(replace(request, header=corpus.header), labelled=True)
+        own_scanner = replace(scanner, group="validation", rows=RowOptions())
+        watched = scan(job, validation, own_request, own_scanner)
+    measures, keep_unlabelled = None if spec.encoder else MEASURES, not spec.needs.classifies
+    scanner = replace(scanner, measures=measures, keep_unlabelled=keep_unlabelled)
+    first_pass = scan(job, corpus, request, scanner)
+    stats, report = first_pass.stats, first_pass.report
+    if request.index_shift is None:
+        check_among_files(report.indexes)
+        if spec.earlier:
+            spec.earlier.check_indexes(report, whole=True)
+
+    classes = _classes(first_pass, corpus, request, spec)
+    encoder, naming_sources = fit_encoder(job, first_pass, spec, len(classes))
+    of_classes = f"{len(classes):,} classes, " if classes else ""
+    job.phase.inform("%s rows, %s%s features.", f"{stats.rows:,}", of_classes, f"{encoder.width:,}")
+    if not encoder.sparse:
+        job.limit_blas()
+    training = Training(
+        rows=stats.rows,
+        rows_skipped=report.skipped,
+        rows_without_label=stats.unlabelled,
+        memory=job.budget.total,
+        block_bytes=request.block_bytes,
+    )
+    columns = _columns(first_pass, corpus, request, spec.earlier)
+    model = Model(encoder, None, classes, columns, spec.options, training)
+    if validation and watched:
+        if classes.multilabel and watched.stats.unlabelled_libsvm and validation.size is not None:
+            watched = scan(job, validation, replace(own_request, multilabel=True), own_scanner)
+        _check_validation(watched, model, own_request)
+    return Groundwork(first_pass, watched, model, naming_sources)

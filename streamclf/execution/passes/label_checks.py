@@ -1,0 +1,65 @@
+"""Stops a job whose labels are probably not the classes that the user means."""
+
+import logging
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+
+from streamclf.errors import DataError
+from streamclf.models.classes import Classes
+from streamclf.readers.labels import without_brackets
+
+log = logging.getLogger(__name__)
+
+_JOINERS = "#|;,+/& "
+_BRACKETED = re.compile(r"[\[({].*,.*[\])}]")
+
+
+def _joined_by(names: Sequence[str], joiner: str) -> str | None:
+    """One of the names, if many of them are other names joined by this."""
+    lists = [[part.strip() for part in without_brackets(name).split(joiner)] for name in names]
+    alone = {parts[0] for parts in lists if len(parts) == 1}
+    joined = {
+        name: own for name, own in zip(names, lists, strict=True) if len(own) > 1 and all(own)
+    }
+    parts = [part for own in joined.values() for part in own]
+    # Names such as "very good" and "sports/golf" have parts that never stand alone.
+    stand_alone = 3 * sum(part in alone for part in parts) > 2 * len(parts)
+    return min(joined) if stand_alone and 5 * len(joined) >= len(names) else None
+
+
+def check_not_joined(classes: Classes, *, stop: bool) -> None:
+    """For labels that were read without a --label-separator."""
+    if classes.multilabel and (name := next(filter(_BRACKETED.fullmatch, classes.names), None)):
+        raise DataError(
+            f"Some labels were read as lists, but {name!r} is no such list. If each cell is one"
+            " label, pass --label-separator none."
+        )
+    for joiner in _JOINERS:
+        if not (name := _joined_by(classes.names, joiner)):
+            continue
+        finding = f"Labels such as {name!r} look like several labels joined by {joiner!r}."
+        if not stop:
+            return log.warning("%s For multi-label data, pass a list for each row.", finding)
+        raise DataError(
+            f"{finding} For multi-label data, pass --label-separator {joiner!r}; if each is one"
+            " class, pass --label-separator none."
+        )
+
+
+def check_classes(classes: Classes, column: str, *, may_be_unique: bool) -> None:
+    if len(classes) < 2:
+        only = f"one class only, {classes.names[0]!r}" if classes.names else "no class"
+        raise DataError(f"Column {column!r} holds {only}; a classifier needs two. Check --label.")
+    rows = sum(classes.rows)
+    if not (may_be_unique or classes.multilabel) and rows >= 20 and len(classes) > 0.9 * rows:
+        raise DataError(
+            f"Column {column!r} has {len(classes):,} different labels in {rows:,} rows, so it"
+            " probably holds unique ids and not classes. Choose another with --label."
+        )
+    spellings = defaultdict(list)
+    for name in classes.names:
+        spellings[name.casefold()].append(name)
+    if alike := [names for names in spellings.values() if len(names) > 1]:
+        shown = "; ".join(" and ".join(map(repr, names)) for names in alike[:3])
+        log.warning("Labels that differ only in case are kept apart: %s.", shown)

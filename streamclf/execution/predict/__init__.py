@@ -1,0 +1,1 @@
+"""Runs a model over a corpus. Start at `inference.py`."""

@@ -1,0 +1,100 @@
+"""Delivers a table for each block: to one file, as a folder of shards, or into memory."""
+
+import logging
+import sys
+from contextlib import closing, nullcontext
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple, TypedDict
+
+import pyarrow as pa
+
+from streamclf.errors import OptionError
+from streamclf.execution.predict.inference import Inference
+from streamclf.execution.publishing import publish, shard_names
+from streamclf.models.results import Formatter
+from streamclf.readers.batch import Corpus
+from streamclf.records import record
+from streamclf.store.atomic import writing
+from streamclf.store.outputs import check_output
+from streamclf.store.workspace import Workspace
+from streamclf.store.writers import NO_ROWS, Writer, output_format
+
+log = logging.getLogger(__name__)
+
+_TITLE = "Predicting"
+
+
+class Summary(TypedDict):
+    rows: int
+    rows_skipped: int
+    seconds: dict[str, float]
+
+
+@record
+class WrittenShard(NamedTuple):
+    name: str
+    rows: int
+    guarded_cells: int
+
+
+def _write_shard(workspace: Workspace, writer: Writer, table: pa.Table, block: str) -> WrittenShard:
+    with workspace.create(name := f"shards/{block}") as file:
+        return WrittenShard(name, *writer.write(file, [writer.encode(table)]))
+
+
+@dataclass(frozen=True)
+class Delivery:
+    """Where tables go: into memory, to standard output, to a file, or to a folder of shards."""
+
+    output: str | None
+    writer: Writer
+    shards: bool
+
+    @classmethod
+    def to(cls, output: str | None, shards: bool, verbatim: bool) -> "Delivery":
+        name = "parquet" if output is None else output_format(output.rstrip("/"))
+        if verbatim and name != "csv":
+            raise OptionError("--verbatim applies to CSV output. The others are always unchanged.")
+        return cls(output, Writer(name, verbatim), shards or (output or "").endswith("/"))
+
+    @property
+    def location(self) -> str | None:
+        return None if self.output == "-" else self.output
+
+    def check(self, corpus: Corpus, *, resuming: bool) -> None:
+        if self.shards and not self.location:
+            raise OptionError("--shards needs -o, the folder to write.")
+        if resuming and self.output and not self.shards:
+            raise OptionError("--resume applies to results written with --shards.")
+        if self.location:
+            check_output(self.location, "folder" if self.shards else "file", [corpus])
+
+    def _write_file(self, inference: Inference, formatter: Formatter[pa.Table]) -> tuple[int, int]:
+        output = writing(self.location) if self.location else nullcontext(sys.stdout.buffer)
+        tables = inference.tables(_TITLE, formatter, self.writer.encode)
+        with output as file, closing(tables):
+            return self.writer.write(file, tables)
+
+    def _write_shards(
+        self, inference: Inference, formatter: Formatter[pa.Table]
+    ) -> tuple[int, int]:
+        assert self.output
+        write = partial(_write_shard, inference.job.workspace, self.writer)
+        shards: list[WrittenShard] = inference.map(_TITLE, formatter, write, "shards")
+        rows, names = sum(shard.rows for shard in shards), [shard.name for shard in shards]
+        publish(inference.job, self.output, shard_names(names, self.writer.format), rows)
+        return rows, sum(shard.guarded_cells for shard in shards)
+
+    def send(self, inference: Inference, formatter: Formatter[pa.Table]) -> pa.Table | Summary:
+        """Returns the whole table if there is no output, and otherwise a summary."""
+        if self.output is None:
+            tables = inference.tables(_TITLE, formatter, self.writer.encode)
+            return pa.concat_tables([table.content for table in tables] or [NO_ROWS])
+        write = self._write_shards if self.shards else self._write_file
+        rows, guarded = write(inference, formatter)
+        if guarded:
+            message = "Put an apostrophe before %s CSV cells that a spreadsheet would run; see %s."
+            log.warning(message, f"{guarded:,}", "--verbatim")
+        seconds = inference.job.phase.seconds
+        return Summary(rows=rows, rows_skipped=inference.rows_skipped, seconds=seconds)

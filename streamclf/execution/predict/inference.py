@@ -1,0 +1,159 @@
+"""Runs a model over a corpus, block by block."""
+
+import logging
+from collections.abc import Callable, Generator
+from dataclasses import dataclass, replace
+from typing import Any, Protocol, TypeVar
+
+import pyarrow as pa
+
+from streamclf.arrays import Rows
+from streamclf.budget import BASELINE, Budget
+from streamclf.errors import JobError
+from streamclf.execution.broadcasting import broadcast_model
+from streamclf.execution.runtime.blocks import Blocks, Fold, sized
+from streamclf.execution.runtime.broadcast import Broadcast
+from streamclf.execution.runtime.job import Job
+from streamclf.models.classifier import Evidence
+from streamclf.models.model import Model
+from streamclf.models.results import BatchPrediction, Formatter
+from streamclf.readers.batch import Batch, Corpus
+from streamclf.wording import readable_size
+
+log = logging.getLogger(__name__)
+
+Result = TypeVar("Result")
+Examine = Callable[[Model, Rows], Evidence]
+_CACHED_BYTES = 4 << 20  # a block that stays in the processor's cache
+_LOOK_UP_BYTES = 64  # for each feature: its key, name, count and table slots
+_SPLITS_PER_THREAD = 4  # with fewer, the threads would not finish together
+
+
+class Examiner(Protocol):
+    """How a job has a kind of classifier examine rows."""
+
+    @property
+    def growth(self) -> float:
+        """How many times larger than usual the evidence is."""
+
+    def __call__(self, model: Model, rows: Rows) -> Evidence: ...
+
+    def divided(self, job: Job, shared: Broadcast[Model]) -> Examine | None:
+        """The same in tasks of the job, if one block is so much work that this pays."""
+
+
+@dataclass(frozen=True)
+class Scoring:
+    """For a classifier that has no settings, and takes little time for a block."""
+
+    growth = 1
+
+    def __call__(self, model: Model, rows: Rows) -> Evidence:
+        assert model.classifier
+        return model.classifier.examine(rows, None)
+
+    def divided(self, job: Job, shared: Broadcast[Model]) -> None:
+        return None
+
+
+def predict_batch(
+    model: Model, examine: Examine, formatter: Formatter[Result], batch: Batch
+) -> Result:
+    rows = model.encode(batch)
+    evidence = examine(model, rows)
+    question = formatter.question(model, batch)
+    answers = evidence.answer(question) if question else None
+    return formatter.format(BatchPrediction(model, batch, evidence, answers))
+
+
+@dataclass(frozen=True)
+class _OnBlock:
+    model: Broadcast[Model]
+    examine: Examine
+    formatter: Formatter[Any]
+    checks_indexes: bool
+    then: Callable[[Any, str], Any] | None = None
+
+    def __call__(self, batch: Batch, name: str) -> Any:
+        model = self.model.get()
+        if self.checks_indexes:
+            model.check_indexes(batch.report, whole=False)
+        result = predict_batch(model, self.examine, self.formatter, batch)
+        return self.then(result, name) if self.then else result
+
+
+def _check_fits(model: Model, budget: Budget) -> None:
+    """The model may take three quarters of what the budget has above its baseline."""
+    assert model.classifier
+    size = model.classifier.resident_bytes + _LOOK_UP_BYTES * model.encoder.width
+    if size > 1.5 * budget.half:
+        needed = readable_size(1.05 * (size / 0.75 + BASELINE))
+        raise JobError(f"This model needs --memory {needed} or more.")
+
+
+class Inference:
+    def __init__(
+        self,
+        job: Job,
+        model: Model,
+        corpus: Corpus,
+        examiner: Examiner,
+        *,
+        labelled: bool = False,
+        results: float = 1,
+        large_blocks: bool = False,
+    ) -> None:
+        """`results` tells how many times larger than plain predictions the output will be."""
+        request = corpus.request(model.request, labelled=labelled)
+        request = sized(request, job.budget, model.encoder.growth, results * examiner.growth)
+        _check_fits(model, job.budget)
+        if not model.encoder.sparse:
+            job.limit_blas()
+        self.job, self.model, self._size = job, model, corpus.size
+        self._shared = broadcast_model(job, "model", model)
+        self._blocks = blocks = Blocks(job, corpus, request)
+        self._examine: Examine = examiner
+        divided = examiner.divided(job, self._shared)
+        is_short = len(blocks.splits) < _SPLITS_PER_THREAD * job.executor.threads
+        if divided and is_short and blocks.is_readable_here:
+            self._examine, blocks.one_by_one = divided, True
+        if not (divided or large_blocks):
+            blocks.request = replace(request, block_bytes=min(request.block_bytes, _CACHED_BYTES))
+
+    def _on_block(self, formatter: Formatter[Any], then: Any = None) -> _OnBlock:
+        checks_indexes = self._blocks.request.index_shift is None
+        return _OnBlock(self._shared, self._examine, formatter, checks_indexes, then)
+
+    def _finish(self) -> None:
+        report = self._blocks.report
+        if self._blocks.request.index_shift is None:
+            self.model.check_indexes(report, whole=True)
+        if report.skipped:
+            verb = "Skipped" if self._blocks.request.labels else "Gave no label to"
+            log.warning("%s %s", verb, report.describe_skipped())
+
+    @property
+    def rows_skipped(self) -> int:
+        return self._blocks.report.skipped
+
+    def map(
+        self,
+        title: str,
+        formatter: Formatter[Any],
+        then: Callable[[Any, str], Any] | None = None,
+        step: str | None = None,
+        fold: Fold = list,
+    ) -> list[Any]:
+        """Each block's result; or `then(result, block's name)`, from the task that made it."""
+        with self.job.phase(title, self._size, "B"):
+            results = self._blocks.map(self._on_block(formatter, then), step, fold)
+        self._finish()
+        return results
+
+    def tables(
+        self, title: str, formatter: Formatter[pa.Table], then: Callable[[pa.Table], Result]
+    ) -> Generator[Result, None, None]:
+        """`then` of each block's table, in order and as soon as it is known."""
+        with self.job.phase(title, self._size, "B"):
+            yield from self._blocks.tables(self._on_block(formatter), then)
+        self._finish()

@@ -1,0 +1,1 @@
+"""Sorts, counts and reductions over more data than one process can hold."""

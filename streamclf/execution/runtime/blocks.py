@@ -1,0 +1,140 @@
+"""Runs a function on every block of a corpus."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain, starmap
+from typing import Any, NamedTuple, TypeVar
+
+import pyarrow as pa
+
+from streamclf.budget import Budget
+from streamclf.execution.runtime.checkpoints import remembered
+from streamclf.execution.runtime.executor import is_lazy
+from streamclf.execution.runtime.job import Job
+from streamclf.execution.runtime.read_ahead import ordered_map
+from streamclf.execution.runtime.tasks import Task, current_turns, report_progress
+from streamclf.execution.runtime.turns import Turns
+from streamclf.locations import open_for_reading
+from streamclf.readers.batch import Batch, Block, Corpus, Request, RowReport, Split
+from streamclf.records import record
+from streamclf.store.workspace import Workspace
+
+Value = TypeVar("Value")
+BlockFunction = Callable[[Batch, str], Value]  # of a block's rows and its name
+Fold = Callable[[list[Any]], list[Any]]  # may shorten a split's list of results
+
+
+def sized(request: Request, budget: Budget, growth: float = 1, results: float = 1) -> Request:
+    """With blocks that fit the budget, given so many times more terms and output than usual."""
+    return replace(
+        request,
+        block_bytes=int(budget.block_bytes / growth / results) or 1,
+        max_row_bytes=int(budget.max_row_bytes / growth),
+        growth=growth * results,
+    )
+
+
+@record
+class Results(NamedTuple):
+    """Of one block or of several."""
+
+    values: list[Any]
+    report: RowReport
+
+
+@dataclass(frozen=True)
+class _BlockWork:
+    function: BlockFunction[Any]
+    request: Request
+    budget: Budget
+    step: str | None = None
+    checkpoints: Workspace | None = None
+
+    def _compute(self, turns: Turns, block: Block, name: str) -> Results:
+        with turns.take(self.budget.load_of_block(block.size * self.request.growth)):
+            batch = block.parse()
+            return Results([self.function(batch, name)], batch.report)
+
+    def on_block(self, turns: Turns, named: tuple[str, Block]) -> tuple[Results, int]:
+        name, block = named
+        compute = partial(self._compute, turns, block, name)
+        return remembered(self.checkpoints, f"{self.step}/{name}", compute), block.consumed
+
+    def blocks(self, number: int, split: Split) -> Iterator[tuple[str, Block]]:
+        return ((f"{number}.{n}", block) for n, block in enumerate(split.blocks(self.request)))
+
+    def on_split(self, helpers: int, fold: Fold, number: int, split: Split) -> Results:
+        """A split that cannot be divided, such as a compressed file, feeds `helpers` threads."""
+        turns, total = current_turns(), Results([], RowReport())
+        work, threads = partial(self.on_block, turns), min(helpers, turns.threads)
+        for results, consumed in ordered_map(work, self.blocks(number, split), threads):
+            total.values.extend(results.values)
+            total.report.add(results.report)
+            report_progress(consumed)
+        return Results(fold(total.values), total.report)
+
+
+def _park(workspace: Workspace, function: BlockFunction[pa.Table], batch: Batch, name: str) -> str:
+    table = function(batch, name)
+    with (
+        workspace.create(parked := f"tables/{name}") as file,
+        pa.ipc.new_stream(file, table.schema) as stream,
+    ):
+        stream.write_table(table)
+    return parked
+
+
+class Blocks:
+    """One reading of a corpus. Afterwards, `report` holds what the readers had to say."""
+
+    def __init__(self, job: Job, corpus: Corpus, request: Request) -> None:
+        self.job, self.request, self.report = job, request, RowReport()
+        self.splits: Sequence[Any] = corpus.splits(request)
+        self.is_readable_here = not any(map(is_lazy, self.splits))
+        # If set, this process takes one block at a time, and the function runs tasks of its own.
+        self.one_by_one = False
+
+    def _work(self, function: BlockFunction[Any], step: str | None = None) -> _BlockWork:
+        return _BlockWork(function, self.request, self.job.budget, step, self.job.checkpoints(step))
+
+    def _values(self, parts: Iterable[Results]) -> Iterator[Any]:
+        for part in parts:
+            self.report.add(part.report)
+            yield from part.values
+
+    def _stream(self, work: _BlockWork) -> Iterator[Results]:
+        job = self.job
+        turns, threads = (Turns(1), 1) if self.one_by_one else (job.here.turns, job.stream_threads)
+        blocks = chain.from_iterable(starmap(work.blocks, enumerate(self.splits)))
+        for results, consumed in ordered_map(partial(work.on_block, turns), blocks, threads):
+            yield results
+            job.phase.advance(consumed)
+
+    def map(
+        self, function: BlockFunction[Value], step: str | None = None, fold: Fold = list
+    ) -> list[Value]:
+        """The results in order, for those that fit in memory together."""
+        job, work, count = self.job, self._work(function, step), len(self.splits)
+        if self.one_by_one or not count:
+            return list(self._values(self._stream(work)))
+        threads = job.executor.threads
+        helpers = 1 if count >= 2 * threads else 2 * threads // count
+        tasks = [
+            Task(partial(work.on_split, helpers, fold, n), f"{step}/{n}", None, work.checkpoints)
+            for n in range(count)
+        ]
+        return list(self._values(job.executor.run(tasks, self.splits, job.phase.advance)))
+
+    def tables(
+        self, function: BlockFunction[pa.Table], then: Callable[[pa.Table], Value]
+    ) -> Iterator[Value]:
+        """`then` of each block's table, in order, and without holding them all."""
+        if self.one_by_one or (self.is_readable_here and self.job.executor.shares_memory):
+            work = self._work(lambda batch, name: then(function(batch, name)))
+            yield from self._values(self._stream(work))
+            return
+        workspace = self.job.workspace
+        for name in self.map(partial(_park, workspace, function), "tables"):
+            with open_for_reading(workspace.path(name)) as file:
+                yield then(pa.ipc.open_stream(file.read()).read_all())

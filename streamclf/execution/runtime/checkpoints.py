@@ -1,0 +1,26 @@
+"""Stores the small results of finished work, which is all that --resume needs."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+from streamclf.records import from_json, to_json
+from streamclf.store.workspace import Workspace
+
+Value = TypeVar("Value")
+
+
+def remembered(workspace: Workspace | None, name: str, compute: Callable[[], Value]) -> Value:
+    """`compute()`, unless an earlier run finished it. The result is made of JSON and records."""
+    if workspace is None:
+        return compute()
+    name = "done/" + name.replace("/", "-")
+    if workspace.has(name):
+        return from_json(workspace.open(name).meta)
+    try:
+        result = compute()
+    except FileNotFoundError:  # another attempt may have finished meanwhile, and used up the input
+        if not workspace.has(name):
+            raise
+        return from_json(workspace.open(name).meta)
+    workspace.write(name, {}, to_json(result))
+    return result

@@ -1,0 +1,1 @@
+"""Trains softmax regression. Start at `train.py`."""

@@ -1,0 +1,87 @@
+"""Epoch after epoch of SGD, watched on held-out rows."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from streamclf.execution.softmax.holdout import Holdout
+from streamclf.execution.softmax.lane_tasks import LaneTasks, Snapshot, State
+from streamclf.execution.softmax.rounds import Trainer
+from streamclf.models.linear.calibration import (
+    UNCALIBRATED,
+    Assessment,
+    Calibration,
+    HeldOut,
+    assess,
+)
+
+_PATIENCE = 3  # epochs
+_CLEARLY_WORSE = 0.02  # of the best loss; less may be noise, which the falling rate will settle
+
+
+class Outcome(NamedTuple):
+    state: State
+    epochs: int  # that made the state
+    history: list[Assessment]
+
+
+def _assess(
+    tasks: LaneTasks, holdout: Holdout, fallback: Calibration, state: Snapshot
+) -> Assessment:
+    examples = holdout.read(tasks.workspace)
+    scores = tasks.model(state).scores(examples.rows)
+    return assess(tasks.loss, HeldOut.of(scores, tasks.shape[0], examples.targets), fallback)
+
+
+def best_epoch(history: list[Assessment]) -> int:
+    """The last epoch, counted from 1, that is not clearly worse than the best."""
+    best = min(history)
+    noise = 1 / math.sqrt(1 + best.rows * best.loss)  # a few mistakes make a rough measure
+    bar = best.loss * (1 + max(_CLEARLY_WORSE, noise)) + 1e-3
+    return max(n for n, each in enumerate(history, 1) if not each.loss > bar)
+
+
+def run_epochs(
+    trainer: Trainer,
+    start: State,
+    rows: int,
+    *,
+    holdout: Holdout | None = None,
+    fallback: Calibration = UNCALIBRATED,
+    early_stopping: bool = False,
+    stop_after: int | None = None,
+    constant_rate: bool = False,
+    give_up: Callable[[list[Assessment]], bool] = lambda history: False,
+) -> Outcome:
+    """The rate falls linearly to zero over the recipe's epochs, unless it is constant."""
+    job, recipe = trainer.job, trainer.tasks.recipe
+    rates = np.linspace(recipe.rate, 0, recipe.epochs + 1)
+    rates = np.full_like(rates, recipe.rate / 2) if constant_rate else rates
+    epochs, state = stop_after or recipe.epochs, start
+    kept = Outcome(start, 0, [])
+    with job.phase("Training", rows * epochs, "rows"):
+        for epoch in range(1, epochs + 1):
+            before, best = (state, kept.state), epoch
+            state = trainer.run_epoch(epoch, state, (rates[epoch - 1], rates[epoch]), rows)
+            if holdout and holdout.file:
+                work = partial(_assess, trainer.tasks, holdout, fallback)
+                step = f"{trainer.name}{epoch}-assess"
+                [latest] = job.map(work, [trainer.snapshot(state)], step=step, load=trainer.load)
+                kept.history.append(latest)
+                if epoch % (epochs // 10 + 1) == 0 or epoch == epochs:  # about ten lines in all
+                    message = "Epoch %d of %d: held-out loss %.4f, accuracy %.2f%%."
+                    job.phase.inform(message, epoch, epochs, latest.loss, 100 * latest.accuracy)
+                best = best_epoch(kept.history) if early_stopping else epoch
+            if best == epoch:
+                kept = Outcome(state, epoch, kept.history)
+            for old in before:
+                if old not in (start, kept.state):
+                    trainer.discard(old)
+            if epoch - best >= _PATIENCE or give_up(kept.history):
+                break
+    if kept.epochs < len(kept.history):
+        job.phase.inform("Held-out loss rose after epoch %d, so training ends there.", kept.epochs)
+    return kept

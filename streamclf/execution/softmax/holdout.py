@@ -1,0 +1,107 @@
+"""Settles which rows judge a model, and which of those it must be trained on all the same.
+
+Rows are held out by their content, so that a copy cannot vouch for its twin. That would take a
+whole template out of training, or most of a rare class. Such rows are released to it again.
+"""
+
+import logging
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from streamclf.arrays import Array
+from streamclf.errors import DataError
+from streamclf.execution.runtime.job import Job
+from streamclf.execution.softmax.mixing import MixedBlock, held_out_examples
+from streamclf.models.linear.examples import Examples
+from streamclf.models.model import Model
+from streamclf.options import SoftmaxOptions
+from streamclf.store.workspace import Workspace
+
+log = logging.getLogger(__name__)
+
+SMALL_CORPUS = 200_000  # rows. Up to here, the final model is trained again on all rows
+_MOST_ROWS, _FEWEST_ROWS = 10_000, 50
+_MOST_OF_A_LARGE_CORPUS = 0.02  # since the final model goes without them
+_TEMPLATE_COPIES = 10  # a row that came this often will come again, and should be learned
+
+
+class Holdout(NamedTuple):
+    file: str | None = None  # of the rows that judge the model
+    rows: int = 0  # that training leaves out
+    released: Array = np.empty(0, np.uint32)  # groups of copies that it does not leave out
+
+    def leaves_out(self, examples: Examples) -> Array:
+        return (examples.groups > 0) & ~np.isin(examples.groups, self.released)
+
+    def read(self, workspace: Workspace) -> Examples:
+        assert self.file
+        return Examples.unpack(workspace.open(self.file).read())
+
+
+def held_out_share(rows: int, options: SoftmaxOptions) -> float:
+    share = min(options.holdout, _MOST_ROWS / rows)
+    share = share if rows <= SMALL_CORPUS else min(share, _MOST_OF_A_LARGE_CORPUS)
+    return share if share * rows >= _FEWEST_ROWS else 0
+
+
+def _store(job: Job, name: str, examples: Examples, classes: int) -> str:
+    """As many rows as can have a score for every class in half a chunk."""
+    most = job.budget.chunk_bytes // (8 * classes)
+    examples = examples.take(np.arange(min(len(examples.keys), most)))
+    examples.targets.weights[:] /= examples.targets.weights.max()
+    job.workspace.write(file := f"{name}-holdout/rows", examples.pack()[0])
+    return file
+
+
+def _groups_of_rare_classes(blocks: Sequence[MixedBlock], model: Model) -> set[int]:
+    """Those that would take half or more of a class out of training."""
+    if model.classes.multilabel and model.training["rows"] <= SMALL_CORPUS:
+        return set()  # most rows have some rare label, and all of them reach the final model
+    pairs, lost = [pair for block in blocks for pair in block.group_classes], Counter[int]()
+    for _, label, rows in pairs:
+        lost[label] += rows
+    return {group for group, label, _ in pairs if 2 * lost[label] >= model.classes.rows[label]}
+
+
+def _with_few_copies(examples: Examples, most: int) -> Array:
+    """The places of the first `most` rows of each group."""
+    order = np.argsort(examples.groups, kind="stable")
+    groups = examples.groups[order]
+    return np.sort(order[np.arange(len(order)) - np.searchsorted(groups, groups) < most])
+
+
+def choose_holdout(
+    job: Job, name: str, blocks: Sequence[MixedBlock], model: Model, *, fitted_on_them: bool
+) -> Holdout:
+    """`fitted_on_them` tells whether the encoder counted these rows."""
+    sizes = Counter[int]()
+    for group, rows in (pair for block in blocks for pair in block.group_rows):
+        sizes[group] += rows
+    templates = {group for group, rows in sizes.items() if rows >= _TEMPLATE_COPIES}
+    rare = _groups_of_rare_classes(blocks, model) - templates
+    if not (examples := held_out_examples(job, name, blocks)):
+        return Holdout()
+
+    # A template is judged as new data will find it: already learned. But no one may drown the rest.
+    places = _with_few_copies(examples, max(_TEMPLATE_COPIES, sizes.total() // _FEWEST_ROWS))
+    examples = examples.take(places[~np.isin(examples.groups[places], list(rare))])
+    if len(examples.keys) < _FEWEST_ROWS / 2:
+        return Holdout()
+    released = np.array(sorted(templates | rare), np.uint32)
+    if fitted_on_them:
+        unseen = ~np.isin(examples.groups, released)
+        examples = examples._replace(rows=model.encoder.as_if_unseen(examples.rows, unseen))
+    left_out = sizes.total() - sum(sizes[group] for group in released.tolist())
+    return Holdout(_store(job, name, examples, len(model.classes)), left_out, released)
+
+
+def validation_holdout(job: Job, name: str, blocks: Sequence[MixedBlock], model: Model) -> Holdout:
+    if unknown := sum(block.rows - block.held_rows for block in blocks):
+        message = "Left out %s validation rows with weight 0 or a label never trained on."
+        log.warning(message, f"{unknown:,}")
+    if not (examples := held_out_examples(job, name, blocks)):
+        raise DataError("The validation data has no label that the training data has.")
+    return Holdout(_store(job, name, examples, len(model.classes)))

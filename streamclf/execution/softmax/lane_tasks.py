@@ -1,0 +1,159 @@
+"""The tasks of training: a lane's descent through its chunks, and the merge of a shard."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from streamclf.arrays import Array, aligned
+from streamclf.errors import DataError
+from streamclf.execution.reduce.shuffle import Cell
+from streamclf.execution.runtime.broadcast import Broadcast
+from streamclf.execution.runtime.tasks import report_progress
+from streamclf.execution.softmax.holdout import Holdout
+from streamclf.execution.softmax.mixing import read_examples
+from streamclf.features.encoder import Arrays
+from streamclf.features.randomness import scramble
+from streamclf.models.linear.descent import Recipe, descend, merge
+from streamclf.models.linear.layout import Layout
+from streamclf.models.linear.losses import Loss
+from streamclf.models.linear.softmax import Softmax
+from streamclf.records import record
+from streamclf.store.workspace import Files, Workspace
+
+_ROWS_BETWEEN_REPORTS = 1 << 14
+
+
+@record
+class State(NamedTuple):
+    """Weights in the workspace: file i has the features from `cuts[i]`. No files means zeros."""
+
+    files: Files = Files("", ())
+    cuts: Sequence[int] = ()
+
+
+Snapshot = State | Softmax  # in the workspace, or in this process
+
+
+class Round(NamedTuple):
+    name: str
+    epoch: int
+    start: State
+    rates: tuple[float, float]
+    penalised_steps: float  # see `merge`
+
+    def needs_merge(self, lanes: int) -> bool:
+        return lanes > 1 or self.penalised_steps > 0
+
+
+@dataclass(frozen=True)
+class LaneTasks:
+    """All that a task needs to train, small enough to send with each."""
+
+    workspace: Workspace
+    shape: tuple[int, int]  # classes, head
+    tail: Broadcast[Arrays]
+    recipe: Recipe
+    loss: Loss
+    mean_weight: float
+    visits: Array | None  # see `Loss.visits`
+    seed: int
+    left_out: Holdout | None
+
+    @property
+    def layout(self) -> Layout:
+        tail = self.tail.get()
+        return Layout(*self.shape, tail["tail_offsets"], tail["tail_classes"])
+
+    def read(self, state: State, first: int, last: int) -> tuple[Array, Array]:
+        """The parameters and accumulators of a range of features."""
+        start, stop = self.layout.starts(np.array([first, last]))
+        parameters = aligned(stop - start, np.float32, zeroed=not state.cuts)
+        accumulators = np.full(last - first, self.recipe.initial_accumulator, np.float32)
+        for name, (own_first, own_last) in zip(
+            state.files.names, pairwise(state.cuts), strict=True
+        ):
+            low, high = max(first, own_first), min(last, own_last)
+            if low < high:
+                base, begin, end = self.layout.starts(np.array([own_first, low, high])) - start
+                own_accumulators = accumulators[low - first : high - first]
+                file = self.workspace.open(name)
+                with file.opened() as handle:
+                    file.read_into(handle, "parameters", begin - base, parameters[begin:end])
+                    file.read_into(handle, "accumulators", low - own_first, own_accumulators)
+        return parameters, accumulators
+
+    def write(self, name: str, parameters: Array, accumulators: Array) -> None:
+        if not np.isfinite(accumulators.max(initial=0)):
+            raise DataError("Training diverged. Lower --rate, or scale the numbers and weights.")
+        self.workspace.write(name, {"parameters": parameters, "accumulators": accumulators})
+
+    def whole_state(self, group: str, item: str) -> State:
+        """Of one file with all the weights."""
+        return State(Files(group, [item]), [0, self.layout.features + 1])
+
+    def model(self, state: Snapshot) -> Softmax:
+        if isinstance(state, Softmax):
+            return state
+        parameters, accumulators = self.read(state, 0, self.layout.features + 1)
+        return Softmax(self.layout, parameters, accumulators, self.loss)
+
+    def _descend(self, model: Softmax, cell: Cell, epoch: int, rates: Array) -> None:
+        examples = read_examples(self.workspace, cell)
+        order = np.argsort(scramble(examples.keys, self.seed + epoch))
+        order = order[~self.left_out.leaves_out(examples)[order]] if self.left_out else order
+        targets = examples.targets
+        visits = np.ones(len(examples.keys), np.uint8)
+        if self.visits is not None:
+            visits = self.visits[targets.classes]
+        np.divide(targets.weights, np.float32(self.mean_weight) * visits, out=targets.weights)
+        order = order.repeat(visits[order])
+        cuts = np.append(np.arange(0, len(order), _ROWS_BETWEEN_REPORTS), len(order))
+        at_cuts = np.interp(cuts, [0, max(len(order), 1)], rates).tolist()
+        for (start, stop), own_rates in zip(pairwise(cuts), pairwise(at_cuts), strict=True):
+            descend(model, examples, order[start:stop], self.recipe, own_rates)
+            report_progress(int(stop - start))
+
+    def run_lane(self, this_round: Round, lane: tuple[Snapshot, Sequence[Cell]]) -> Softmax:
+        """Weights that are in memory change in place."""
+        start, cells = lane
+        model = self.model(start)
+        rates = np.linspace(*this_round.rates, len(cells) + 1)
+        for number, cell in enumerate(cells):
+            self._descend(model, cell, this_round.epoch, rates[number : number + 2])
+        return model
+
+    def run_and_write_lane(self, this_round: Round, lane: tuple[str, Sequence[Cell]]) -> None:
+        name, cells = lane
+        model = self.run_lane(this_round, (this_round.start, cells))
+        self.write(name, model.parameters, model.accumulators)
+
+    def _shard_of(self, first: int, last: int, weights: Snapshot) -> tuple[Array, Array]:
+        if isinstance(weights, State):
+            return self.read(weights, first, last)
+        start, stop = self.layout.starts(np.array([first, last]))
+        return weights.parameters[start:stop], weights.accumulators[first:last]
+
+    def merge_shard(
+        self, this_round: Round, lanes: Sequence[Snapshot], shard: tuple[str, int, int]
+    ) -> None:
+        """Lanes that are in memory take on the result, and so are ready for the next round."""
+        name, first, last = shard
+        shard_of = partial(self._shard_of, first, last)
+        if not this_round.needs_merge(len(lanes)):
+            self.write(name, *shard_of(lanes[0]))
+            return
+        offsets = self.layout.starts(np.arange(first, last + 1))
+        has_bias = last > self.layout.features
+        settings = sum(this_round.rates) / 2, this_round.penalised_steps, has_bias, self.recipe
+        merged = merge(
+            shard_of(this_round.start), map(shard_of, lanes), offsets - offsets[0], *settings
+        )
+        self.write(name, *merged)
+        for lane in lanes:
+            if isinstance(lane, Softmax):
+                parameters, accumulators = shard_of(lane)
+                parameters[:], accumulators[:] = merged

@@ -1,0 +1,128 @@
+"""Rounds of SGD: each lane descends through its own chunks, then the lanes' changes are merged."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import chain, pairwise, repeat
+
+import numpy as np
+
+from streamclf.execution.reduce.shuffle import Cell
+from streamclf.execution.runtime.job import Job
+from streamclf.execution.softmax.lane_tasks import LaneTasks, Round, Snapshot, State
+from streamclf.execution.softmax.mixing import Chunks
+from streamclf.features.randomness import scramble
+from streamclf.models.linear.layout import Layout
+from streamclf.models.linear.softmax import Softmax
+from streamclf.store.workspace import Files
+
+_LANES_WITHOUT_SETTLING = 4
+
+
+def _shard_cuts(layout: Layout, size: int) -> list[int]:
+    """Ranges of features with about `size` weights and accumulators each."""
+    features = np.unique(np.linspace(0, layout.features + 1, 4097).astype(np.int64))
+    load = layout.starts(features) + 8 * features
+    cuts = np.searchsorted(load, [*range(0, load[-1], size), load[-1]])
+    return np.unique(features[cuts]).tolist()
+
+
+class Trainer:
+    """Runs epochs, as rounds of its lanes' tasks."""
+
+    def __init__(self, job: Job, name: str, tasks: LaneTasks, chunks: Chunks, lanes: int) -> None:
+        self.job, self.name, self.tasks = job, name, tasks
+        self.chunks, self.lanes = chunks, lanes
+        weight_bytes = 4 * (tasks.layout.size + tasks.layout.features)
+        self.load = job.budget.load_of_lane(weight_bytes)
+        # Long enough that moving weights costs little; short enough that a failure loses little.
+        lane_bytes = max(4 * weight_bytes, 16 * job.budget.chunk_bytes)
+        rounds = -(-chunks.size // (lanes * lane_bytes))
+        self.rounds = max(min(rounds, len(chunks.cells) // lanes), 1)
+        self._cuts = _shard_cuts(tasks.layout, job.budget.chunk_bytes // 16)
+        self._in_memory: tuple[State, list[Softmax]] = State(), []  # lanes that equal that state
+
+    def snapshot(self, state: State) -> Snapshot:
+        """The state, from memory if it is there. Otherwise this frees the lanes, to make room."""
+        if self._in_memory[0] != state:
+            self._in_memory = state, []
+        return next(iter(self._in_memory[1]), state)
+
+    def _merge(self, this_round: Round, lanes: Sequence[Snapshot]) -> State:
+        files = Files(this_round.name, [str(first) for first in self._cuts[:-1]])
+        shards = [(name, *cut) for name, cut in zip(files.names, pairwise(self._cuts), strict=True)]
+        # Lanes in memory take on every shard of the result, so none may be skipped as finished.
+        step = None if isinstance(lanes[0], Softmax) else f"{this_round.name}-merge"
+        self.job.map(partial(self.tasks.merge_shard, this_round, lanes), shards, step=step)
+        return State(files, self._cuts)
+
+    def _run_in_memory(self, this_round: Round, portions: Sequence[Sequence[Cell]]) -> State:
+        """The lanes fit in this process together, so only their merge need be written."""
+        starts = self._in_memory[1] if self._in_memory[0] == this_round.start else []
+        self._in_memory = State(), []
+        items = list(zip(chain(starts, repeat(this_round.start)), portions, strict=False))
+        lanes = self.job.map(partial(self.tasks.run_lane, this_round), items, load=self.load)
+        self._in_memory = self._merge(this_round, lanes), lanes
+        return self._in_memory[0]
+
+    def _run_through_files(self, this_round: Round, portions: Sequence[Sequence[Cell]]) -> State:
+        self._in_memory, name = (State(), []), this_round.name
+        files = Files(name, [f"lane{lane}" for lane in range(len(portions))])
+        work = partial(self.tasks.run_and_write_lane, this_round)
+        items = list(zip(files.names, portions, strict=True))
+        self.job.map(work, items, step=f"{name}-lanes", load=self.load)
+        lanes = [self.tasks.whole_state(name, item) for item in files.items]
+        if not this_round.needs_merge(len(lanes)):
+            return lanes[0]
+        state = self._merge(this_round, lanes)
+        for file in files.names:
+            self.job.workspace.delete(file)
+        return state
+
+    def _run_round(self, this_round: Round, cells: Sequence[Cell]) -> State:
+        """Either way gives the same weights, so a job may resume in the other."""
+        portions = [cells[lane :: self.lanes] for lane in range(min(self.lanes, len(cells)))]
+        fits_here = self.job.executor.shares_memory and len(portions) * self.load <= 1
+        run = self._run_in_memory if fits_here else self._run_through_files
+        return self.job.remember(f"{this_round.name}-state", partial(run, this_round, portions))
+
+    def discard(self, state: State) -> None:
+        if state.cuts:
+            self.job.workspace.delete_group(state.files.group)
+
+    def _steps(
+        self, epoch: int, rates: tuple[float, float]
+    ) -> Iterator[tuple[list[Cell], tuple[float, float]]]:
+        """The chunks and rates of each round."""
+        order = np.argsort(scramble(np.arange(len(self.chunks.cells)), self.tasks.seed + epoch))
+        cells = [self.chunks.cells[place] for place in order]
+        # Each round but the last gives every lane the same number of chunks.
+        turns = np.linspace(0, -(-len(cells) // self.lanes), self.rounds + 1).round().astype(int)
+        cuts = np.minimum(turns * self.lanes, len(cells))
+        at_cuts = np.interp(cuts, [0, len(cells)], rates).tolist()
+        for (first, last), own_rates in zip(pairwise(cuts), pairwise(at_cuts), strict=True):
+            if self.lanes <= _LANES_WITHOUT_SETTLING or last - first < 2:
+                yield cells[first:last], own_rates
+                continue
+            # What is wrong with all rows alike, such as the balance of the classes, is corrected by
+            # every lane, so the merge overshoots it. One lane alone then settles it.
+            steps = [
+                (cells[first + 1 : last], own_rates),
+                ([cells[first]], (sum(own_rates) / 2, own_rates[1])),
+            ]
+            yield from steps[::-1] if self.tasks.recipe.is_penalised else steps
+
+    def run_epoch(self, epoch: int, start: State, rates: tuple[float, float], rows: int) -> State:
+        """The state after one pass over `rows` rows. `start` is left in place."""
+        mean_rate, is_penalised = sum(rates) / 2, self.tasks.recipe.is_penalised
+        if is_penalised:  # a penalty is weighed against all rows' gradients equally
+            rates = mean_rate, mean_rate
+        steps, state = list(self._steps(epoch, rates)), start
+        for number, (cells, own_rates) in enumerate(steps, 1):
+            penalised_steps = rows * mean_rate if is_penalised and number == len(steps) else 0
+            this_round = Round(
+                f"{self.name}{epoch}.{number}", epoch, state, own_rates, penalised_steps
+            )
+            state = self._run_round(this_round, cells)
+            if this_round.start != start:
+                self.discard(this_round.start)
+        return state

@@ -1,0 +1,163 @@
+"""Trains softmax regression: from the groundwork to a finished model."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from streamclf.errors import DataError, OptionError
+from streamclf.execution.passes.groundwork import lay_groundwork
+from streamclf.execution.passes.spec import FitSpec
+from streamclf.execution.reduce.shuffle import delete_cells
+from streamclf.execution.runtime.job import Job
+from streamclf.execution.softmax.dataset import Dataset, prepare
+from streamclf.execution.softmax.epochs import Outcome, run_epochs
+from streamclf.execution.softmax.holdout import SMALL_CORPUS, held_out_share
+from streamclf.execution.softmax.lane_tasks import LaneTasks, State
+from streamclf.execution.softmax.mixing import read_examples
+from streamclf.execution.softmax.rounds import Trainer
+from streamclf.models.linear.calibration import UNCALIBRATED, Calibration
+from streamclf.models.linear.descent import choose_recipe
+from streamclf.models.linear.shrinking import shrink
+from streamclf.models.linear.softmax import Softmax
+from streamclf.models.model import Model, Training
+from streamclf.options import SoftmaxOptions
+from streamclf.readers.batch import Corpus
+from streamclf.store.model import model_bytes
+
+
+def _rows_before(earlier: Model | None) -> int:
+    return earlier.training.get("rows_in_all", earlier.training["rows"]) if earlier else 0
+
+
+def _mean_weight(dataset: Dataset, earlier: Model | None) -> float:
+    """Of all rows so far, so that a weight means the same in an update as it did before."""
+    rows, own = dataset.chunks.rows, dataset.chunks.mean_weight
+    if not earlier:
+        return own
+    weights = own, earlier.training.get("mean_weight", own)
+    return float(np.average(weights, weights=[rows, _rows_before(earlier)]))
+
+
+def _inherited_calibration(rows: int, earlier: Model | None) -> Calibration:
+    """For an update with too few rows to be calibrated on. It fades as new rows outnumber old."""
+    if not earlier:
+        return UNCALIBRATED
+    assert isinstance(earlier.classifier, Softmax)
+    return earlier.classifier.calibration.towards(
+        UNCALIBRATED, rows / (rows + _rows_before(earlier))
+    )
+
+
+def make_trainer(
+    job: Job, name: str, dataset: Dataset, spec: FitSpec, options: SoftmaxOptions, *, all_rows: bool
+) -> Trainer:
+    layout, loss = dataset.layout, dataset.problem.loss
+    tail = {"tail_offsets": layout.tail_offsets, "tail_classes": layout.tail_classes}
+    tasks = LaneTasks(
+        workspace=job.workspace,
+        shape=(layout.classes, layout.head),
+        tail=job.broadcast_arrays(f"{name}-tail", tail),
+        recipe=choose_recipe(options, dataset.problem),
+        loss=loss,
+        mean_weight=_mean_weight(dataset, spec.earlier),
+        visits=loss.visits(dataset.model.classes.rows),
+        seed=spec.rows.seed,
+        left_out=None if all_rows or not dataset.holdout.rows else dataset.holdout,
+    )
+    return Trainer(job, name, tasks, dataset.chunks, dataset.lanes)
+
+
+def starting_state(tasks: LaneTasks, model: Model, earlier: Model | None) -> State:
+    bias = (
+        tasks.loss.starting_bias(model.classes.rows, model.training["rows"])
+        if not earlier
+        else None
+    )
+    if earlier:
+        assert isinstance(earlier.classifier, Softmax)
+        numbers = model.classes.numbers_of(earlier.classes.names)
+        start = earlier.classifier.regrown(tasks.layout, numbers, tasks.recipe.initial_accumulator)
+    elif bias is not None and tasks.recipe.bias_rate:
+        start = tasks.model(State())
+        start.bias[:] = bias
+    else:
+        return State()
+    tasks.write("start/weights", start.parameters, start.accumulators)
+    return tasks.whole_state("start", "weights")
+
+
+def _training(trainer: Trainer, dataset: Dataset, outcome: Outcome, spec: FitSpec) -> Training:
+    tasks = trainer.tasks
+    return dataset.model.training | Training(
+        rows_held_out=tasks.left_out.rows if tasks.left_out else 0,
+        epochs=outcome.epochs,
+        planned_epochs=tasks.recipe.epochs,
+        rate=tasks.recipe.rate,
+        batch_size=tasks.recipe.batch_size,
+        lanes=trainer.lanes,
+        chunks=len(trainer.chunks.cells),
+        rounds_per_epoch=trainer.rounds,
+        history=[{"loss": each.loss, "accuracy": each.accuracy} for each in outcome.history],
+        rows_in_all=dataset.chunks.rows + _rows_before(spec.earlier),
+        mean_weight=tasks.mean_weight,
+    )
+
+
+def _dataset(
+    job: Job, corpus: Corpus, spec: FitSpec, options: SoftmaxOptions, validation: Corpus | None
+) -> Dataset:
+    if validation:
+        options.refuse("and --validation exclude each other", "holdout")
+    ground = lay_groundwork(job, corpus, spec, validation)
+    if options.max_model_size and not ground.model.encoder.unit_rows:
+        raise OptionError("--max-model-size prunes terms, so it applies to text only.")
+    if spec.earlier and ground.model.classes.multilabel != spec.earlier.classes.multilabel:
+        raise DataError("The new data has lists of labels, and the earlier model one for each row.")
+    share = 0 if spec.incremental else held_out_share(ground.scan.stats.rows, options)
+    return prepare(job, "rows", ground, spec, options, share)
+
+
+def train_softmax(
+    job: Job,
+    corpus: Corpus,
+    spec: FitSpec,
+    options: SoftmaxOptions,
+    validation: Corpus | None = None,
+) -> Model:
+    dataset = _dataset(job, corpus, spec, options, validation)
+    model, holdout, rows = dataset.model, dataset.holdout, dataset.chunks.rows
+    trainer = make_trainer(job, "epoch", dataset, spec, options, all_rows=False)
+    start = starting_state(trainer.tasks, model, spec.earlier)
+    calibration = _inherited_calibration(rows, spec.earlier)
+    outcome = run_epochs(
+        trainer,
+        start,
+        rows - holdout.rows,
+        holdout=holdout,
+        fallback=calibration,
+        early_stopping=options.early_stopping,
+        constant_rate=spec.incremental,
+    )
+    state = outcome.state
+    if holdout.rows and rows <= SMALL_CORPUS:
+        job.phase.inform("Training again with the held-out rows.")
+        trainer = make_trainer(job, "final", dataset, spec, options, all_rows=True)
+        state = run_epochs(trainer, start, rows, stop_after=outcome.epochs).state
+
+    with job.phase("Finishing"):
+        classifier = trainer.tasks.model(trainer.snapshot(state))
+        if not np.isfinite([classifier.parameters.min(), classifier.parameters.max()]).all():
+            raise DataError("Training diverged. Lower --rate, or scale the numbers and weights.")
+        if outcome.history:
+            calibration = outcome.history[outcome.epochs - 1].calibration
+        elif options.calibrate and calibration != UNCALIBRATED and not spec.incremental:
+            job.phase.inform("With no rows held out, the earlier model's calibration is kept.")
+        if options.calibrate:
+            classifier = replace(classifier, calibration=calibration)
+        training = _training(trainer, dataset, outcome, spec)
+        model = replace(model, classifier=classifier, training=training)
+        if options.max_model_size:
+            sample = read_examples(job.workspace, dataset.chunks.cells[0]).rows
+            return shrink(model, options.max_model_size, sample, lambda own: len(model_bytes(own)))
+        delete_cells(job.workspace, dataset.chunks.cells)  # which makes room for the model's file
+    return model

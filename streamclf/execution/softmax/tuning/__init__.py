@@ -1,0 +1,1 @@
+"""Searches for good options on held-out rows. Start at `search.py`."""

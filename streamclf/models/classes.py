@@ -1,0 +1,75 @@
+"""The classes that a model tells apart."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+
+from streamclf.arrays import Array, Strings, to_arrow
+from streamclf.spelling import label_key
+
+
+def _common_type(kinds: set[str]) -> str:
+    """Of labels from sources that may differ in type."""
+    if len(kinds) == 1:
+        return min(kinds)
+    if kinds & {"str", "bool"}:
+        return "str"
+    return "float64" if any(kind.startswith("float") for kind in kinds) else "int64"
+
+
+@dataclass(frozen=True)
+class Classes:
+    names: list[str] = field(default_factory=list)
+    rows: list[int] = field(default_factory=list)  # that each was trained on
+    type: str = "str"  # or the NumPy type that the labels had in memory
+    multilabel: bool = False
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    @cached_property
+    def typed(self) -> Array:
+        if self.type == "str":
+            return np.array(self.names, dtype=object)
+        keys = [label_key(name) for name in self.names]
+        if self.type == "bool":
+            return np.array([key == "true" for key in keys])
+        return np.array(keys).astype(np.dtype(self.type))
+
+    @cached_property
+    def _numbers(self) -> tuple[dict[str, int], dict[str, int]]:
+        # By name first, since a model of format 1 may have two spellings of a value as two classes.
+        by_name = {name: number for number, name in enumerate(self.names)}
+        return by_name, {label_key(name): by_name[name] for name in reversed(self.names)}
+
+    def numbers_of(self, labels: Sequence[str]) -> Array:
+        """In any spelling; -1 for a label that is no class."""
+        by_name, by_key = self._numbers
+        numbers = [by_name[n] if n in by_name else by_key.get(label_key(n), -1) for n in labels]
+        return np.array(numbers, np.int64)
+
+    def to_arrow(self, numbers: Array, present: Array | None = None) -> pa.DictionaryArray:
+        names = Strings.of(self.names).to_arrow() if self.type == "str" else to_arrow(self.typed)
+        return pa.DictionaryArray.from_arrays(to_arrow(numbers.astype(np.int32), present), names)
+
+    def extended(self, rows: Mapping[str, int], types: Iterable[str], multilabel: bool) -> Classes:
+        """With so many more `rows` of each spelling. A new class takes its commonest spelling."""
+        totals = Counter(dict(zip(self.names, self.rows, strict=True)))
+        spellings = defaultdict(list)
+        for name, number in zip(rows, self.numbers_of(list(rows)), strict=True):
+            if number >= 0:
+                totals[self.names[number]] += rows[name]
+            else:
+                spellings[label_key(name)].append(name)
+        for names in spellings.values():
+            commonest = min(names, key=lambda name: (-rows[name], len(name), name))
+            totals[commonest] = sum(rows[name] for name in names)
+        kind = _common_type({*types, *([self.type] if self.names else [])})
+        names = sorted(totals) if kind in ("str", "bool") else sorted(totals, key=float)
+        return Classes(names, [totals[name] for name in names], kind, multilabel or self.multilabel)

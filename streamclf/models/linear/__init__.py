@@ -1,0 +1,1 @@
+"""The linear classifier: its weights, losses, descent and calibration."""

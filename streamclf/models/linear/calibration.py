@@ -1,0 +1,173 @@
+"""Turns scores into probabilities that can be taken at their word, fitted on held-out rows."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from streamclf.arrays import Array
+from streamclf.kernels.losses import Targets
+from streamclf.models.answers import SMALLEST_PROBABILITY
+from streamclf.models.linear.examples import label_places, take_targets
+from streamclf.records import record
+
+if TYPE_CHECKING:
+    from streamclf.models.linear.losses import Loss
+
+_FITTED_CELLS = 1 << 21  # of [rows, labels]; more would cost time and change nothing
+_FIRST_CHOICE_WEIGHT = 5  # beside the loss of all labels, which the absent ones dominate
+# In log likelihood. Fitting a few numbers to noise gains about this much, so it proves nothing.
+_GAIN_BY_CHANCE = 2.0
+_GOLDEN = (math.sqrt(5) - 1) / 2
+
+
+@record
+class Calibration(NamedTuple):
+    """Neither of its two forms changes the order of a row's classes.
+
+    Softmax takes `scores * scale / max(lead, floor) ** bend`, where the lead is the row's top score
+    less its mean score: one temperature for all rows would overrate the clear ones. The floor keeps
+    that from flattering rows with a small lead, which is what rows of no known class have.
+
+    Sigmoids take `scores * scale + shift - top * pull`, since a row that suits no label well still
+    tends to have one. Where that is positive, it is multiplied by `1 - bend`: the countless absent
+    labels set a scale that would overrate the likely ones.
+    """
+
+    scale: float = 1.0
+    bend: float = 0.0
+    shift: float = 0.0
+    pull: float = 0.0
+    floor: float = 0.0
+
+    def towards(self, other: Calibration, share: float) -> Calibration:
+        """That `share` of the way to another, with each number rounded to what it can tell."""
+        scale = self.scale ** (1 - share) * other.scale**share
+        rest = (a + share * (b - a) for a, b in zip(self[1:4], other[1:4], strict=True))
+        floor = max(self.floor, other.floor) if share else self.floor
+        return Calibration(*(float(f"{value:.4g}") for value in (scale, *rest, floor)))
+
+
+UNCALIBRATED = Calibration()
+
+
+class HeldOut(NamedTuple):
+    scores: Array  # [rows, classes padded to whole vectors]
+    classes: int
+    targets: Targets
+    is_right: Array  # [rows]: 1 if the top score is a true label's
+
+    @classmethod
+    def of(cls, scores: Array, classes: int, targets: Targets) -> HeldOut:
+        rows, labels = label_places(targets)
+        hits = scores[:, :classes].argmax(axis=1)[rows] == labels
+        return cls(scores, classes, targets, np.bincount(rows, hits, len(scores)))
+
+    @property
+    def effective_rows(self) -> float:
+        """Rows of equal weight that would give as much evidence."""
+        weights = self.targets.weights.astype(float)
+        return float(weights.sum() ** 2 / (weights @ weights))
+
+    def first_choice_loss(self, claimed: Array) -> float:
+        """Log loss of the claim that the likeliest label is right, which is what users act on."""
+        claimed = claimed.astype(float).clip(SMALLEST_PROBABILITY, 1 - 1e-7)
+        losses = np.where(self.is_right, np.log(claimed), np.log1p(-claimed))
+        return float(-self.targets.weights @ losses / self.targets.weights.sum(dtype=float))
+
+
+@record
+class Assessment(NamedTuple):
+    loss: float  # after calibration
+    accuracy: float  # of the first choice
+    rows: int
+    calibration: Calibration
+
+
+def _least(function: Callable[[float], float], low: float, high: float) -> float:
+    """Where a function with one valley is least, by golden sections.
+
+    SciPy has this too, but importing its optimisers takes longer than training a small model.
+    """
+    best = low + _GOLDEN * (high - low)
+    at_best = function(best)
+    while abs(high - low) > 0.03:
+        trial = low + _GOLDEN * (best - low)
+        if (at_trial := function(trial)) < at_best:
+            high, best, at_best = best, trial, at_trial
+        else:
+            low, high = high, trial
+    return best
+
+
+def _as_far_as_proven(
+    fault: Callable[[Calibration], float], fallback: Calibration, fitted: Calibration, rows: float
+) -> Calibration:
+    """A class with two rows among those held out, or none, thus moves nothing far."""
+    gain = rows * (fault(fallback) - fault(fitted))
+    return fallback.towards(fitted, 1 - _GAIN_BY_CHANCE / max(gain, _GAIN_BY_CHANCE))
+
+
+def fit_softmax(loss: Loss, held_out: HeldOut, fallback: Calibration) -> Calibration:
+    scores, classes, targets, _ = held_out
+    own, every = scores[:, :classes], np.arange(len(scores))
+    first = own.argmax(axis=1)
+    leads = (own[every, first] - own.mean(axis=1)).clip(1e-6)
+    typical, floor = float(np.median(leads)), float(np.quantile(leads, FLOOR))
+
+    def calibration(log_scale: float, bend: float) -> Calibration:
+        """Measured from a typical lead, the two parameters hardly affect each other."""
+        return Calibration(math.exp(log_scale) * typical**bend, bend, floor=floor)
+
+    def fault(trial: Calibration) -> float:
+        probabilities = loss.probabilities(scores, classes, trial)
+        caution = 2 * trial.bend**2 / len(own)  # few rows should not bend it far
+        on_top = held_out.first_choice_loss(probabilities[every, first])
+        return (1 - FULL) * on_top + FULL * loss.mean(probabilities, targets) + caution
+
+    rough = _least(lambda value: fault(calibration(value, 0.0)), -2.3, 2.3)
+    bend = _least(lambda value: fault(calibration(rough, value)), -0.8, 0.8)
+    log_scale = _least(lambda value: fault(calibration(value, bend)), rough - 0.4, rough + 0.4)
+    return _as_far_as_proven(fault, fallback, calibration(log_scale, bend), held_out.effective_rows)
+
+
+FLOOR, FULL = 0.5, 0.5
+
+
+def fit_sigmoids(loss: Loss, held_out: HeldOut, fallback: Calibration) -> Calibration:
+    classes, scores = held_out.classes, held_out.scores[: _FITTED_CELLS // held_out.classes]
+    targets = take_targets(held_out.targets, np.arange(len(scores)))
+    held_out = HeldOut(scores, classes, targets, held_out.is_right[: len(scores)])
+    typical = float(np.median(scores[:, :classes].max(axis=1)))
+
+    def calibration(log_scale: float, lift: float, bend: float, pull: float) -> Calibration:
+        """Only the lift moves a typical top score, so that the four hardly affect each other."""
+        scale = math.exp(log_scale)
+        return Calibration(scale, bend, 4 * lift + typical * (1 - scale + pull), pull)
+
+    def fault(trial: Calibration) -> float:
+        probabilities = loss.probabilities(scores, classes, trial)
+        on_top = held_out.first_choice_loss(probabilities.max(axis=1))
+        total = loss.mean(probabilities, targets) + _FIRST_CHOICE_WEIGHT * on_top
+        return total / (1 + _FIRST_CHOICE_WEIGHT)
+
+    def fault_with(name: str, value: float) -> float:
+        return fault(calibration(**best | {name: value}))
+
+    best = {"log_scale": 0.0, "lift": 0.0, "bend": 0.3, "pull": 0.2}
+    bounds = {"log_scale": (-2.3, 2.3), "lift": (-0.8, 0.8), "bend": (0, 0.8), "pull": (0, 0.8)}
+    for name in [*bounds] * 2:
+        best[name] = _least(partial(fault_with, name), *bounds[name])
+    return _as_far_as_proven(fault, fallback, calibration(**best), held_out.effective_rows)
+
+
+def assess(loss: Loss, held_out: HeldOut, fallback: Calibration = UNCALIBRATED) -> Assessment:
+    scores, classes, targets, is_right = held_out
+    calibration = loss.calibrate(held_out, fallback)
+    mean = loss.mean(loss.probabilities(scores, classes, calibration), targets)
+    accuracy = np.average(is_right, weights=targets.weights)
+    return Assessment(float(f"{mean:.6g}"), float(f"{accuracy:.6g}"), len(scores), calibration)

@@ -1,0 +1,136 @@
+"""Stochastic gradient descent: its defaults, one lane's pass over a chunk, and merging lanes."""
+
+import math
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from streamclf.arrays import Array, SparseRows
+from streamclf.kernels import sgd
+from streamclf.models.linear.examples import Examples
+from streamclf.models.linear.losses import Loss
+from streamclf.models.linear.softmax import Softmax
+from streamclf.options import SoftmaxOptions
+
+
+class Recipe(NamedTuple):
+    """Every setting of the descent, with the defaults filled in."""
+
+    epochs: int
+    rate: float
+    batch_size: int
+    initial_accumulator: float
+    bias_rate: float
+    negligible: float
+    l1: float
+    l2: float
+
+    @property
+    def is_penalised(self) -> bool:
+        return bool(self.l1 or self.l2)
+
+
+class Problem(NamedTuple):
+    """The measured properties that the defaults follow."""
+
+    rows: float
+    entries: float  # stored values in all rows
+    classes: int
+    loss: Loss
+    squared_length: float | None  # of a mean numeric row; None for text, whose rows have length 1
+
+
+def _default_epochs(problem: Problem) -> int:
+    """Ten for a few million entries; up to forty for fewer, and down to two for more."""
+    effort = problem.entries if problem.squared_length is None else 100 * problem.rows
+    effort *= max(1, problem.classes / 300)
+    return min(max(round(10 * (3e6 / max(effort, 1)) ** 0.37), 2), 40)
+
+
+def choose_recipe(options: SoftmaxOptions, problem: Problem) -> Recipe:
+    epochs = options.epochs or _default_epochs(problem)
+    rate, accumulator, bias_rate, negligible = problem.loss.pace(problem.classes, epochs)
+    batch_size = 16
+    if problem.squared_length is not None:
+        # Each standardised value moves a score as much as a whole row of text does.
+        rate, accumulator = 3 / math.sqrt(max(problem.squared_length, 1e-6)), 1.0
+        batch_size = min(max(int(problem.rows) // 50, 1), 64)
+    batch_size = options.batch_size or batch_size
+    return Recipe(
+        epochs,
+        options.rate or float(f"{rate:.3g}"),
+        batch_size,
+        accumulator,
+        min(bias_rate, 2 / batch_size) if options.bias else 0.0,
+        0.0 if options.l1 or options.l2 else negligible,  # a penalty asks for the exact optimum
+        options.l1,
+        options.l2,
+    )
+
+
+def descend(
+    model: Softmax, examples: Examples, order: Array, recipe: Recipe, rates: tuple[float, float]
+) -> None:
+    """Update `model` in place from `examples[order]`, the rate moving between `rates`."""
+    # Heavy rows must not throw the bias about.
+    heaviness = max(float(np.square(examples.targets.weights[order]).mean()), 1)
+    pace = recipe.bias_rate / recipe.rate / heaviness
+    settings = sgd.Settings(*rates, recipe.batch_size, model.loss.code, pace, recipe.negligible)
+    errors = np.zeros((recipe.batch_size, len(model.weights.bias)), np.float32)
+    common = examples.targets, order, settings, model.weights, model.accumulators, errors
+    if isinstance(examples.rows, SparseRows):
+        moves = np.empty_like(examples.rows.values)  # only the longest row's worth is touched
+        sgd.descend_sparse(examples.rows, *common, np.empty(errors.shape[1], np.int64), moves)
+    else:
+        sgd.descend_dense(examples.rows, *common, model.layout.matrix(model.parameters))
+
+
+def _damping(before: Array, total: Array, squares: Array, rate: float) -> Array:
+    """What to multiply the sum of the lanes' changes by, for each feature.
+
+    A lane that saw a feature often has moved it most of the way to its optimum, so such changes
+    must be averaged; the changes to a rare feature are small steps, which must be added up. With
+    the growth g of its accumulator as the measure, a lane covers 1 - exp(-a g) of the way, and one
+    lane with all the rows would have covered 1 - exp(-a sum(g)).
+    """
+    total = np.maximum(total, 1e-18)
+    typical = np.maximum(squares / total, 1e-18)
+    pace = np.float32(-1.5 * rate) / np.sqrt(before + typical / 2)
+    return np.minimum(np.expm1(pace * total) / np.expm1(pace * typical) * typical / total, 1)
+
+
+def merge(
+    start: tuple[Array, Array],
+    lanes: Iterable[tuple[Array, Array]],
+    offsets: Array,
+    rate: float,
+    penalised_steps: float,
+    has_bias: bool,
+    recipe: Recipe,
+) -> tuple[Array, Array]:
+    """Merge some features' (parameters, accumulators). The parameters of `start` and of every lane
+    are overwritten, so that only one lane need be held at a time.
+
+    `rate` is the round's mean rate. `penalised_steps` is the sum of the rates of all rows since the
+    penalty was last applied. It is applied here, since adding lanes up would undo lasso's zeros.
+    """
+    parameters, before = start
+    change = parameters[:0]
+    grown = np.zeros_like(before)
+    squares = np.zeros_like(before)
+    count = 0
+    for own, accumulators in lanes:
+        own -= parameters
+        change = np.add(change, own, out=change) if count else own
+        growth = accumulators - before
+        grown += growth
+        squares += growth * growth
+        count += 1
+    with np.errstate(all="ignore"):  # a run that diverged is reported by the caller
+        damping = np.nan_to_num(_damping(before, grown, squares, rate), nan=1)
+        strides = damping * np.float32(penalised_steps) / np.sqrt(before + grown / (2 * count))
+    if has_bias:  # every lane has moved it all the way
+        damping[-1], strides[-1] = 1 / count, 0
+    sgd.apply_changes(offsets, parameters, change, damping, strides, recipe.l1, recipe.l2)
+    return parameters, before + grown

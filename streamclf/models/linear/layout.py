@@ -1,0 +1,102 @@
+"""Which weights exist.
+
+With few classes, every feature has a weight for each. With many, only the commonest features (the
+head) do. Each other feature (the tail) has weights for the classes it occurs with most often.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from streamclf.arrays import Array, aligned, offsets_of, owners_of
+from streamclf.kernels.linear import Weights
+from streamclf.kernels.simd import LANES
+
+TAIL_CLASSES = 32  # of one tail feature, at most
+_HEAD_BYTES = 10 * 10**6  # every row reads much of the head, so it should stay in the cache
+_SMALLEST_HEAD = 256
+
+
+def class_type(classes: int) -> type[np.unsignedinteger]:
+    """Half the tail's bytes are saved wherever 16 bits will do."""
+    return np.uint16 if classes <= 1 << 16 else np.uint32
+
+
+def to_pairs(features: Array, classes: Array) -> Array:
+    """One integer for each (feature, class), which sorts as the pairs do."""
+    pairs = features.astype(np.int64)
+    pairs <<= 32
+    pairs |= classes
+    return pairs
+
+
+class Layout(NamedTuple):
+    classes: int
+    head: int
+    tail_offsets: Array  # int64 [tail features + 1]
+    tail_classes: Array  # of `class_type`
+
+    @classmethod
+    def dense(cls, features: int, classes: int) -> "Layout":
+        return cls(classes, features, np.zeros(1, np.int64), np.zeros(0, class_type(classes)))
+
+    @classmethod
+    def from_pairs(cls, features: int, classes: int, head: int, pairs: Array) -> "Layout":
+        """The tail's, from `to_pairs` and ascending."""
+        offsets = np.searchsorted(pairs, to_pairs(np.arange(head, features + 1), np.zeros(1, int)))
+        return cls(classes, head, offsets, pairs.astype(class_type(classes)))
+
+    def pairs(self, class_numbers: Array | None = None) -> Array:
+        """The tail's; with `class_numbers`, as if class i were `class_numbers[i]`."""
+        classes = self.tail_classes if class_numbers is None else class_numbers[self.tail_classes]
+        return to_pairs(owners_of(self.tail_offsets) + self.head, classes)
+
+    @property
+    def features(self) -> int:
+        return self.head + len(self.tail_offsets) - 1
+
+    @property
+    def weight_count(self) -> int:
+        return self.head * self.classes + len(self.tail_classes)
+
+    @property
+    def size(self) -> int:
+        """Of the parameters: the weights, then the bias padded to whole vectors."""
+        return self.weight_count + -(-self.classes // LANES) * LANES
+
+    def starts(self, features: Array) -> Array:
+        """Where features' weights start. The bias counts as one more feature."""
+        in_tail = np.clip(features - self.head, 0, len(self.tail_offsets) - 1)
+        starts = np.minimum(features, self.head) * self.classes + self.tail_offsets[in_tail]
+        return np.where(features > self.features, self.size, starts)
+
+    def zeros(self) -> Array:
+        return aligned(self.size, np.float32)
+
+    def view(self, parameters: Array) -> Weights:
+        return Weights(parameters, parameters[self.weight_count :], *self)
+
+    def matrix(self, parameters: Array) -> Array:
+        """The head's weights as [head, classes]."""
+        return parameters[: self.head * self.classes].reshape(self.head, self.classes)
+
+    def keep(self, features: Array) -> "Layout":
+        """Of the given features only, which must ascend."""
+        tail = features[features >= self.head] - self.head
+        chosen = np.isin(owners_of(self.tail_offsets), tail)
+        offsets = offsets_of(np.diff(self.tail_offsets)[tail])
+        return Layout(self.classes, len(features) - len(tail), offsets, self.tail_classes[chosen])
+
+
+def weights_per_feature(classes: int) -> int:
+    """To size a dictionary by: in the tail, an average that includes the class numbers."""
+    return classes if classes <= TAIL_CLASSES else TAIL_CLASSES // 2
+
+
+def head_size(features: int, classes: int, room: int) -> int:
+    """How many features get a weight for every class, given `room` bytes for the model."""
+    if classes <= TAIL_CLASSES or 4 * features * classes <= room // 16:
+        return features
+    if classes <= 4 * TAIL_CLASSES:  # a few whole vectors are quicker than the tail's entries
+        return room // (64 * classes)
+    return min(max(_HEAD_BYTES // (4 * classes), _SMALLEST_HEAD), room // (16 * classes), features)

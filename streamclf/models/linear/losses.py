@@ -1,0 +1,126 @@
+"""The losses that a linear model can minimise, each with all that depends on it."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from streamclf.arrays import Array
+from streamclf.kernels import losses as kernels
+from streamclf.kernels.losses import Targets
+from streamclf.models.answers import SMALLEST_PROBABILITY
+from streamclf.models.linear.calibration import Calibration, HeldOut, fit_sigmoids, fit_softmax
+from streamclf.models.linear.examples import label_places
+
+
+class Pace(NamedTuple):
+    """Defaults for SGD on rows of unit length."""
+
+    rate: float
+    initial_accumulator: float
+    bias_rate: float
+    negligible: float  # an error this small moves no weights
+
+
+class Loss(ABC):
+    kind: ClassVar[str]  # as stored
+    code: ClassVar[int]  # as kernels know it
+
+    @abstractmethod
+    def probabilities(self, scores: Array, classes: int, calibration: Calibration) -> Array:
+        """[rows, classes], from scores that are padded to whole vectors."""
+
+    @abstractmethod
+    def mean(self, probabilities: Array, targets: Targets) -> float:
+        """The loss of some rows, by their weights."""
+
+    @abstractmethod
+    def calibrate(self, held_out: HeldOut, fallback: Calibration) -> Calibration:
+        """The less evidence there is, the nearer the result stays to the `fallback`."""
+
+    @abstractmethod
+    def pace(self, classes: int, epochs: int) -> Pace: ...
+
+    def starting_bias(self, class_rows: Sequence[int], rows: int) -> Array | None:
+        """None for zeros."""
+        return None
+
+    def visits(self, class_rows: Sequence[int]) -> Array | None:
+        """How often an epoch visits each row of a class. None for once."""
+        return None
+
+
+def _loss_of_present_labels(probabilities: Array, targets: Targets) -> float:
+    rows, classes = label_places(targets)
+    logs = np.log(probabilities[rows, classes].clip(SMALLEST_PROBABILITY), dtype=float)
+    return float(-targets.weights[rows] @ logs / targets.weights.sum(dtype=float))
+
+
+class SoftmaxLoss(Loss):
+    """Cross-entropy of one softmax over all classes."""
+
+    kind, code = "softmax", kernels.SOFTMAX
+
+    def probabilities(self, scores: Array, classes: int, calibration: Calibration) -> Array:
+        out, own = np.empty_like(scores), calibration
+        kernels.calibrated_softmax(scores, classes, own.scale, own.bend, own.floor, out)
+        return out[:, :classes]
+
+    def mean(self, probabilities: Array, targets: Targets) -> float:
+        return _loss_of_present_labels(probabilities, targets)
+
+    def calibrate(self, held_out: HeldOut, fallback: Calibration) -> Calibration:
+        return fit_softmax(self, held_out, fallback)
+
+    def pace(self, classes: int, epochs: int) -> Pace:
+        # More classes need wider margins, and fewer epochs need longer steps to reach them.
+        rate = min(max(0.24 * math.sqrt(classes), 0.55), 2.8) * (10 / min(epochs, 20)) ** 0.3
+        accumulator = min(max(classes / 1000, 0.01), 0.08)
+        # A quick bias keeps lanes in step.
+        return Pace(rate, accumulator, 0.1, 1e-3 if classes < 300 else 5e-3)
+
+    def visits(self, class_rows: Sequence[int]) -> Array:
+        """A row's weight is divided among its visits, so the objective stays the same. But AdaGrad
+        takes more steps, which a class of a few rows among thousands needs to be predicted at all.
+        """
+        rows = np.maximum(class_rows, 1)
+        return np.clip(np.minimum(16, rows.sum() // 100) // rows, 1, 16).astype(np.uint8)
+
+
+class SigmoidLoss(Loss):
+    """A sigmoid for each label, with the sum of their cross-entropies."""
+
+    kind, code = "sigmoids", kernels.SIGMOIDS
+
+    def probabilities(self, scores: Array, classes: int, calibration: Calibration) -> Array:
+        out, own = np.empty_like(scores), calibration
+        kernels.calibrated_sigmoids(scores, classes, own.scale, own.bend, own.shift, own.pull, out)
+        return out[:, :classes]
+
+    def mean(self, probabilities: Array, targets: Targets) -> float:
+        absent = 1 - probabilities
+        absent[label_places(targets)] = 1
+        logs = np.log(absent.clip(1e-7)).sum(axis=1, dtype=float)
+        of_absent = float(-targets.weights @ logs / targets.weights.sum(dtype=float))
+        return _loss_of_present_labels(probabilities, targets) + of_absent
+
+    def calibrate(self, held_out: HeldOut, fallback: Calibration) -> Calibration:
+        return fit_sigmoids(self, held_out, fallback)
+
+    def pace(self, classes: int, epochs: int) -> Pace:
+        # The bias starts right, and quick steps would only shake it.
+        return Pace(6 * (10 / epochs) ** 0.3, 0.3, 0.005, 1e-3)
+
+    def starting_bias(self, class_rows: Sequence[int], rows: int) -> Array:
+        """Most labels are absent from most rows, which the bias can know at once."""
+        present = np.array(class_rows)
+        return np.log((present + 0.5) / (rows - present + 0.5))
+
+
+LOSSES: dict[str, Loss] = {each.kind: each for each in (SoftmaxLoss(), SigmoidLoss())}
+
+
+def loss_for(multilabel: bool) -> Loss:
+    return LOSSES["sigmoids" if multilabel else "softmax"]

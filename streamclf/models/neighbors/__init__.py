@@ -1,0 +1,1 @@
+"""The k-NN classifier: its index, the search and the vote."""
