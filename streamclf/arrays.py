@@ -14,6 +14,10 @@ import pyarrow as pa
 Array: TypeAlias = npt.NDArray[Any]
 CACHE_LINE = 64
 _HUGE = 32 << 20  # bytes. Tables and weights this large are quicker to search in huge pages
+_DTYPES = {
+    pa.from_numpy_dtype(dtype): dtype
+    for dtype in map(np.dtype, ["i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8"])
+}
 
 
 def aligned(count: int, dtype: npt.DTypeLike, *, zeroed: bool = True) -> Array:
@@ -63,7 +67,13 @@ def to_numpy(values: pa.Array) -> Array:
     """A read-only view of Arrow numbers without nulls; like `to_arrow`, free of pandas."""
     if pa.types.is_boolean(values.type):
         return to_numpy(values.cast(pa.uint8())).view(bool)
-    return np.asarray(values.to_tensor()) if len(values) else np.empty(0, np.int64)
+    if not len(values):
+        return np.empty(0, np.int64)
+    if values.null_count:
+        raise ValueError("An Arrow array with nulls has no NumPy view.")
+    dtype = _DTYPES[values.type]
+    data = memoryview(values.buffers()[1]).toreadonly()
+    return np.frombuffer(data, dtype, len(values), values.offset * dtype.itemsize)
 
 
 class Strings(NamedTuple):
