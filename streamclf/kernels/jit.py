@@ -5,17 +5,25 @@ from typing import Any
 
 import numba
 
-from streamclf.kernels.cache import KernelCache
+from streamclf.kernels.cache import cached_jit
+
+
+def if_supported(**options: bool) -> dict[str, bool]:
+    """Those of some undocumented options that this Numba has. They only save time."""
+    try:
+        from numba.core.cpu import CPUTargetOptions
+    except ImportError:
+        return {}
+    return {name: value for name, value in options.items() if hasattr(CPUTargetOptions, name)}
+
 
 # Sums may be reordered, which lets them use vector registers. NaN and infinity keep their meaning.
 _FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}
-_COMMON = {"error_model": "numpy", "fastmath": _FAST_MATH, "no_cfunc_wrapper": True}
+_COMMON = {"error_model": "numpy", "fastmath": _FAST_MATH, **if_supported(no_cfunc_wrapper=True)}
 
 
 def _entry_point(function: Callable[..., Any], *, runtime: bool) -> Callable[..., Any]:
-    compiled = numba.njit(nogil=True, _nrt=runtime, **_COMMON)(function)
-    compiled._cache = KernelCache(function)
-    return compiled
+    return cached_jit(function, nogil=True, **if_supported(_nrt=runtime), **_COMMON)
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -30,4 +38,5 @@ def blas_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def step(function: Callable[..., Any]) -> Callable[..., Any]:
     """A named part of a kernel, inlined into it."""
-    return numba.njit(forceinline=True, no_cpython_wrapper=True, _nrt=False, **_COMMON)(function)
+    options = if_supported(no_cpython_wrapper=True, _nrt=False)
+    return numba.njit(forceinline=True, **options, **_COMMON)(function)

@@ -12,6 +12,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
+from streamclf.kernels.jit import if_supported
+
 LANES = 16  # floats in a vector
 WINDOW = 64  # bytes compared at once
 
@@ -97,7 +99,7 @@ def _define_arithmetic(symbol: Callable[..., Any], instruction: str) -> None:
 
         return vector(vector, vector), emit
 
-    @overload(symbol, jit_options={"forceinline": True, "_nrt": False})
+    @overload(symbol, jit_options={"forceinline": True, **if_supported(_nrt=False)})
     def resolve(left, right):  # type: ignore[no-untyped-def]  # Numba compares the annotations
         return (lambda left, right: apply(left, right)) if left == right == vector else None
 
