@@ -1,9 +1,10 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+LOWEST ?= build/lowest
 DEMO := build/demo
 
-.PHONY: demo test bench format
+.PHONY: demo test test-lowest bench format
 
 $(BIN)/python:
 	$(PYTHON) -m venv --upgrade-deps $(VENV)
@@ -29,6 +30,29 @@ test: $(VENV)/installed-test
 	$(BIN)/lint-imports
 	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest $(addprefix tests/test_,tokeniser.py features.py json_lines.py delimited.py sources.py descent.py neighbors.py)
 	$(BIN)/pytest
+
+# Words in the names of tests or their files, which between them use every dependency.
+LOWEST_TESTS := model_files or test_arrays or test_sources or test_features or delimited \
+	or object_store or http or every_command or every_output_format or callee_is_edited \
+	or every_library or test_dask or brute_force
+# This one makes its input in a way that pyarrow has only since version 21.
+LOWEST_SKIPPED := parquet_string_types and kind1
+LOWEST_INSTALL := $(LOWEST)/bin/uv pip install --quiet --python $(LOWEST) --constraint $(LOWEST)/pins.txt
+
+# With uv, since pip takes minutes to find test tools that agree with the old versions.
+$(LOWEST)/bin/uv:
+	$(PYTHON) -m venv $(LOWEST)
+	$(LOWEST)/bin/pip install --quiet uv
+
+# Needs a Python for which the old versions have wheels: make test-lowest PYTHON=python3.11
+test-lowest: $(LOWEST)/bin/uv
+	$(LOWEST)/bin/python .ci/lowest_versions.py > $(LOWEST)/pins.txt
+	$(LOWEST_INSTALL) --editable ".[test]"
+	$(LOWEST)/bin/pytest -k "($(LOWEST_TESTS)) and not ($(LOWEST_SKIPPED))"
+ifneq ($(wildcard tests/test_sklearn.py),)
+	$(LOWEST_INSTALL) "scikit-learn==1.5.*"
+	$(LOWEST)/bin/pytest tests/test_sklearn.py
+endif
 
 # make bench DATA=folder [ARGS="--only S1"]
 bench: $(VENV)/installed-bench
