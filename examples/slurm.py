@@ -1,4 +1,8 @@
-"""Trains on Slurm workers, over TLS on one named network interface. Needs dask-jobqueue.
+"""Trains on Slurm workers, over TLS on one named network interface.
+
+Besides the `cluster` extra, it needs dask-jobqueue, and cryptography to make the certificates:
+
+    pip install ".[cluster]" dask-jobqueue cryptography
 
 Run it from a login node or a small job, with all paths on a file system that the nodes share:
 
