@@ -3,6 +3,7 @@ import os
 import re
 import runpy
 import shlex
+import shutil
 import socket
 import subprocess
 import sys
@@ -10,10 +11,12 @@ from pathlib import Path
 
 import pytest
 import yaml
+from helpers import COMMAND
 
 import streamclf as sc
 from streamclf.cli import app
 from streamclf.cli.flags import Flag
+from streamclf.kernels import cache
 
 ROOT = Path(__file__).parent.parent
 
@@ -57,13 +60,25 @@ def test_the_slurm_job_script_uses_tls(tmp_path):
     )
 
 
-def test_the_images_kernels_are_enough_for_a_job(corpus_file):
+def test_the_images_kernels_are_enough_for_a_job(corpus_file, tmp_path, monkeypatch):
+    # To compile nothing twice, the script runs on the suite's cache, and then on a copy. Loading a
+    # kernel renews its date, so those that the script did not ask for can be removed from the copy.
     run("docker/compile_kernels.py")
-    command = [sys.executable, "-m", "streamclf", "train", corpus_file, "-o", "a.model"]
-    assert (
-        "Compiling"
-        not in subprocess.run(command, capture_output=True, text=True, check=True).stderr
-    )
+    kernels = tmp_path / "kernels"
+    kernels.mkdir(0o700)
+    for entry in cache._folders()[-1].glob("streamclf.kernels.*"):
+        os.utime(shutil.copy(entry, kernels), (0, 0))
+    monkeypatch.setenv("STREAMCLF_CACHE_DIR", str(kernels))
+    run("docker/compile_kernels.py")
+    for entry in kernels.iterdir():
+        if entry.stat().st_mtime == 0:
+            entry.unlink()
+
+    compiled = set(kernels.iterdir())
+    for job in (["train", corpus_file, "-o", "a.model"], ["predict", "a.model", corpus_file]):
+        subprocess.run([*COMMAND, *job], stdout=subprocess.DEVNULL, check=True)
+    assert compiled
+    assert set(kernels.iterdir()) == compiled
 
 
 def test_the_compose_commands_as_local_processes(corpus_file, tmp_path):
