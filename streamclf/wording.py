@@ -34,7 +34,7 @@ _CHOICES = (
 _MENTION = re.compile(
     r"(?<!\w)'[^'\n]*'(?!\w)"  # users' own text is quoted, and stays as it is
     r"|(?<![\w/.-])(--[a-z][a-z0-9-]*|-[ko])(?![\w/])"
-    rf"(?: (?:({_CHOICES})\b|('.'|-?\d+(?:\.\d+)?(?![\w-]| ?[kMGT]?B))))?"
+    rf"(?: (?:({_CHOICES})\b|('.'|-?\d+(?:\.\d+)?(?![\w-]|\.\d| ?[kMGT]?B))))?"
 )
 
 

@@ -1,5 +1,6 @@
 """Real worker processes on loopback, and real failures."""
 
+import logging
 import os
 import signal
 import socket
@@ -7,7 +8,7 @@ import sys
 import threading
 import warnings
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import dask.bag as db
 import numpy as np
@@ -15,10 +16,11 @@ import psutil
 import pyarrow.parquet as pq
 import pytest
 from distributed import Client, LocalCluster, Security
-from helpers import job_folders, make_corpus, wait_until, write_jsonl
+from helpers import job_folders, make_corpus, start, wait_until, write_jsonl
 
 import streamclf as sc
 from streamclf.execution.runtime import cluster as clustering
+from streamclf.execution.runtime.threads import Threads
 
 OPTIONS = {"lanes": 5, "epochs": 2, "memory": "400MB", "holdout": 0.01}
 
@@ -66,14 +68,22 @@ def test_the_cluster_gives_the_model_that_threads_give(cluster, data, on_threads
     )
 
 
-def test_nothing_listens_beyond_loopback(cluster):
-    processes = [psutil.Process(), *psutil.Process().children(recursive=True)]
-    listening = {c.laddr.ip for p in processes for c in p.net_connections() if c.status == "LISTEN"}
-    assert listening == {"127.0.0.1"}
+@pytest.mark.parametrize("on_cluster", [False, True])
+def test_a_job_opens_no_port(cluster, data, on_cluster):
+    remote = ["--scheduler", cluster.scheduler_address] if on_cluster else []
+    job, connections = start("train", data, "-o", "a.model", "--epochs", 2, *remote), set()
+    while job.poll() is None:
+        with suppress(psutil.Error):
+            process = psutil.Process(job.pid)
+            for each in [process, *process.children(recursive=True)]:
+                connections |= {own.status for own in each.net_connections()}
+    assert job.returncode == 0, job.communicate()
+    assert "LISTEN" not in connections
+    assert ("ESTABLISHED" in connections) == on_cluster
 
 
 @pytest.mark.parametrize(
-    "step", ["training", "counts-kept", "rows", "epoch1.1-lanes", "epoch2.1-merge"]
+    "step", ["training-02", "counts-kept", "rows", "epoch1.1-lanes", "epoch2.1-merge"]
 )
 def test_a_worker_killed_in_any_phase_changes_nothing(
     cluster, data, on_threads, tmp_path, monkeypatch, step
@@ -103,16 +113,60 @@ def test_a_worker_killed_in_any_phase_changes_nothing(
     assert (tmp_path / "a.model").read_bytes() == on_threads.read_bytes()
 
 
-def test_workers_join_and_leave(data, on_threads, tmp_path):
+def test_workers_join_and_leave(data, on_threads, tmp_path, monkeypatch):
+    run, sizes = clustering.Cluster.run, {"rows/0": 3, "epoch2.1-lanes/0": 1}
+
+    def run_after_scaling(self, tasks, items, advance):
+        if size := sizes.pop(tasks[0].name, None):
+            cluster.scale(size)
+            wait_until(lambda: len(cluster.scheduler.workers) == size)
+        return run(self, tasks, items, advance)
+
+    monkeypatch.setattr(clustering.Cluster, "run", run_after_scaling)
     with local_cluster(0) as cluster, ThreadPoolExecutor(1) as pool:
         job = pool.submit(train, data, cluster)
         cluster.scale(1)
-        wait_until(lambda: job.done() or list(tmp_path.glob("*/done/training*")))
-        cluster.scale(3)
-        wait_until(lambda: job.done() or list(tmp_path.glob("*/done/epoch*")))
-        cluster.scale(1)
         job.result()
+    assert not sizes
     assert (tmp_path / "a.model").read_bytes() == on_threads.read_bytes()
+
+
+class Stop(Exception):
+    pass
+
+
+@pytest.mark.parametrize("first_on_cluster", [False, True])
+@pytest.mark.parametrize(
+    ("kind", "step"),
+    [
+        (sc.SoftmaxClassifier, "rows/0"),
+        (sc.SoftmaxClassifier, "epoch2-assess/0"),
+        (sc.KNeighborsClassifier, "Saving"),
+    ],
+)
+def test_a_job_begun_in_one_mode_resumes_in_the_other(
+    cluster, data, tmp_path, monkeypatch, caplog, first_on_cluster, kind, step
+):
+    def stop(*arguments):
+        raise Stop
+
+    def fit(on_cluster, output):
+        options = {"memory": "400MB"} | ({"lanes": 2, "epochs": 3} if step != "Saving" else {})
+        scheduler = cluster.scheduler_address if on_cluster else None
+        kind(scheduler=scheduler, resume=True, **options).fit(sc.read(data), output=output)
+
+    cluster.wait_for_workers(2)
+    executor = clustering.Cluster if first_on_cluster else Threads
+    run = executor.run
+    with monkeypatch.context() as patch, pytest.raises(Stop):
+        patch.setattr(executor, "run", lambda *a: stop() if a[1][0].name == step else run(*a))
+        patch.setattr(kind, "_keep", stop)
+        fit(first_on_cluster, "a.model")
+    with caplog.at_level(logging.INFO):
+        fit(not first_on_cluster, "a.model")
+    assert "Resuming" in caplog.text
+    fit(False, "unbroken.model")
+    assert (tmp_path / "a.model").read_bytes() == (tmp_path / "unbroken.model").read_bytes()
 
 
 def test_every_command_runs_on_the_cluster(cli, cluster, data, on_threads, corpus_file, tmp_path):

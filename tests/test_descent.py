@@ -12,7 +12,7 @@ import streamclf as sc
 from streamclf.arrays import SparseRows
 from streamclf.kernels.losses import Targets
 from streamclf.models.linear.calibration import UNCALIBRATED, HeldOut, assess
-from streamclf.models.linear.descent import Recipe, descend
+from streamclf.models.linear.descent import Recipe, descend, merge
 from streamclf.models.linear.examples import Examples
 from streamclf.models.linear.layout import Layout, to_pairs
 from streamclf.models.linear.losses import LOSSES
@@ -75,6 +75,18 @@ def test_a_step_follows_the_finite_difference_gradient(form, independent, classe
     descend(model, Examples(rows, targets, None, None), np.arange(6), recipe, (1e5, 1e5))
     expected = [(loss(start + h) - loss(start - h)) / 2e-6 for h in np.eye(layout.size) * 1e-6]
     np.testing.assert_allclose(start - model.parameters, expected, atol=1e-4)
+
+
+def test_a_merge_adds_up_small_changes_and_averages_finished_ones():
+    growth = np.float32([1e-6, 1e4])  # of a rare feature's accumulator, and of a common one's
+    lanes = [(np.ones(2, np.float32), 1 + growth) for _ in range(8)]
+    start, recipe = (
+        (np.zeros(2, np.float32), np.ones(2, np.float32)),
+        Recipe(1, 1, 1, 1, 0, 0, 0, 0),
+    )
+    merged, accumulators = merge(start, lanes, np.arange(3), 1.0, 0, False, recipe)
+    np.testing.assert_allclose(merged, [8, 1], rtol=0.01)
+    np.testing.assert_allclose(accumulators, 1 + 8 * growth, rtol=1e-5)
 
 
 def objective(model, matrix, labels, l1, l2, weights=None):

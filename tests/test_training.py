@@ -52,6 +52,23 @@ def test_lanes_lose_no_accuracy(form):
     assert many > one - 0.01
 
 
+def test_lanes_keep_what_one_of_them_learned_of_a_rare_term():
+    """Each row has a term of three rows, which is right, and a common one, which often is not."""
+    random = np.random.default_rng(0)
+    terms = np.arange(12_000) % 3000
+    labels = terms % 4
+    hints = np.where(random.random(12_000) < 0.6, labels, random.integers(0, 4, 12_000))
+    texts = [f"rare{term} hint{hint}" for term, hint in zip(terms, hints, strict=True)]
+    options = {"ngrams": 1, "epochs": 3, "holdout": 0}
+    one, many = (
+        sc.SoftmaxClassifier(lanes=lanes, **options)
+        .fit(texts[:9000], labels[:9000])
+        .score(texts[9000:], labels[9000:])
+        for lanes in (1, 16)
+    )
+    assert many > one - 0.02 > 0.9
+
+
 def test_the_model_is_the_same_bit_for_bit_whatever_the_threads(corpus_file, tmp_path, block_bytes):
     block_bytes(9000)
     for workers, seed in [(1, 0), (3, 0), (3, 1)]:
@@ -193,6 +210,31 @@ def test_scaling_makes_units_irrelevant_and_fills_missing_values():
     np.testing.assert_allclose(
         one.predict_proba([[np.nan] * 5]), one.predict_proba([matrix.mean(0)]), atol=1e-6
     )
+
+
+def test_sparse_columns_are_divided_by_their_deviation():
+    matrix = sparse.random(300, 4, 0.4, "csr", random_state=0) * sparse.diags([1e-3, 1, 1e4, 5])
+    model = sc.SoftmaxClassifier().fit(matrix, matrix[:, 0].toarray().ravel() > 0)
+    expected = matrix.toarray() / matrix.toarray().std(axis=0) @ np.diff(model.coef_, axis=0)[0]
+    np.testing.assert_allclose(
+        model.decision_function(matrix), expected + np.diff(model.intercept_), atol=1e-3
+    )
+
+
+def test_validation_files_on_the_command_line(cli, corpus_file, tmp_path):
+    path = write_jsonl(tmp_path / "v.jsonl", *make_corpus(300, seed=1))
+    cli("train", corpus_file, "--validation", path, "-o", "m", "--no-early-stopping")
+    model = sc.load("m")
+    assert model.history_[-1]["loss"] == pytest.approx(
+        model.evaluate(sc.read(path))["log_loss"], rel=1e-3
+    )
+
+
+def test_multilabel_neighbours_vote_for_each_label():
+    rows, lists = [[0.0], [1.0], [2.0], [9.0]], [["a", "b"], ["a"], [], ["c"]]
+    model = sc.KNeighborsClassifier(k=3).fit(rows, lists)
+    np.testing.assert_allclose(model.predict_proba([[0.5]]), [[2 / 3, 1 / 3, 0]])
+    assert model.predict([[0.5]]).tolist() == [["a"]]
 
 
 def test_multilabel():

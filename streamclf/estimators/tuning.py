@@ -31,7 +31,7 @@ def tune(
     }
     classifier = SoftmaxClassifier(**fixed)
     corpora = as_corpora(X, y, sample_weight, validation)
-    if any(corpus.reads_once or (corpus.locations and corpus.size is None) for corpus in corpora):
+    if any(corpus.reads_once for corpus in corpora):
         raise OptionError(
             "tune reads its input more than once, which a pipe or an iterator does not allow."
         )

@@ -1,6 +1,7 @@
 """Dask bags, DataFrames and arrays as a corpus."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from functools import cached_property, partial
 from typing import Any
@@ -11,6 +12,7 @@ from streamclf.errors import DataError
 from streamclf.execution.runtime.executor import is_lazy
 from streamclf.options import ColumnOptions
 from streamclf.readers.batch import Corpus, Request
+from streamclf.readers.columns import plain
 from streamclf.readers.memory import MemoryCorpus
 
 # Tasks that put a partition's rows in whatever order they arrive.
@@ -67,8 +69,12 @@ def _shuffles_in(parts: list[Any]) -> set[str]:
 def _first_values(records: Iterable[Any]) -> list[dict[Any, Any]]:
     """One record with every field that any of them has."""
     merged: dict[Any, Any] = {}
+    spellings: dict[str, Any] = {}
     for record in records:
+        own = Counter(plain(str(name)) for name in record)
         for name, value in record.items():
+            if own[key := plain(str(name))] == 1:  # a field may change its case between records
+                name = spellings.setdefault(key, name)
             if isinstance(value, Mapping) and isinstance(merged.get(name), Mapping):
                 [merged[name]] = _first_values([merged[name], value])
             elif merged.get(name) is None:

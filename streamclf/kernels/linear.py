@@ -6,14 +6,14 @@ import numpy as np
 
 from streamclf.arrays import Array, SparseRows
 from streamclf.kernels.jit import kernel, step
-from streamclf.kernels.simd import LANES, load, prefetch, splat, store
+from streamclf.kernels.simd import VECTOR_SIZE, load, prefetch, splat, store
 
 
 class Weights(NamedTuple):
     """The first `head` features have a weight for every class; the rest for a few classes each."""
 
-    values: Array  # float32 [head * classes + tail entries + LANES of slack]
-    bias: Array  # float32 [classes, rounded up to LANES]
+    values: Array  # float32 [head * classes + tail entries + VECTOR_SIZE of slack]
+    bias: Array  # float32 [classes, rounded up to VECTOR_SIZE]
     classes: int
     head: int
     tail_offsets: Array  # int64 [features - head + 1], into `tail_classes`
@@ -23,7 +23,7 @@ class Weights(NamedTuple):
 @step
 def is_one_vector(weights: Weights) -> bool:
     """Whether each feature's weights are, which is the usual case."""
-    return weights.classes <= LANES and len(weights.tail_offsets) == 1
+    return weights.classes <= VECTOR_SIZE and len(weights.tail_offsets) == 1
 
 
 @step
@@ -59,14 +59,14 @@ def score(columns: Array, values: Array, upcoming: Array, weights: Weights, scor
         store(scores, 0, total)
         return
 
-    for block in range(0, classes, LANES):
+    for block in range(0, classes, VECTOR_SIZE):
         store(scores, block, load(weights.bias, block))
     for at in range(len(columns)):
         if at < len(upcoming):
             prefetch_weights(weights, np.int64(upcoming[at]))
         feature, value = np.int64(columns[at]), splat(values[at])
         if feature < head:
-            for block in range(0, classes, LANES):
+            for block in range(0, classes, VECTOR_SIZE):
                 term = value * load(weights.values, feature * classes + block)
                 store(scores, block, load(scores, block) + term)
         else:

@@ -7,16 +7,16 @@ import numpy as np
 from streamclf.arrays import Array
 from streamclf.kernels.jit import kernel, step
 from streamclf.kernels.simd import (
-    LANES,
+    VECTOR_SIZE,
     Vector,
-    first_lanes,
-    largest_lane,
+    first_items,
+    largest_item,
     load,
     maximum,
     splat,
     split_power,
     store,
-    sum_of_lanes,
+    sum_of_items,
 )
 
 SOFTMAX, SIGMOIDS = range(2)  # how kernels are told the loss
@@ -49,22 +49,22 @@ def _exp(exponent: Vector) -> Vector:
 @step
 def _softmax(scores: Array) -> None:
     top = load(scores, 0)
-    for block in range(LANES, len(scores), LANES):
+    for block in range(VECTOR_SIZE, len(scores), VECTOR_SIZE):
         top = maximum(top, load(scores, block))
-    top, total = splat(largest_lane(top)), splat(0)
-    for block in range(0, len(scores), LANES):
+    top, total = splat(largest_item(top)), splat(0)
+    for block in range(0, len(scores), VECTOR_SIZE):
         power = _exp(load(scores, block) - top)
         store(scores, block, power)
         total = total + power
-    share = splat(1 / sum_of_lanes(total))
-    for block in range(0, len(scores), LANES):
+    share = splat(1 / sum_of_items(total))
+    for block in range(0, len(scores), VECTOR_SIZE):
         store(scores, block, load(scores, block) * share)
 
 
 @step
 def _sigmoid(scores: Array) -> None:
     """Each score's softmax against a score of zero."""
-    for block in range(0, len(scores), LANES):
+    for block in range(0, len(scores), VECTOR_SIZE):
         top = maximum(splat(0), load(scores, block))
         power = _exp(load(scores, block) - top)
         store(scores, block, power / (power + _exp(splat(0) - top)))
@@ -73,8 +73,8 @@ def _sigmoid(scores: Array) -> None:
 @step
 def _pad(scores: Array, classes: int, padding: float) -> None:
     """Overwrite what follows the classes in the last vector."""
-    last = len(scores) - LANES
-    store(scores, last, first_lanes(load(scores, last), classes - last, padding))
+    last = len(scores) - VECTOR_SIZE
+    store(scores, last, first_items(load(scores, last), classes - last, padding))
 
 
 @step
@@ -95,35 +95,37 @@ def to_errors(scores: Array, classes: int, targets: Targets, row: int, loss: int
     for at in range(targets.offsets[row], targets.offsets[row + 1]):
         scores[targets.classes[at]] -= np.float32(1)
     weight, squares = splat(targets.weights[row]), splat(0)
-    for block in range(0, len(scores), LANES):
+    for block in range(0, len(scores), VECTOR_SIZE):
         error = load(scores, block) * weight
         store(scores, block, error)
         squares = squares + error * error
-    return sum_of_lanes(squares)
+    return sum_of_items(squares)
 
 
 @step
 def _top_and_mean(scores: Array, classes: int) -> tuple[float, float]:
     top, total = splat(-np.inf), splat(0)
-    for block in range(0, classes, LANES):
-        top = maximum(top, first_lanes(load(scores, block), classes - block, -np.inf))
-        total = total + first_lanes(load(scores, block), classes - block, 0)
-    return largest_lane(top), sum_of_lanes(total) / np.float32(classes)
+    for block in range(0, classes, VECTOR_SIZE):
+        top = maximum(top, first_items(load(scores, block), classes - block, -np.inf))
+        total = total + first_items(load(scores, block), classes - block, 0)
+    return largest_item(top), sum_of_items(total) / np.float32(classes)
 
 
 @kernel
 def calibrated_softmax(
-    scores: Array, classes: int, scale: float, bend: float, floor: float, out: Array
+    scores: Array, classes: int, scale: float, bend: float, clear_lead: float, out: Array
 ) -> None:
-    """Of `scores * scale / max(top - mean, floor) ** bend`."""
+    """Of the scores times a factor that follows each row's lead. See `Calibration`."""
     factors, tops = out[:, 0], out[:, 1]  # two short loops overlap their rows better than one
     for row in range(len(scores)):
         tops[row], mean = _top_and_mean(scores[row], classes)
-        lead = max(tops[row] - mean, np.float32(max(floor, 1e-6)))
+        lead = max(tops[row] - mean, np.float32(1e-6))
         factors[row] = np.float32(scale) * lead ** np.float32(-bend)
+        if lead < clear_lead and factors[row] > 1:
+            factors[row] **= (lead / np.float32(clear_lead)) ** 2
     for row in range(len(scores)):
         own, factor, top = out[row], splat(factors[row]), splat(tops[row])
-        for block in range(0, len(own), LANES):
+        for block in range(0, len(own), VECTOR_SIZE):
             store(own, block, (load(scores[row], block) - top) * factor)
         _squash(own, classes, SOFTMAX)
 
@@ -136,7 +138,7 @@ def calibrated_sigmoids(
     for row in range(len(scores)):
         own = out[row]
         offset = splat(shift - _top_and_mean(scores[row], classes)[0] * pull)
-        for block in range(0, len(own), LANES):
+        for block in range(0, len(own), VECTOR_SIZE):
             logits = load(scores[row], block) * splat(scale) + offset
             store(own, block, logits - splat(bend) * maximum(splat(0), logits))
         _squash(own, classes, SIGMOIDS)

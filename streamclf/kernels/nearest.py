@@ -11,10 +11,10 @@ import numpy as np
 from streamclf.arrays import Array, SparseRows
 from streamclf.kernels.jit import kernel, step
 from streamclf.kernels.linear import entries_of
-from streamclf.kernels.simd import LANES, load, lowest_bit, not_below, prefetch, splat, store
+from streamclf.kernels.simd import VECTOR_SIZE, load, lowest_bit, not_below, prefetch, splat, store
 
 ROUNDING = 2.0**-23
-STRIP = 4 * LANES  # queries whose sums stay in registers together
+STRIP = 4 * VECTOR_SIZE  # queries whose sums stay in registers together
 BATCH = 16  # rows of the index that meet the dense terms together
 NOBODY = np.iinfo(np.int64).max  # the row of a place that no neighbour has taken
 
@@ -47,8 +47,8 @@ class SearchBuffers(NamedTuple):
 
 
 @step
-def _lane_bits(count: int) -> int:
-    return (1 << min(count, LANES)) - 1
+def _item_bits(count: int) -> int:
+    return (1 << min(count, VECTOR_SIZE)) - 1
 
 
 @step
@@ -108,14 +108,14 @@ def _sum_dense_terms(tile: QueryTile, members: int, buffers: SearchBuffers) -> N
             for term in range(buffers.counts[member]):
                 value, place = splat(values[term]), places[term]
                 a = a + value * load(dense, place)
-                b = b + value * load(dense, place + LANES)
-                c = c + value * load(dense, place + 2 * LANES)
-                d = d + value * load(dense, place + 3 * LANES)
+                b = b + value * load(dense, place + VECTOR_SIZE)
+                c = c + value * load(dense, place + 2 * VECTOR_SIZE)
+                d = d + value * load(dense, place + 3 * VECTOR_SIZE)
             sums = buffers.sums[member]
             store(sums, strip, a)
-            store(sums, strip + LANES, b)
-            store(sums, strip + 2 * LANES, c)
-            store(sums, strip + 3 * LANES, d)
+            store(sums, strip + VECTOR_SIZE, b)
+            store(sums, strip + 2 * VECTOR_SIZE, c)
+            store(sums, strip + 3 * VECTOR_SIZE, d)
 
 
 @step
@@ -204,9 +204,9 @@ def search_sparse(
         _add_postings(tile, columns, values, sums)
         factor = splat(1 / np.sqrt(length) if cosine else 1)
         lift, is_spread = splat(0 if cosine else length * (1 - margin) / 2), False
-        for block in range(0, len(query_lengths), LANES):
+        for block in range(0, len(query_lengths), VECTOR_SIZE):
             hopeful = not_below(load(sums, block) * factor - lift, load(bars, block))
-            hopeful &= _lane_bits(len(query_lengths) - block)
+            hopeful &= _item_bits(len(query_lengths) - block)
             while hopeful:
                 query = block + lowest_bit(hopeful)
                 hopeful &= hopeful - 1
@@ -250,11 +250,11 @@ def search_dense(
     are the exact float64 rows.
     """
     for query in range(len(queries)):
-        for block in range(0, len(numbers), LANES):
+        for block in range(0, len(numbers), VECTOR_SIZE):
             farthest = heaps.distances[query, 0]
             bar = splat(query_halves[query] - (farthest if cosine else farthest**2 / 2))
             estimate = load(products, query * len(row_halves) + block) - load(row_halves, block)
-            hopeful = not_below(estimate, bar) & _lane_bits(len(numbers) - block)
+            hopeful = not_below(estimate, bar) & _item_bits(len(numbers) - block)
             while hopeful:
                 row = block + lowest_bit(hopeful)
                 hopeful &= hopeful - 1

@@ -9,7 +9,7 @@ from streamclf.kernels.jit import blas_kernel, kernel, step
 from streamclf.kernels.linear import Weights, entries_of, is_one_vector, score, tail_of
 from streamclf.kernels.losses import Targets, to_errors
 from streamclf.kernels.simd import (
-    LANES,
+    VECTOR_SIZE,
     Vector,
     load,
     not_below,
@@ -36,14 +36,14 @@ def _stride(accumulator: float, rate: float) -> float:
 
 @step
 def _descend_bias(bias: Array, errors: Array, stride: float) -> None:
-    for block in range(0, len(errors), LANES):
+    for block in range(0, len(errors), VECTOR_SIZE):
         store(bias, block, load(bias, block) - splat(stride) * load(errors, block))
 
 
 @step
 def _blocks_that_matter(errors: Array, negligible: float, blocks: Array) -> int:
     count, least = 0, splat(negligible * negligible)
-    for block in range(0, len(errors), LANES):
+    for block in range(0, len(errors), VECTOR_SIZE):
         blocks[count] = block
         count += not_below(load(errors, block) * load(errors, block), least) != 0
     return count
@@ -96,7 +96,7 @@ def _prefetch_rows(rows: SparseRows, targets: Targets, row: int, later_row: int)
     prefetch(targets.offsets, later_row)
     prefetch(targets.weights, row)
     prefetch(targets.classes, targets.offsets[row])
-    for at in range(rows.offsets[row], rows.offsets[row + 1] + LANES, LANES):
+    for at in range(rows.offsets[row], rows.offsets[row + 1] + VECTOR_SIZE, VECTOR_SIZE):
         prefetch(rows.columns, at)
         prefetch(rows.values, at)
 

@@ -1,6 +1,6 @@
 """Processor operations that Numba has no name for. LLVM lowers them for any CPU.
 
-Loads and stores move a whole vector, so arrays need `LANES` floats or `WINDOW` bytes of slack.
+Loads and stores move a whole vector, so arrays need that many floats or `WINDOW` bytes of slack.
 """
 
 import operator
@@ -14,16 +14,16 @@ from numba.extending import intrinsic, models, overload, register_model
 
 from streamclf.kernels.jit import if_supported
 
-LANES = 16  # floats in a vector
+VECTOR_SIZE = 16  # floats in a vector
 WINDOW = 64  # bytes compared at once
 
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
-_FLOATS = ir.VectorType(ir.FloatType(), LANES)
+_FLOATS = ir.VectorType(ir.FloatType(), VECTOR_SIZE)
 _BYTES = ir.VectorType(ir.IntType(8), WINDOW)
 
 
 class Vector(types.Type):
-    """`LANES` float32 values in registers. Supports +, -, * and /."""
+    """`VECTOR_SIZE` float32 values in registers. Supports +, -, * and /."""
 
     def __init__(self) -> None:
         super().__init__("Vector")
@@ -62,20 +62,22 @@ def prefetch(typing: Any, array: Any, index: Any) -> Any:
 
 @intrinsic
 def load(typing: Any, array: Any, index: Any) -> Any:
-    """`array[index : index + LANES]` of a float32 array."""
+    """`array[index : index + VECTOR_SIZE]` of a float32 array."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(_pointer(context, builder, signature, args, _FLOATS, LANES), align=4)
+        return builder.load(
+            _pointer(context, builder, signature, args, _FLOATS, VECTOR_SIZE), align=4
+        )
 
     return vector(array, types.int64), emit
 
 
 @intrinsic
 def store(typing: Any, array: Any, index: Any, value: Any) -> Any:
-    """`array[index : index + LANES] = value`."""
+    """`array[index : index + VECTOR_SIZE] = value`."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        address = _pointer(context, builder, signature, args, _FLOATS, LANES)
+        address = _pointer(context, builder, signature, args, _FLOATS, VECTOR_SIZE)
         builder.store(args[2], address, align=4)
 
     return types.void(array, types.int64, vector), emit
@@ -83,7 +85,7 @@ def store(typing: Any, array: Any, index: Any, value: Any) -> Any:
 
 @intrinsic
 def splat(typing: Any, value: Any) -> Any:
-    """A vector with `value` in every lane."""
+    """A vector with `value` in every place."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return _broadcast(builder, args[0], _FLOATS)
@@ -112,7 +114,7 @@ _define_arithmetic(operator.truediv, "fdiv")
 
 @intrinsic
 def maximum(typing: Any, left: Any, right: Any) -> Any:
-    """Lane by lane. A NaN in `right` stays."""
+    """Item by item. A NaN in `right` stays."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.select(builder.fcmp_ordered(">", *args), *args)
@@ -121,13 +123,13 @@ def maximum(typing: Any, left: Any, right: Any) -> Any:
 
 
 @intrinsic
-def first_lanes(typing: Any, value: Any, count: Any, padding: Any) -> Any:
-    """The first `count` lanes of a vector, and `padding` in the others."""
+def first_items(typing: Any, value: Any, count: Any, padding: Any) -> Any:
+    """The first `count` items of a vector, and `padding` in the others."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        integers = ir.VectorType(_I32, LANES)
+        integers = ir.VectorType(_I32, VECTOR_SIZE)
         limit = _broadcast(builder, args[1], integers)
-        kept = builder.icmp_signed("<", integers(list(range(LANES))), limit)
+        kept = builder.icmp_signed("<", integers(list(range(VECTOR_SIZE))), limit)
         return builder.select(kept, args[0], _broadcast(builder, args[2], _FLOATS))
 
     return vector(vector, types.int32, types.float32), emit
@@ -138,7 +140,7 @@ def _reduction(name: str, *start: Any) -> Any:
     def reduce(typing: Any, value: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
             kind = ir.FunctionType(ir.FloatType(), [*(each.type for each in start), _FLOATS])
-            full_name = f"llvm.vector.reduce.{name}.v{LANES}f32"
+            full_name = f"llvm.vector.reduce.{name}.v{VECTOR_SIZE}f32"
             function = cgutils.get_or_insert_function(builder.module, kind, full_name)
             return builder.call(function, [*start, *args], fastmath=["reassoc"])
 
@@ -147,8 +149,8 @@ def _reduction(name: str, *start: Any) -> Any:
     return reduce
 
 
-largest_lane = _reduction("fmax")
-sum_of_lanes = _reduction("fadd", ir.FloatType()(0))
+largest_item = _reduction("fmax")
+sum_of_items = _reduction("fadd", ir.FloatType()(0))
 
 
 @intrinsic
@@ -156,9 +158,11 @@ def split_power(typing: Any, value: Any) -> Any:
     """(2 ** n, x - n), where n is x rounded towards zero. For |x| < 126."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        integers = ir.VectorType(_I32, LANES)
+        integers = ir.VectorType(_I32, VECTOR_SIZE)
         whole = builder.fptosi(args[0], integers)
-        bits = builder.shl(builder.add(whole, integers([127] * LANES)), integers([23] * LANES))
+        bits = builder.shl(
+            builder.add(whole, integers([127] * VECTOR_SIZE)), integers([23] * VECTOR_SIZE)
+        )
         parts = (
             builder.bitcast(bits, _FLOATS),
             builder.fsub(args[0], builder.sitofp(whole, _FLOATS)),
@@ -173,7 +177,7 @@ def not_below(typing: Any, left: Any, right: Any) -> Any:
     """Bit i is set unless `left[i] < right[i]`, so also where either is NaN."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        bits = builder.bitcast(builder.fcmp_unordered(">=", *args), ir.IntType(LANES))
+        bits = builder.bitcast(builder.fcmp_unordered(">=", *args), ir.IntType(VECTOR_SIZE))
         return builder.zext(bits, _I64)
 
     return types.int64(vector, vector), emit

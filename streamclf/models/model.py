@@ -26,6 +26,7 @@ class Columns(NamedTuple):
     labels: tuple[str, ...] = ()
     header: bool = True
     label_separator: str | None = None
+    label_vectors: bool = False  # the labels were written as 0/1 vectors
     indexes: IndexUse | None = None  # of sparse numbers
     libsvm: bool = False  # those came from LIBSVM files
 
@@ -65,7 +66,7 @@ class Model:
     @property
     def request(self) -> Request:
         """The columns that it remembers."""
-        text, features, labels, header, separator, *_ = self.columns
+        text, features, labels, header, separator, vectors, *_ = self.columns
         return Request(
             text,
             features,
@@ -73,6 +74,7 @@ class Model:
             header=header,
             label_separator=separator,
             multilabel=self.classes.multilabel,
+            shortest_vector=3 if self.classes.multilabel and not vectors else 2,
         )
 
     @property

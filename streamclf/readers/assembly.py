@@ -11,7 +11,7 @@ from streamclf.errors import DataError, OptionError
 from streamclf.readers import columns
 from streamclf.readers.batch import REPORTED_PLACES, Batch, Request, RowReport
 from streamclf.readers.columns import Cells
-from streamclf.readers.labels import Labels, as_lists, distinct_texts, flag_of, is_list
+from streamclf.readers.labels import AS_WRITTEN, Labels, as_lists, distinct_texts, flag_of, is_list
 from streamclf.readers.libsvm_indexes import IndexUse, shifted
 from streamclf.spaces import TEXT, FeatureSpace
 
@@ -103,7 +103,9 @@ def _labels(parts: Sequence[Cells], request: Request, cleaned: bool) -> Labels:
             return Labels.of_flags(names, np.concatenate(flags), np.concatenate(present))
         column = _join_column(parts, names[0])
         try:
-            return Labels.from_arrow(column, request.label_separator, cleaned=cleaned)
+            separator = AS_WRITTEN if parts[0].libsvm_file else request.label_separator
+            shortest = request.shortest_vector
+            return Labels.from_arrow(column, separator, cleaned=cleaned, shortest_vector=shortest)
         except DataError as error:
             raise DataError(f"{place(0)} and on: {error.in_flags}") from None
     except pa.ArrowException:

@@ -34,6 +34,8 @@ class Request:
     weight: str | None = None
     label_separator: str | None = None
     multilabel: bool = False  # known beforehand, so a LIBSVM row without labels is an empty list
+    # `[0, 1]` is a 0/1 vector, unless other rows show that 0 and 1 are the names of labels.
+    shortest_vector: int = 2
     index_shift: int | None = None
     block_bytes: int = 8 << 20
     max_row_bytes: int = 100 * 10**6
@@ -107,7 +109,6 @@ class Corpus(ABC):
     header = True
     vectoriser: str | None = None  # the file of the one that encoded these rows, if any did
     is_local = False  # only this process can read it
-    reads_once = False  # as a pipe or a generator does
     has_bare_labels = False  # they were passed as values, and not read from a column
 
     @abstractmethod
@@ -122,6 +123,11 @@ class Corpus(ABC):
     def unpacked_size(self) -> int | None:
         """A guess, for compressed files."""
         return self.size
+
+    @property
+    def reads_once(self) -> bool:
+        """As a pipe does."""
+        return bool(self.locations) and self.size is None
 
     def refresh(self) -> None:  # noqa: B027
         """A job is starting, and files may have changed since an earlier one."""

@@ -56,12 +56,15 @@ class IterableCorpus(Corpus):
         source = batch_source(data)
         assert source
         self.columns, self._data, self._start = columns, data, source
-        self.reads_once = isinstance(data, Iterator)
         self.has_bare_labels = labels is not None
         self._labels = None if labels is None else to_labels(labels)
         self._weights = None if weights is None else to_column(weights)
         self._started: Iterator[Any] | None = None  # a reading whose first batch was looked at
         self._takes_all_columns = self._is_read = False
+
+    @property
+    def reads_once(self) -> bool:
+        return isinstance(self._data, Iterator)
 
     def _next_reading(self) -> Iterator[Any]:
         started, self._started = self._started, None

@@ -56,7 +56,12 @@ class Labels(NamedTuple):
 
     @classmethod
     def from_arrow(
-        cls, column: pa.Array, separator: str | None = None, *, cleaned: bool = True
+        cls,
+        column: pa.Array,
+        separator: str | None = None,
+        *,
+        cleaned: bool = True,
+        shortest_vector: int = 2,
     ) -> Labels:
         """A cell is split at the `separator`; without one, if it is a printed list.
 
@@ -75,7 +80,8 @@ class Labels(NamedTuple):
                 lists = [[c] if own is None else own for c, own in zip(cells, items, strict=True)]
                 cells, codes = distinct_texts(Strings.of(chain.from_iterable(lists)).to_arrow())
                 offsets, places = take_segments(offsets_of([*map(len, lists)]), places, codes)
-        if listed and separator != AS_WRITTEN and (flags := _as_flags(cells, offsets, places)):
+        may_be_vectors = listed and separator != AS_WRITTEN
+        if may_be_vectors and (flags := _as_flags(cells, offsets, places, shortest_vector)):
             return flags._replace(present=present)
 
         spellings = [clean_label(cell) if cleaned or not cell.strip() else cell for cell in cells]
@@ -127,12 +133,14 @@ def without_brackets(cell: str) -> str:
     return cell[1:-1] if cell[:1] + cell[-1:] in ("[]", "{}") else cell
 
 
-def _as_flags(cells: Sequence[str], offsets: Array, places: Array) -> Labels | None:
+def _as_flags(cells: Sequence[str], offsets: Array, places: Array, shortest: int) -> Labels | None:
     """Lists that hold only 0 and 1 are vectors with a place for each label, if they are as long."""
     flags = [flag_of(cell) for cell in cells]
     lengths = np.diff(offsets)
     length = int(lengths.max(initial=0))
-    if length < 2 or any(flag is None and c.strip() for flag, c in zip(flags, cells, strict=True)):
+    if length < shortest or any(
+        flag is None and c.strip() for flag, c in zip(flags, cells, strict=True)
+    ):
         return None
     if not np.isin(lengths, (0, length)).all():
         if length == 2:  # such as [0], [0, 1]: two labels that are called 0 and 1

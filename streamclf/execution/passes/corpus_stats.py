@@ -52,6 +52,11 @@ class CorpusStats:
     def space(self) -> FeatureSpace:
         return self.spaces[0]
 
+    @property
+    def mistook_names_for_vectors(self) -> bool:
+        """Some block had only lists like `[0, 1]`, and others show that those are two names."""
+        return sorted(self.vector_lengths) == [0, 2]
+
     def add(self, later: "CorpusStats") -> None:
         self.blocks += later.blocks
         self.spaces = _union(self.spaces, later.spaces)
@@ -84,12 +89,9 @@ class CorpusStats:
         if len(self.spaces) > 1:
             kinds = ", ".join(map(str, self.spaces))
             raise DataError(f"The input mixes different kinds of row: {kinds}.")
-        if len(self.vector_lengths) > 1:
+        if len(self.vector_lengths) > 1 and not self.mistook_names_for_vectors:
             forms = [f"0/1 vectors of {n}" if n else "names" for n in self.vector_lengths]
-            raise DataError(
-                f"The labels are written in different ways: as {' and as '.join(forms)}. If 0 and 1"
-                " are the labels' names, pass --label-separator none."
-            )
+            raise DataError(f"The labels are written in different ways: {' and '.join(forms)}.")
 
     def account(self, what: str, report: RowReport) -> None:
         """For every row that is not used."""

@@ -118,16 +118,25 @@ def _fold(parts: Sequence[CorpusStats]) -> list[CorpusStats]:
     return [CorpusStats.total(parts)]
 
 
+def _corrected(request: Request, stats: CorpusStats) -> Request:
+    """Each block guesses from its own rows how the labels are written. This is what all show."""
+    if stats.multilabel and stats.unlabelled_libsvm:
+        request = replace(request, multilabel=True)
+    return replace(request, shortest_vector=3) if stats.mistook_names_for_vectors else request
+
+
 def scan(job: Job, corpus: Corpus, request: Request, scanner: Scanner) -> Scan:
     group, blocks = scanner.group, Blocks(job, corpus, request)
-    step = f"{group}-lists" if request.multilabel else group
+    step = f"{group}-{request.multilabel:d}{request.shortest_vector}"
     with job.phase(f"Reading the {group} data", corpus.size, "B"):
         stats = CorpusStats.total(blocks.map(scanner, step, _fold))
-    if stats.multilabel and stats.unlabelled_libsvm:
-        # Some blocks had no row with two labels, so they took their empty lists for missing labels.
-        if corpus.size is None:
-            raise DataError("Multi-label LIBSVM rows without labels need a file, not a pipe.")
-        return scan(job, corpus, replace(request, multilabel=True), scanner)
+    if (corrected := _corrected(request, stats)) != request:
+        if corpus.reads_once:
+            raise DataError(
+                "Late rows show that the first labels were misread, and a pipe or an iterator cannot"
+                " be read again. Save the rows to a file."
+            )
+        return scan(job, corpus, corrected, scanner)
     stats.account(f"{group} data", blocks.report)
     spilled, first_row, first_kept = [], 0, 0
     for name, read, kept, size in stats.blocks:

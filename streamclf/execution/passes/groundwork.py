@@ -62,8 +62,9 @@ def _columns(first_pass: Scan, corpus: Corpus, request: Request, earlier: Model 
     indexes = reduce(IndexUse.plus, uses) if uses else None
     if indexes and indexes.width:
         indexes = indexes._replace(highest=indexes.width - 1)
+    vectors = any(first_pass.stats.vector_lengths)
     names = request.text, request.features, request.labels
-    return Columns(*names, corpus.header, request.label_separator, indexes, libsvm)
+    return Columns(*names, corpus.header, request.label_separator, vectors, indexes, libsvm)
 
 
 def _check_validation(validation: Scan, model: Model, request: Request) -> None:
@@ -115,7 +116,7 @@ def lay_groundwork(
     columns = _columns(first_pass, corpus, request, spec.earlier)
     model = Model(encoder, None, classes, columns, spec.options, training)
     if validation and watched:
-        if classes.multilabel and watched.stats.unlabelled_libsvm and validation.size is not None:
+        if classes.multilabel and watched.stats.unlabelled_libsvm and not validation.reads_once:
             watched = scan(job, validation, replace(own_request, multilabel=True), own_scanner)
         _check_validation(watched, model, own_request)
     return Groundwork(first_pass, watched, model, naming_sources)

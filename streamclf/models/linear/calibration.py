@@ -22,6 +22,10 @@ _FITTED_CELLS = 1 << 21  # of [rows, labels]; more would cost time and change no
 _FIRST_CHOICE_WEIGHT = 5  # beside the loss of all labels, which the absent ones dominate
 # In log likelihood. Fitting a few numbers to noise gains about this much, so it proves nothing.
 _GAIN_BY_CHANCE = 2.0
+# Caution for small leads reaches as many of the held-out rows as it can, of these shares, while
+# lowering their mean confidence by no more than its price.
+_PRICE_OF_CAUTION = 0.01
+_CLEAR_SHARES = (0.5, 0.4, 0.3, 0.2, 0.1, 0.05, 0.02)
 _GOLDEN = (math.sqrt(5) - 1) / 2
 
 
@@ -29,9 +33,10 @@ _GOLDEN = (math.sqrt(5) - 1) / 2
 class Calibration(NamedTuple):
     """Neither of its two forms changes the order of a row's classes.
 
-    Softmax takes `scores * scale / max(lead, floor) ** bend`, where the lead is the row's top score
-    less its mean score: one temperature for all rows would overrate the clear ones. The floor keeps
-    that from flattering rows with a small lead, which is what rows of no known class have.
+    Softmax multiplies the scores by `scale / lead ** bend`, where the lead is the row's top score
+    less its mean score: one temperature for all rows would overrate the clear ones. Rows of a class
+    that was never trained on have small leads, and no held-out row speaks for them. So below
+    `clear_lead`, a factor above 1 is raised to the power `(lead / clear_lead) ** 2`.
 
     Sigmoids take `scores * scale + shift - top * pull`, since a row that suits no label well still
     tends to have one. Where that is positive, it is multiplied by `1 - bend`: the countless absent
@@ -42,14 +47,14 @@ class Calibration(NamedTuple):
     bend: float = 0.0
     shift: float = 0.0
     pull: float = 0.0
-    floor: float = 0.0
+    clear_lead: float = 0.0
 
     def towards(self, other: Calibration, share: float) -> Calibration:
         """That `share` of the way to another, with each number rounded to what it can tell."""
         scale = self.scale ** (1 - share) * other.scale**share
         rest = (a + share * (b - a) for a, b in zip(self[1:4], other[1:4], strict=True))
-        floor = max(self.floor, other.floor) if share else self.floor
-        return Calibration(*(float(f"{value:.4g}") for value in (scale, *rest, floor)))
+        clear = (other.clear_lead or self.clear_lead) if share else self.clear_lead
+        return Calibration(*(float(f"{value:.4g}") for value in (scale, *rest, clear)))
 
 
 UNCALIBRATED = Calibration()
@@ -112,30 +117,42 @@ def _as_far_as_proven(
     return fallback.towards(fitted, 1 - _GAIN_BY_CHANCE / max(gain, _GAIN_BY_CHANCE))
 
 
+def _with_caution(loss: Loss, held_out: HeldOut, best: Calibration, leads: Array) -> Calibration:
+    def confidence(trial: Calibration) -> float:
+        claimed = loss.probabilities(held_out.scores, held_out.classes, trial).max(axis=1)
+        return float(np.average(claimed, weights=held_out.targets.weights))
+
+    if best == UNCALIBRATED:
+        return best
+    least = confidence(best._replace(clear_lead=0)) - _PRICE_OF_CAUTION
+    clear_leads = (float(f"{lead:.4g}") for lead in np.quantile(leads, _CLEAR_SHARES))
+    cautious = (best._replace(clear_lead=lead) for lead in clear_leads)
+    return next((each for each in cautious if confidence(each) >= least), best)
+
+
 def fit_softmax(loss: Loss, held_out: HeldOut, fallback: Calibration) -> Calibration:
     scores, classes, targets, _ = held_out
     own, every = scores[:, :classes], np.arange(len(scores))
     first = own.argmax(axis=1)
     leads = (own[every, first] - own.mean(axis=1)).clip(1e-6)
-    typical, floor = float(np.median(leads)), float(np.quantile(leads, FLOOR))
+    typical = float(np.median(leads))
 
     def calibration(log_scale: float, bend: float) -> Calibration:
         """Measured from a typical lead, the two parameters hardly affect each other."""
-        return Calibration(math.exp(log_scale) * typical**bend, bend, floor=floor)
+        return Calibration(math.exp(log_scale) * typical**bend, bend)
 
     def fault(trial: Calibration) -> float:
         probabilities = loss.probabilities(scores, classes, trial)
-        caution = 2 * trial.bend**2 / len(own)  # few rows should not bend it far
+        stiffness = 2 * trial.bend**2 / len(own)  # few rows should not bend it far
         on_top = held_out.first_choice_loss(probabilities[every, first])
-        return (1 - FULL) * on_top + FULL * loss.mean(probabilities, targets) + caution
+        return (on_top + loss.mean(probabilities, targets)) / 2 + stiffness
 
     rough = _least(lambda value: fault(calibration(value, 0.0)), -2.3, 2.3)
     bend = _least(lambda value: fault(calibration(rough, value)), -0.8, 0.8)
     log_scale = _least(lambda value: fault(calibration(value, bend)), rough - 0.4, rough + 0.4)
-    return _as_far_as_proven(fault, fallback, calibration(log_scale, bend), held_out.effective_rows)
-
-
-FLOOR, FULL = 0.5, 0.5
+    best = calibration(log_scale, bend)
+    best = _as_far_as_proven(fault, fallback, best, held_out.effective_rows)
+    return _with_caution(loss, held_out, best, leads)
 
 
 def fit_sigmoids(loss: Loss, held_out: HeldOut, fallback: Calibration) -> Calibration:

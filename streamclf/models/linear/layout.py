@@ -10,7 +10,7 @@ import numpy as np
 
 from streamclf.arrays import Array, aligned, offsets_of, owners_of
 from streamclf.kernels.linear import Weights
-from streamclf.kernels.simd import LANES
+from streamclf.kernels.simd import VECTOR_SIZE
 
 TAIL_CLASSES = 32  # of one tail feature, at most
 _HEAD_BYTES = 10 * 10**6  # every row reads much of the head, so it should stay in the cache
@@ -62,7 +62,7 @@ class Layout(NamedTuple):
     @property
     def size(self) -> int:
         """Of the parameters: the weights, then the bias padded to whole vectors."""
-        return self.weight_count + -(-self.classes // LANES) * LANES
+        return self.weight_count + -(-self.classes // VECTOR_SIZE) * VECTOR_SIZE
 
     def starts(self, features: Array) -> Array:
         """Where features' weights start. The bias counts as one more feature."""

@@ -65,7 +65,7 @@ class SoftmaxLoss(Loss):
 
     def probabilities(self, scores: Array, classes: int, calibration: Calibration) -> Array:
         out, own = np.empty_like(scores), calibration
-        kernels.calibrated_softmax(scores, classes, own.scale, own.bend, own.floor, out)
+        kernels.calibrated_softmax(scores, classes, own.scale, own.bend, own.clear_lead, out)
         return out[:, :classes]
 
     def mean(self, probabilities: Array, targets: Targets) -> float:

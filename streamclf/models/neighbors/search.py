@@ -9,7 +9,7 @@ from streamclf.arrays import Array, Rows, SparseRows, aligned, offsets_of, owner
 from streamclf.kernels import nearest
 from streamclf.kernels.nearest import NOBODY, Heaps
 from streamclf.kernels.rows import take_rows
-from streamclf.kernels.simd import LANES
+from streamclf.kernels.simd import VECTOR_SIZE
 
 METRICS = ("cosine", "euclidean", "manhattan")
 _SPARSE_TILE = 8192  # queries: their sums stay in the first-level cache
@@ -69,9 +69,9 @@ class _SparseTile:
 
         posted = is_rare.repeat(uses)
         dense = aligned(len(common) * self.padded, np.float32)
-        strips, lanes = np.divmod(owners[~posted], nearest.STRIP)
+        strips, members = np.divmod(owners[~posted], nearest.STRIP)
         dense_rows = strips * len(common) + ranks[~is_rare].repeat(uses[~is_rare])
-        dense[dense_rows * nearest.STRIP + lanes] = values[~posted]
+        dense[dense_rows * nearest.STRIP + members] = values[~posted]
         starts = offsets_of(np.pad(uses[is_rare], (len(common) + 1, 0))).astype(np.uint32)
         self.by_term = dense, len(common), starts, owners[posted].astype(np.uint16), values[posted]
 
@@ -132,7 +132,7 @@ def _search_dense(
     for rows, numbers in chunks:
         for part in _tiles(len(numbers), _DENSE_TILE):
             index = _exact(take_rows(rows, part), cosine)
-            rounded, halves = _rounded(index, centre, -(-len(index) // LANES) * LANES)
+            rounded, halves = _rounded(index, centre, -(-len(index) // VECTOR_SIZE) * VECTOR_SIZE)
             for tile in _tiles(len(queries), _DENSE_TILE):
                 products = (rounded_queries[tile] @ rounded.T).ravel()
                 nearest.search_dense(

@@ -1,0 +1,117 @@
+"""Rows as other libraries and generators hand them over."""
+
+import dask
+import dask.bag as db
+import dask.dataframe as dd
+import duckdb
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+
+import streamclf as sc
+from streamclf.readers import iterables
+
+
+@pytest.fixture
+def frame(corpus, monkeypatch):
+    monkeypatch.setattr(iterables, "_ROWS_AT_ONCE", 100)
+    return pd.DataFrame({"text": corpus[0], "label": corpus[1]})
+
+
+@pytest.mark.parametrize(
+    "stream",
+    [
+        lambda frame: (row for row in frame.to_dict("records")),
+        lambda frame: (frame[start : start + 250] for start in range(0, 900, 250)),
+        lambda frame: pl.from_pandas(frame).lazy(),
+        lambda frame: duckdb.from_df(frame),
+        lambda frame: pa.table(frame).to_reader(200),
+    ],
+    ids=["records", "chunks", "polars", "duckdb", "arrow"],
+)
+def test_streams_give_the_model_of_the_file(frame, model_file, stream):
+    model, expected = sc.SoftmaxClassifier().fit(stream(frame)), sc.load(model_file)
+    np.testing.assert_array_equal(model.predict_proba(stream(frame)), expected.predict_proba(frame))
+
+
+def test_generators_of_texts_and_pairs(frame, corpus, model_file):
+    expected = sc.load(model_file).predict_proba(frame)
+    for data in (iter(corpus[0]), corpus[1]), (zip(*corpus, strict=True),):
+        np.testing.assert_array_equal(
+            sc.SoftmaxClassifier().fit(*data).predict_proba(frame), expected
+        )
+    with pytest.raises(sc.DataError, match="900 rows, but 901 labels"):
+        sc.SoftmaxClassifier().fit(iter(corpus[0]), [*corpus[1], "c0"])
+    assert sc.Vectorizer().fit_transform(iter(corpus[0])).shape[0] == 900
+
+
+def test_a_generator_that_was_read_is_not_taken_for_empty(frame):
+    rows = (row for row in frame.to_dict("records"))
+    model = sc.SoftmaxClassifier(epochs=1).fit(rows)
+    with pytest.raises(sc.DataError, match="has been read"):
+        model.predict(rows)
+
+
+def test_one_record_gets_one_prediction(model_file):
+    model = sc.load(model_file)
+    assert model.predict({"text": "w421 w422", "n": 1}).tolist() == ["c1"]
+    assert model.predict({"text": ["w421", "w441"]}).tolist() == ["c1", "c2"]
+    with pytest.raises(sc.DataError, match="differ in length"):
+        model.predict({"text": ["w421", "w441"], "n": [1]})
+    with pytest.raises(sc.DataError, match="no order"):
+        model.predict({"w421", "w441"})
+
+
+def test_fields_of_records_may_come_late_and_change_case(frame):
+    records = [{"x": 1, "label": "a"}] * 150 + [{"X": 1, "late": {"y": 5}, "label": "b"}] * 150
+    for data in records, db.from_sequence(records, npartitions=3):
+        with dask.config.set(scheduler="sync"):
+            model = sc.SoftmaxClassifier().fit(sc.read(data, features="all"))
+        assert model.model_.columns.features == ("x", "late.y")
+    with pytest.raises(sc.DataError, match=r"'late\.y' first appears after row 100"):
+        sc.SoftmaxClassifier().fit(iter(records))
+
+
+def test_sparse_columns_of_pandas():
+    labels = ["a", "b", "c"] * 9
+    sparse, dense = (pd.get_dummies(labels, sparse=own) for own in (True, False))
+    np.testing.assert_array_equal(
+        *(sc.SoftmaxClassifier().fit(x, labels).coef_ for x in (sparse, dense))
+    )
+
+
+@pytest.mark.parametrize("reorder", ["merge", "shuffle"])
+def test_dask_columns_keep_their_rows_together(reorder):
+    labels = np.random.default_rng(0).integers(0, 2, 2000)
+    rows = pd.DataFrame({"key": range(2000), "text": [f"word{n}" for n in labels], "label": labels})
+    rows["weight"] = 1 + labels
+    lazy = dd.from_pandas(rows, 8)
+    if reorder == "merge":
+        lazy = lazy[["key", "text"]].merge(
+            dd.from_pandas(rows.drop(columns="text"), 7), on="key", broadcast=False
+        )
+    else:
+        lazy = lazy.shuffle("key")
+    model = sc.SoftmaxClassifier().fit(lazy["text"], lazy["label"], lazy["weight"])
+    assert model.predict_proba(["word0", "word1"]).diagonal().min() > 0.99
+    assert model.score(lazy["text"], lazy["label"], lazy["weight"]) == 1
+
+
+def test_dask_columns_of_parquet_files(tmp_path):
+    matrix = np.random.default_rng(0).normal(size=(600, 12))
+    rows = pd.DataFrame(matrix, columns=[*"abcdefghijkl"]).assign(label=matrix[:, 0] > 0)
+    dd.from_pandas(rows, 12).to_parquet("rows")
+    lazy, names = dd.read_parquet("rows"), [*"abcdefgh"]
+    assert (
+        sc.SoftmaxClassifier().fit(lazy[names], lazy["label"]).score(rows[names], rows["label"])
+        > 0.95
+    )
+
+
+def test_arrays_from_two_shuffles_are_refused():
+    rows = pd.DataFrame({"key": range(99), "x": 1.0, "label": np.arange(99) % 2})
+    lazy = dd.from_pandas(rows, 4).shuffle("key")
+    with pytest.raises(sc.DataError, match="separate shuffles"):
+        sc.SoftmaxClassifier().fit(lazy[["x"]].values, lazy["label"].values)
