@@ -38,7 +38,7 @@ def test_as_spreadsheets_save_them(tmp_path, separator, encoding, quoting):
 
 
 def test_blank_rows_and_old_line_ends(file):
-    assert read_rows(file("text,label\ra,x\r,\r  \rb,y")) == [("a", "x"), ("b", "y")]
+    assert read_rows(file("text,label\ra,x\r,\r  \rb,y")) == [("a", "x"), ("", None), ("b", "y")]
 
 
 @pytest.mark.parametrize("block_bytes", [3, 11, 1000])

@@ -123,9 +123,9 @@ def test_a_missing_field_lists_the_others(file):
 @pytest.mark.parametrize(
     "text", ['[{"text": "t", "label": "x"}]', '{\n"text": "t",\n"label": "x"\n}']
 )
-def test_plain_json_is_explained(file, text):
+def test_plain_json_that_is_called_json_lines_is_explained(file, text):
     with pytest.raises(sc.DataError, match="not JSON Lines"):
-        read_rows(file(text))
+        read_rows(file(text), format="jsonl")
 
 
 def test_embeddings_and_ids(file):

@@ -13,9 +13,11 @@ from streamclf.kernels.jit import kernel, step
 from streamclf.kernels.simd import WINDOW, bytes_equal, copy_window, load_word, lowest_bit
 from streamclf.kernels.unicode import encode
 
-MISSING, SCALAR, LIST, NESTED = range(4)
+ABSENT, NULL, STRING, BARE, LIST, NESTED = range(6)  # BARE is a number, true or false
+HOLDS_NULL, HOLDS_OBJECT, HOLDS_VALUE = 1, 2, 4
 MAX_DEPTH = 256
 PATH_BASE = 1_099_511_628_211
+_MIXER = 0x2545F4914F6CDD1D  # spreads names that differ only in their last letter
 _NEWLINE, _QUOTE, _BACKSLASH, _COMMA, _COLON, _DOT = b'\n"\\,:.'
 _OBJECT, _ARRAY = b"{["  # each is closed by the byte two further on
 _ESCAPES = np.zeros(256, np.uint8)
@@ -33,6 +35,36 @@ class Fields(NamedTuple):
     kinds: Array  # uint8
     first_cells: Array  # int64
     lengths: Array  # int64: the cells of a list
+
+
+class Keys(NamedTuple):
+    """A hash table of the dotted names that occur. All but `used` are [slots], a power of two."""
+
+    paths: Array  # int64: the hash of the name
+    parents: Array  # int64: that of the enclosing object's name; 0 at the top
+    places: Array  # int64: where the key is first written; 0 for a free slot
+    fields: Array  # int64: its number among the wanted names, or -1
+    holds: Array  # int64: a bit for each kind of value that it has in some row
+    used: Array  # int64 [1]
+
+
+@step
+def _slot(keys: Keys, path: int, parent: int, place: int, wanted: Array) -> int:
+    """Where a name is in the table, which it enters if it is new; -1 if the table is too full."""
+    slot = (path * _MIXER >> 32) & (len(keys.paths) - 1)
+    while keys.places[slot]:
+        if keys.paths[slot] == path:
+            return slot
+        slot = (slot + 1) & (len(keys.paths) - 1)
+    keys.used[0] += 1
+    if 2 * keys.used[0] > len(keys.paths):
+        return -1
+    keys.paths[slot], keys.parents[slot], keys.places[slot] = path, parent, place
+    keys.fields[slot] = -1
+    for field in range(len(wanted)):
+        if wanted[field] == path:
+            keys.fields[slot] = field
+    return slot
 
 
 @step
@@ -106,6 +138,7 @@ def _line(
     data: Array,
     at: int,
     wanted: Array,
+    keys: Keys,
     stack: Array,
     cells: Strings,
     count: int,
@@ -138,7 +171,8 @@ def _line(
                 return -1, count
             if field >= 0:
                 if not in_list:
-                    fields.kinds[row, field] = SCALAR if stop > end or byte == _QUOTE else MISSING
+                    kind = STRING if byte == _QUOTE else BARE if stop > end else NULL
+                    fields.kinds[row, field] = kind
                     fields.first_cells[row, field], fields.lengths[row, field] = count, 0
                 fields.lengths[row, field] += 1
                 count += 1
@@ -160,15 +194,22 @@ def _line(
             continue
         if data[at] != _QUOTE:
             return -1, count
+        key, parent = at, path
         at, stop = _string(data, at + 1, cells.data, end)
         if at < 0 or data[_skip_blanks(data, at)] != _COLON:
             return -1, count
         at = _skip_blanks(data, _skip_blanks(data, at) + 1)
-        path, field = path * PATH_BASE + _DOT, -1
+        path = path * PATH_BASE + _DOT
         for place in range(end, stop):
             path = path * PATH_BASE + cells.data[place]
-        for candidate in range(len(wanted)):
-            field = candidate if wanted[candidate] == path else field
+        slot = _slot(keys, path, parent, key, wanted)
+        if slot < 0:
+            return -1, count
+        field = keys.fields[slot]
+        if data[at] == _OBJECT:
+            keys.holds[slot] |= HOLDS_OBJECT
+        else:
+            keys.holds[slot] |= HOLDS_NULL if data[at] == ord("n") else HOLDS_VALUE
 
 
 @kernel
@@ -176,6 +217,7 @@ def extract_fields(
     data: Array,
     lines: int,
     wanted: Array,
+    keys: Keys,
     stack: Array,
     cells: Strings,
     fields: Fields,
@@ -183,14 +225,17 @@ def extract_fields(
 ) -> int:
     """One row of `fields` for each line; `status` is 1 for an object, 0 blank, -1 malformed.
 
-    `wanted` holds the path hashes of dotted names. Returns the number of cells.
+    `wanted` holds the path hashes of dotted names. Returns the number of cells, or -1 if
+    `keys` is too small.
     """
     at, count = 0, 0
     for row in range(lines):
         at = _skip_blanks(data, at)
         stop = -1
         if data[at] == _OBJECT:
-            stop, count = _line(data, at, wanted, stack, cells, count, fields, row)
+            stop, count = _line(data, at, wanted, keys, stack, cells, count, fields, row)
+        if 2 * keys.used[0] > len(keys.paths):
+            return -1
         status[row] = 1 if stop >= 0 else 0 if data[at] == _NEWLINE else -1
         at = max(at, stop)
         while data[at] != _NEWLINE:

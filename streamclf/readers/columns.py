@@ -1,7 +1,7 @@
 """Finds columns by name, and converts them to text, numbers and weights."""
 
 import difflib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -11,10 +11,11 @@ import pyarrow.compute as pc
 from streamclf.arrays import Array, Inputs, SparseRows, Strings, owners_of, to_arrow, to_numpy
 from streamclf.errors import DataError
 from streamclf.readers.batch import is_list
+from streamclf.readers.numerals import Notation, parse_numbers, split_lists, with_decimal_points
 
 LARGEST_NUMBER = float(np.finfo(np.float32).max)
-_MISSING_NUMBERS = ["", "na", "n/a", "#n/a", "nan", "null", "none", "?"]
-_NUMBER = r"^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)$"
+_SKIPPABLE_WORDS = 20  # more of them, and no number, are not a few bad rows
+SPARK_ADVICE = "Convert it with pyspark.ml.functions.vector_to_array, or save it as LIBSVM."
 
 
 def plain(name: str) -> str:
@@ -31,13 +32,25 @@ def find_column(wanted: str, found: Sequence[str], source: str, hint: str = "") 
         raise DataError(
             f"{source}: {len(places)} columns are named {wanted!r}. Rename all but one."
         )
-    listed = ", ".join(repr(name[:40]) for name in found[:20]) + (", ..." * (len(found) > 20))
-    nearest = difflib.get_close_matches(plain(wanted), [name[:40] for name in found], 1, 0.5)
+    raise no_column(wanted, found, source, hint)
+
+
+def no_column(wanted: str, found: Sequence[str], source: str, hint: str = "") -> DataError:
+    names = [name[:40] for name in found]
+    listed = ", ".join([*map(repr, names[:20]), "..."] if len(names) > 20 else map(repr, names))
+    nearest = difflib.get_close_matches(plain(wanted), names, 1, 0.5)
     guess = f" Did you mean {nearest[0]!r}?" if nearest else ""
-    raise DataError(
+    return DataError(
         f"{source}: no column {wanted!r}; found {listed or 'none'}.{guess}"
         f" Name the columns with --text, --label or --features.{hint}"
     )
+
+
+def flattened(table: pa.Table) -> pa.Table:
+    """With the fields of structs as columns under dotted names."""
+    while any(pa.types.is_struct(field.type) for field in table.schema):
+        table = table.flatten()
+    return table
 
 
 @dataclass
@@ -49,11 +62,15 @@ class Cells:
     place: Callable[[int], str]  # where a row is, for messages
     problems: dict[int, str] = field(default_factory=dict)  # why a row is malformed
     inputs: Inputs | None = None  # for formats whose inputs are not columns
-    decimal_comma: bool = False
+    notations: Mapping[str, Notation] = field(default_factory=dict)  # of number columns in CSV
     integers: set[str] = field(default_factory=set)  # text columns that were written as numbers
     libsvm_file: str | None = None  # its name, if the rows are numbered and labelled as in LIBSVM
+    empty: Array | None = None  # bool [rows]: every field is empty, which is not malformed
+    may_skip: bool = False  # malformed rows will be passed over
 
     def reject(self, rows: Array, cause: str) -> None:
+        if self.empty is not None:
+            rows = np.where(self.empty, 0, rows)
         for row in np.flatnonzero(rows).tolist():
             self.problems.setdefault(row, cause)
 
@@ -88,19 +105,37 @@ def joined_text(cells: Cells, names: Sequence[str]) -> Strings:
     )
 
 
-def parse_numbers(texts: pa.Array, decimal_comma: bool = False) -> tuple[pa.Array, Array]:
-    """The numbers, and which texts are neither a number nor a way to write a missing one."""
-    if decimal_comma:
-        texts = pc.replace_substring(texts, ",", ".")
-    try:
-        return texts.cast(pa.float64()), np.zeros(len(texts), bool)
-    except pa.ArrowInvalid:
-        texts = pc.utf8_lower(pc.utf8_trim_whitespace(texts)).fill_null("")
-    for pattern, replacement in [("^true$", "1"), ("^false$", "0"), ("^−", "-")]:
-        texts = pc.replace_substring_regex(texts, pattern, replacement)
-    numeric = pc.match_substring_regex(texts, _NUMBER)
-    understood = pc.or_(numeric, pc.is_in(texts, pa.array(_MISSING_NUMBERS, texts.type)))
-    return pc.if_else(numeric, texts, None).cast(pa.float64()), ~to_numpy(understood)
+def _refuse_words(cells: Cells, name: str, word: str, row: int) -> DataError:
+    start = f"{cells.place(row)}: column {name!r} holds"
+    if word.startswith("(") and "[" in word:
+        return DataError(f"{start} Spark vectors such as {word[:40]!r}. {SPARK_ADVICE}")
+    return DataError(
+        f"{start} text such as {word[:40]!r}, which is not a number. Leave the column out of"
+        " --features, or name it with --text or --id."
+    )
+
+
+def _parsed(cells: Cells, name: str, texts: pa.Array, row_of: Callable[[int], int]) -> pa.Array:
+    written = texts
+    if notation := cells.notations.get(name):
+        texts, unclear = with_decimal_points(texts, notation)
+        if unclear.any():
+            at = int(unclear.argmax())
+            raise DataError(
+                f"{cells.place(row_of(at))}: cannot tell whether {written[at].as_py()!r} in column"
+                f" {name!r} has a decimal mark or a thousands separator."
+                " Pass --decimal point or --decimal comma."
+            )
+    numbers, unreadable = parse_numbers(texts)
+    faults = np.flatnonzero(unreadable).tolist()
+    readable = len(numbers) - numbers.null_count
+    is_words = len(faults) > _SKIPPABLE_WORDS and len(faults) > 4 * readable
+    if is_words or (faults and not readable and not cells.may_skip):
+        raise _refuse_words(cells, name, written[faults[0]].as_py(), row_of(faults[0]))
+    for at in faults:
+        cause = f"{written[at].as_py()[:40]!r} in column {name!r} is not a number"
+        cells.problems.setdefault(row_of(at), cause)
+    return numbers
 
 
 def _numbers(cells: Cells, name: str) -> Array:
@@ -108,6 +143,8 @@ def _numbers(cells: Cells, name: str) -> Array:
     column, width, filled = cells.columns[name], 1, np.ones(cells.rows, bool)
     if pa.types.is_dictionary(column.type):
         column = column.dictionary_decode()
+    if is_text(column.type):
+        column = split_lists(column.cast(pa.large_string()))
     if is_list(column.type):
         lengths = to_numpy(column.value_lengths().fill_null(0))
         width = int(np.bincount(lengths[lengths > 0], minlength=1).argmax())
@@ -116,12 +153,8 @@ def _numbers(cells: Cells, name: str) -> Array:
         column = (column if filled.all() else column.filter(to_arrow(filled))).flatten()
 
     if is_text(column.type):
-        texts = column.cast(pa.large_string())
-        column, bad = parse_numbers(texts, cells.decimal_comma)
-        owners = np.flatnonzero(filled)
-        for at in np.flatnonzero(bad).tolist():
-            cause = f"{texts[at].as_py()[:40]!r} in column {name!r} is not a number"
-            cells.problems.setdefault(int(owners[at // width]), cause)
+        texts, owners = column.cast(pa.large_string()), np.flatnonzero(filled)
+        column = _parsed(cells, name, texts, lambda at: int(owners[at // width]))
     elif not (pa.types.is_integer(column.type) or pa.types.is_floating(column.type)):
         try:
             column = column.cast(pa.float64())

@@ -1,133 +1,32 @@
 """A file's text as UTF-8, in pieces of bounded size that end where a row ends."""
 
-import bz2
 import codecs
-import lzma
-import os
-import select
-import sys
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
-import pyarrow as pa
 
-from streamclf.arrays import Array, Strings
-from streamclf.errors import DataError
 from streamclf.kernels.records import count_lines
-from streamclf.kernels.simd import WINDOW
-from streamclf.locations import open_for_reading
+from streamclf.options import FileOptions
 from streamclf.readers.assembly import too_large
 from streamclf.readers.batch import ROW_BYTES, Request
-from streamclf.readers.sources import STDIN, Source
+from streamclf.readers.pieces import NEWLINE, SLACK, Cutter, Origin, Piece, Span, decode, padded
+from streamclf.readers.sources import Source
+from streamclf.readers.sources.content import REMOTE_BYTES, Content
+from streamclf.readers.sources.foreign import check_is_text
 
-NEWLINE = ord("\n")
-_PEEK = 1 << 16
-_DECOMPRESSORS: dict[str | None, Callable[[Any], Any]] = {
-    "gzip": lambda file: pa.CompressedInputStream(file, "gzip"),
-    "zstd": lambda file: pa.CompressedInputStream(file, "zstd"),
-    "bz2": bz2.open,
-    "xz": lzma.open,
-    None: lambda file: file,
-}
-
-
-class Span(NamedTuple):
-    """The rows of a file that start within a range of bytes."""
-
-    source: Source
-    start: int = 0
-    stop: int | None = None
-
-
-class Origin(NamedTuple):
-    """Where a piece starts: so many lines after a byte of its file."""
-
-    source: Source
-    byte: int
-    lines: int
-
-    def place(self, line: int) -> str:
-        """Names a line of the piece, counted from 0. Earlier lines are counted only now."""
-        line += self.lines + 1
-        if self.byte:
-            with open_for_reading(self.source.location) as file:
-                for start in range(0, self.byte, 1 << 24):
-                    line += file.read(min(self.byte - start, 1 << 24)).count(b"\n")
-        return f"{self.source.name}, line {line}"
-
-
-class Piece(NamedTuple):
-    data: Array  # uint8 [size + slack of line breaks]
-    size: int
-    lines: int
-    origin: Origin
-    consumed: int  # bytes of the file as stored
-    cut: Any  # what the cutter learned about the rows
-
-    def check_utf8(self) -> None:
-        try:
-            Strings(np.array([0, self.size]), self.data).to_arrow().validate(full=True)
-        except pa.ArrowInvalid:
-            _decode(
-                codecs.getincrementaldecoder("utf-8")(), self.head(self.size), True, self.origin
-            )
-
-    def head(self, size: int) -> bytes:
-        return self.data[: min(size, self.size)].tobytes()
-
-
-# (data, size, final) -> how many bytes are whole rows, and anything learned on the way
-Cutter = Callable[[Array, int, bool], tuple[int, Any]]
-
-
-def padded(*parts: Any) -> tuple[Array, int]:
-    """Bytes joined, with the slack that kernels need; and their size without it."""
-    slack = np.full(2 * WINDOW, NEWLINE, np.uint8)
-    data = np.concatenate([*(np.frombuffer(part, np.uint8) for part in parts), slack])
-    return data, len(data) - len(slack)
-
-
-def cut_at_line(data: Array, size: int, final: bool) -> tuple[int, None]:
-    while size and not final and data[size - 1] != NEWLINE:
-        start = max(size - _PEEK, 0)
-        size = start + data[start:size].tobytes().rfind(b"\n") + 1
-    return size, None
-
-
-def _decode(decoder: codecs.IncrementalDecoder, raw: bytes, final: bool, origin: Origin) -> str:
-    try:
-        return decoder.decode(raw, final)
-    except UnicodeError as error:
-        line, what = 0, str(error)
-        if isinstance(error, UnicodeDecodeError):
-            line = error.object[: error.start].decode(error.encoding, "replace").count("\n")
-            what = f"byte 0x{error.object[error.start]:02x} is not valid in this encoding"
-        raise DataError(
-            f"{origin.place(line)}: {what}. Name the file's encoding with --encoding,"
-            " for example cp1252 or utf-16."
-        ) from None
-
-
-def decode_whole(raw: bytes, encoding: str, source: Source) -> str:
-    return _decode(codecs.getincrementaldecoder(encoding)(), raw, True, Origin(source, 0, 0))
-
-
-def _arrived(pipe: Any, size: int) -> bytes:
-    """What the pipe holds now, waiting only for the first byte."""
-    data = bytearray(os.read(pipe.fileno(), size))
-    while 0 < len(data) < size and os.name == "posix" and select.select([pipe], [], [], 0.005)[0]:
-        if not (more := os.read(pipe.fileno(), min(size - len(data), 1 << 20))):
-            break
-        data += more
-    return bytes(data)
+HEAD_BYTES = 1 << 18
+_SEARCHED_BYTES = 1 << 16
+_WINDOW_IN_ROWS = 22  # the longest row is a fortieth of the budget, so this is just over half of it
+_RETURNS_TO_NEWLINES = bytes.maketrans(b"\r", b"\n")
 
 
 def _line_start(file: Any, byte: int, limit: int) -> int:
     """The start of the first line at or after `byte`. The search ends once it passes `limit`."""
     file.seek(max(byte - 1, 0))
-    while byte and file.tell() < limit and (data := file.read(_PEEK)):
+    while byte and file.tell() < limit and (data := file.read(_SEARCHED_BYTES)):
         if b"\n" in data:
             return file.tell() - len(data) + data.index(b"\n") + 1
     return file.tell()
@@ -141,114 +40,166 @@ def _whole_lines(file: Any, span: Span, request: Request) -> tuple[int, int]:
         return start, start
     stop = _line_start(file, span.stop, span.stop + request.max_row_bytes + 1)
     if stop > span.stop + request.max_row_bytes:
-        raise too_large(Origin(span.source, span.stop, 0).place(0), request)
+        raise too_large(Origin(span.source, span.stop).place(0), request)
     return start, stop
 
 
 class Stream:
-    """Reads a span: decompressed, as UTF-8 and without a byte order mark."""
+    """A context that reads one span: unpacked, as UTF-8 and without a byte order mark."""
 
-    def __init__(self, span: Span, encoding: str, request: Request) -> None:
-        self.source = span.source
-        self._request = request
-        self._files = ExitStack()
-        if span.source.location == STDIN:
-            self._file = sys.stdin.buffer
-        else:
-            self._file = self._files.enter_context(open_for_reading(span.source.location))
-        self._start, self._stop, self._size = 0, None, request.block_bytes
-        if span.stop is not None:
-            self._start, self._stop = _whole_lines(self._file, span, request)
-            self._file.seek(self._start)
-            length = self._stop - self._start
-            self._size = length // max(round(length / self._size), 1) + 1  # blocks of equal size
-        self._plain = _DECOMPRESSORS[span.source.compression](self._file)
-        self._decoder = None if encoding == "utf-8" else codecs.getincrementaldecoder(encoding)()
-        self._lines_read, self._reported, self._bytes_read = 0, self._start, 0
-        self._unread, self._line_ends = b"", b""
+    def __init__(
+        self, span: Span, options: FileOptions, request: Request, read_ahead: int = REMOTE_BYTES
+    ) -> None:
+        self.span, self.source, self.options, self.request = span, span.source, options, request
+        self.content = Content(span.source, _WINDOW_IN_ROWS * request.max_row_bytes, read_ahead)
+        self.has_header = options.header and request.header
+        # What a row counts as, however short: its results take room, and so do its columns.
+        self.row_bytes = max(ROW_BYTES, 2 * len(request.columns))
+        is_utf8 = options.encoding == "utf-8"
+        self._decoder = None if is_utf8 else codecs.getincrementaldecoder(options.encoding)()
+        self._block_bytes = request.block_bytes
+        self._start, self._stop, self._position = 0, span.stop, 0
+        self._lines_read, self._reported = 0, 0
+        self._unread, self._ends_lines_with_returns = b"", False
 
-    @property
-    def is_within_a_line(self) -> bool:
-        return self._start == self._stop
+    @classmethod
+    def of_head(cls, source: Source, options: FileOptions, request: Request) -> Self:
+        """For a look at the first rows."""
+        return cls(Span(source), options, replace(request, block_bytes=HEAD_BYTES), HEAD_BYTES)
 
-    def __enter__(self) -> "Stream":
+    def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *error: object) -> None:
-        self._files.close()
+    def __exit__(self, *error: Any) -> None:
+        self.content.__exit__(*error)
+
+    @cached_property
+    def from_start(self) -> "Stream":
+        """This stream, or if it is of a part of the file, one of the file's head."""
+        if self.span.stop is None:
+            return self
+        return self.content.enter_context(self.of_head(self.source, self.options, self.request))
+
+    @cached_property
+    def opening(self) -> bytes:
+        """The file's first few thousand characters, however long its lines are."""
+        start = self.from_start.content.start
+        check_is_text(start, self.source, self.options.encoding)
+        decoder = codecs.getincrementaldecoder(self.options.encoding)("replace")
+        text = decode(start[:8192], Origin(self.source), decoder, final=False)
+        return text.removeprefix("\ufeff").encode("utf-8", "replace")
+
+    def head(self, lines: int = 1) -> bytes:
+        """The file's first lines, which stay to be read: about HEAD_BYTES, and `lines` at least."""
+        if self.from_start is not self:
+            return self.from_start.head(lines)
+        parts = [self.read(HEAD_BYTES)]
+        while self._unread or (parts[-1] and sum(map(_line_ends, parts)) < lines):
+            if sum(map(len, parts)) > self.request.max_row_bytes + 2 * HEAD_BYTES:
+                raise too_large(Origin(self.source).place(0), self.request)
+            parts.append(self.read(HEAD_BYTES))
+        data = b"".join(parts)
+        if b"\n" not in data and b"\r" in data[:-1]:  # as old Macs end their lines
+            data, self._ends_lines_with_returns = data.translate(_RETURNS_TO_NEWLINES), True
+        self._unread = data
+        if not self.source.is_pipe and len(data) < HEAD_BYTES and not self._file.peek(1):
+            return data
+        return data[: max(data.rfind(b"\n", 0, HEAD_BYTES), data.find(b"\n")) + 1 or len(data)]
+
+    def peek(self) -> bytes:
+        """The next HEAD_BYTES or so, which stay to be read."""
+        self._unread = self._unread or self.read(HEAD_BYTES)
+        return self._unread
+
+    def can_be_cut(self) -> bool:
+        """Whether a reader could start at any byte."""
+        return bool(self.content.start) and (
+            not self.content.is_packed and self.content.stored.seeks_quickly()
+        )
+
+    def can_be_cut_at_lines(self) -> bool:
+        return self.can_be_cut() and not self._decoder and b"\n" in self.content.start
+
+    @cached_property
+    def _file(self) -> Any:
+        if self.span.stop is None:
+            check_is_text(self.content.start, self.source, self.options.encoding)
+            return self.content.file
+        self._start, self._stop = _whole_lines(self.content.stored, self.span, self.request)
+        self._position = self._reported = self._start
+        length = self._stop - self._start
+        blocks = max(round(length / self._block_bytes), 1)
+        self._block_bytes = length // blocks + 1  # of equal size, with no small one left over
+        return self.content.buffered_from(self._start, self._stop)
 
     def _read_raw(self, size: int) -> bytes:
+        file = self._file
         if self._stop is not None:
-            size = min(size, self._stop - self._file.tell())
-        if self.source.size is None and not self.source.compression:
-            return _arrived(self._file, size)
-        try:
-            return self._plain.read(size)
-        except (OSError, EOFError, lzma.LZMAError) as error:
-            if not self.source.compression:
-                raise
-            raise DataError(
-                f"{self.source.name}: the {self.source.compression} data is damaged or cut short"
-                f" after {self._bytes_read:,} unpacked bytes ({error}). Copy the file again."
-            ) from None
+            size = min(size, self._stop - self._position)
+        raw = file.read1(size) if self.source.is_pipe else file.read(size)
+        self._position += len(raw)
+        return raw
 
     def read(self, size: int) -> bytes:
         """About `size` bytes; none only at the end."""
         data, self._unread = self._unread[:size], self._unread[size:]
         while not data:
-            data = raw = self._read_raw(size)
+            data = raw = self._read_raw(max(size, 4))
             if self._decoder:
                 origin = Origin(self.source, 0, self._lines_read)
-                data = _decode(self._decoder, raw, not raw, origin).encode("utf-8", "replace")
+                data = decode(raw, origin, self._decoder, not raw).encode("utf-8", "replace")
                 self._lines_read += data.count(b"\n")
-            if not self._start and not self._bytes_read:
+            if self._position == len(raw):
                 data = data.removeprefix(codecs.BOM_UTF8)
-            data = data.translate(self._line_ends) if self._line_ends else data
-            self._bytes_read += len(raw)
+            if self._ends_lines_with_returns:
+                data = data.translate(_RETURNS_TO_NEWLINES)
             if not raw:
                 break
         return data
 
-    def peek(self, size: int) -> bytes:
-        """The next lines, which stay to be read: about `size` bytes, and one line at least."""
-        parts = [self.read(max(size, self._size))]
-        while parts[-1] and b"\n" not in parts[-1] and b"\r" not in parts[-1]:
-            if sum(map(len, parts)) > self._request.max_row_bytes:
-                raise too_large(Origin(self.source, 0, 0).place(0), self._request)
-            parts.append(self.read(self._size))
-        data = b"".join(parts)
-        if b"\n" not in data and b"\r" in data[:-1]:  # as old Macs end their lines
-            data = data.replace(b"\r", b"\n")
-            self._line_ends = bytes.maketrans(b"\r", b"\n")
-        self._unread = data
-        if self.source.size is not None and len(data) < size:
-            return data
-        return data[: max(data.rfind(b"\n", 0, size), data.find(b"\n")) + 1 or len(data)]
-
-    def expect_lines_like(self, head: bytes) -> None:
-        """Read less at a time where lines are very short."""
-        lines = head.count(b"\n", 0, _PEEK)
-        if ROW_BYTES * lines > (size := min(len(head), _PEEK)) > 1024:
-            self._size = self._size * size // (ROW_BYTES * lines) + 1
-
-    def _consumed(self) -> int:
+    def consumed(self) -> int:
+        """The bytes of the file as stored that were read since the last call."""
+        if self.source.size is None and not self.source.is_pipe:
+            return 0  # it is no part of the corpus's size
         before = self._reported
-        self._reported = self._bytes_read if self.source.size is None else self._file.tell()
-        self._reported -= len(self._unread) * (not self.source.compression and not self._decoder)
+        if self._position and not (self.content.is_packed or self._decoder):
+            self._reported = self._position - len(self._unread)
+        else:
+            self._reported = self.content.stored.tell()
         return self._reported - before
 
+    def _piece_bytes(self) -> int:
+        """A block, or less where rows are so short that their number sets the cost."""
+        sample = self.opening
+        cost = self.row_bytes * max(sample.count(b"\n"), sample.count(b"},"))
+        if cost > len(sample) > 1024:
+            return self._block_bytes * len(sample) // cost + 1
+        return self._block_bytes
+
     def pieces(self, cutter: Cutter) -> Iterator[Piece]:
-        rest, lines, final = np.empty(0, np.uint8), 0, False
+        self._file.readable()  # settles where the span's lines start
+        rest, lines, final, piece_bytes = np.empty(0, np.uint8), 0, False, self._piece_bytes()
         while not final:
             # Reads double while a row goes on, so that a long one costs linear time.
-            data, size = padded(rest, self.read(max(self._size, len(rest))))
+            data, size = padded(rest, *self._read_parts(max(piece_bytes, len(rest))))
             final, origin = size == len(rest), Origin(self.source, self._start, lines)
             whole, cut = cutter(data, size, final)
             rest = data[whole:size].copy()
-            if len(rest) > self._request.max_row_bytes:
-                raise too_large(origin.place(0), self._request)
             if whole:
-                data[whole : whole + 2 * WINDOW] = NEWLINE
+                ends_line = data[whole - 1] == NEWLINE
+                data[whole : whole + SLACK] = NEWLINE
                 count = count_lines(data, whole)
-                yield Piece(data, whole, count, origin, self._consumed(), cut)
-                lines += count
+                yield Piece(data, whole, count, origin, self.consumed(), cut)
+                lines += count if ends_line or data[whole - 1] == ord("\r") else count - 1
+            if len(rest) > self.request.max_row_bytes:
+                raise too_large(origin._replace(lines=lines).place(0), self.request)
+
+    def _read_parts(self, size: int) -> list[bytes]:
+        """The head is topped up to a whole block, unless that would mean waiting on a pipe."""
+        is_short = 0 < len(self._unread) < size and not self.source.is_pipe
+        first = self.read(size)
+        return [first, self.read(size - len(first))] if is_short else [first]
+
+
+def _line_ends(data: bytes) -> int:
+    return data.count(b"\n") or data.count(b"\r")

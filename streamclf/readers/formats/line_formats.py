@@ -1,14 +1,22 @@
 """Formats with one row on each line and no names: plain lines, fastText and LIBSVM."""
 
+import re
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from streamclf.arrays import Array, SparseRows, Strings, offsets_of, to_arrow, to_numpy
+from streamclf.errors import DataError
 from streamclf.kernels.tags import PREFIX, lift_tags
-from streamclf.readers.columns import Cells, parse_numbers
-from streamclf.readers.layout import Layout
-from streamclf.readers.streams import NEWLINE, Piece
+from streamclf.readers.columns import Cells, no_column
+from streamclf.readers.formats.base import Format, Parser, has_hive_key
+from streamclf.readers.numerals import parse_numbers
+from streamclf.readers.pieces import NEWLINE, Piece
+from streamclf.readers.streams import Stream
+
+# Extreme-classification files start with their numbers of rows, features and labels.
+_COUNTS = rb"\d+[ \t]+\d+[ \t]+\d+[ \t]*\r?\n"
 
 
 def _lines(piece: Piece) -> Strings:
@@ -25,53 +33,61 @@ def _labels(offsets: Array, labels: pa.Array) -> pa.Array:
     return pa.LargeListArray.from_arrays(to_arrow(offsets), labels, mask=to_arrow(counts == 0))
 
 
-class _Unnamed(Layout):
-    named = False
+class _Unnamed(Parser):
+    """The format fixes what the inputs and labels are, whatever a model calls them."""
 
-    def _cells(
-        self, piece: Piece, lines: Array, label: pa.Array | None, wanted: list[str]
-    ) -> Cells:
-        cells = Cells({}, len(lines), lambda row: piece.origin.place(int(lines[row])))
-        for name in wanted:
-            self.place_of(name)
-            cells.columns[name] = label
-        return cells
+    names: tuple[str, ...] = ("label",)
+    hint = ""
+
+    def __init__(self, stream: Stream) -> None:
+        super().__init__(stream)
+        request, source = stream.request, stream.source
+        if any(name and not has_hive_key(source, name) for name in (request.id, request.weight)):
+            raise DataError(f"{source.name}: this format has no columns for --id or --weight.")
+        self._label_names = [
+            name for name in request.labels if name in self.names or not has_hive_key(source, name)
+        ]
+        if self._label_names and not self.names:
+            raise no_column(self._label_names[0], (), source.name, self.hint)
+
+    def _cells(self, piece: Piece, lines: Array, labels: pa.Array | None) -> Cells:
+        columns = dict.fromkeys(self._label_names, labels)
+        return Cells(columns, len(lines), lambda row: piece.origin.place(int(lines[row])))
 
 
 class PlainLines(_Unnamed):
     names = ()
+    keeps_blank_lines = True
     hint = " The file was read as plain lines, which have no labels; --format names another format."
 
-    def parse(self, piece: Piece, wanted: list[str]) -> Cells:
-        cells = self._cells(piece, np.arange(piece.lines), None, wanted)
+    def parse(self, piece: Piece) -> Cells:
+        cells = self._cells(piece, np.arange(piece.lines), None)
         cells.inputs = Strings.from_arrow(pc.ascii_rtrim(_lines(piece).to_arrow(), "\r\n"))
         return cells
 
 
 class FastText(_Unnamed):
-    names = ("label",)
-
-    def parse(self, piece: Piece, wanted: list[str]) -> Cells:
+    def parse(self, piece: Piece) -> Cells:
         lines, offsets = _lines(piece), np.zeros(piece.lines + 1, np.int64)
         tags = Strings(np.zeros(piece.size // len(PREFIX) + 1, np.int64), np.empty_like(piece.data))
         count = lift_tags(lines, offsets, tags)
         labels = _labels(offsets, Strings(tags.offsets[: count + 1], tags.data).to_arrow())
         texts = pc.ascii_trim_whitespace(lines.to_arrow())
         rows = np.flatnonzero((to_numpy(pc.binary_length(texts)) > 0) | (np.diff(offsets) > 0))
-        cells = self._cells(piece, rows, labels.take(to_arrow(rows)), wanted)
+        cells = self._cells(piece, rows, labels.take(to_arrow(rows)))
         cells.inputs = Strings.from_arrow(texts.take(to_arrow(rows)))
         return cells
 
 
 class Libsvm(_Unnamed):
-    names = ("label",)
-
-    def parse(self, piece: Piece, wanted: list[str]) -> Cells:
+    def parse(self, piece: Piece) -> Cells:
         lines = _lines(piece).to_arrow()
         if np.isin(piece.data[: piece.size], list(b"#q")).any():
             lines = pc.replace_substring_regex(lines, r"#.*|\sqid:\S*", "")
         lines = pc.ascii_trim_whitespace(lines)
         rows = np.flatnonzero(to_numpy(pc.binary_length(lines)))
+        if piece.origin.is_first_line and re.match(_COUNTS, piece.data[:100].tobytes()):
+            rows = rows[1:]
         items = pc.ascii_split_whitespace(lines.take(to_arrow(rows)))
         owners, items = to_numpy(items.value_parent_indices()), items.flatten()
         is_pair = to_numpy(pc.match_substring(items, ":"))
@@ -79,10 +95,8 @@ class Libsvm(_Unnamed):
 
         tags = pc.split_pattern(items.filter(to_arrow(is_label)), ",")
         counts = np.bincount(owners[is_label], to_numpy(tags.value_lengths()), len(rows))
-        cells = self._cells(
-            piece, rows, _labels(offsets_of(counts.astype(int)), tags.flatten()), wanted
-        )
-        cells.libsvm_file = self.source.name
+        cells = self._cells(piece, rows, _labels(offsets_of(counts.astype(int)), tags.flatten()))
+        cells.libsvm_file = piece.origin.source.name
 
         halves = pc.split_pattern(items.filter(to_arrow(is_pair)), ":", max_splits=1).flatten()
         numbers, unreadable = parse_numbers(halves)
@@ -105,3 +119,35 @@ class Libsvm(_Unnamed):
             offsets_of(np.bincount(owners, minlength=len(rows))), index, value
         )
         return cells
+
+
+FASTTEXT = Format(
+    "fasttext",
+    "fastText",
+    read=FastText.read,
+    columns=FastText.columns,
+    cuts=FastText.cuts,
+    signature=rb"(?s).*?(^|\s)__label__\S",
+    options=frozenset({"encoding"}),
+)
+LIBSVM = Format(
+    "libsvm",
+    "LIBSVM",
+    read=Libsvm.read,
+    columns=lambda stream: ["features", "label"],
+    cuts=Libsvm.cuts,
+    suffixes=(".svm", ".libsvm", ".svmlight"),
+    signature=(
+        rb"(" + _COUNTS + rb")?(#.*\n|[-+\d.,]*[ \t]*\r?\n)*+"  # comments, rows without features
+        rb"[ \t]*?[-+\d.,]*([ \t]+(\d+|qid):[-+.\deE]+)+[ \t]*(#|\r?\n|\Z|[ \t]\d+:?\Z)"
+    ),
+    options=frozenset({"encoding", "all_features"}),
+)
+LINES = Format(
+    "lines",
+    "plain lines",
+    read=PlainLines.read,
+    columns=PlainLines.columns,
+    cuts=PlainLines.cuts,
+    options=frozenset({"encoding"}),
+)

@@ -1,0 +1,115 @@
+"""The record that describes a file format, and what the formats share."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from streamclf.arrays import Array, Strings, to_arrow
+from streamclf.readers.columns import Cells, find_column, plain
+from streamclf.readers.pieces import Piece, cut_at_line
+from streamclf.readers.sources import Source
+from streamclf.readers.streams import Stream
+
+COLUMN_OPTIONS = frozenset({"text", "label", "features", "all_features"})
+
+
+class Part(NamedTuple):
+    """Rows of one file that have been read but not yet parsed."""
+
+    parse: Callable[[], Cells]
+    size: int  # in memory
+    consumed: int  # bytes of the file as stored
+
+
+@dataclass(frozen=True)
+class Format:
+    name: str  # for --format
+    title: str  # for messages
+    read: Callable[[Stream], Iterator[Part]]
+    columns: Callable[[Stream], Iterable[str]]  # read only as far as it is taken
+    options: frozenset[str]  # those that apply; "all_features" stands for --features all
+    suffixes: tuple[str, ...] = ()
+    signature: bytes | None = None  # a pattern for the first bytes
+    # Of some places in a file, those where it can be cut. By default it is read from its start.
+    cuts: Callable[[Stream, list[int]], list[int]] = lambda stream, places: []
+    rows_name_fields: bool = False  # so a row, or a whole file, may lack a field that others have
+
+    @property
+    def is_binary(self) -> bool:
+        return "encoding" not in self.options
+
+
+class Parser:
+    """Parses one file of a text format, with what it learned from the first lines."""
+
+    names: Sequence[str] = ()  # of its columns
+    keeps_blank_lines = False
+
+    def __init__(self, stream: Stream) -> None:
+        self.source, self.request = stream.source, stream.request
+
+    def cut(self, data: Array, size: int, final: bool) -> tuple[int, Any]:
+        """A `Cutter`. It sees the pieces in order, on one thread."""
+        return cut_at_line(data, size, final)
+
+    def pieces(self, stream: Stream) -> Iterator[Piece]:
+        return stream.pieces(self.cut)
+
+    def parse(self, piece: Piece) -> Cells:
+        """Runs on any thread."""
+        raise NotImplementedError
+
+    def _parse_utf8(self, piece: Piece) -> Cells:
+        piece.check_utf8()
+        return self.parse(piece)
+
+    @classmethod
+    def is_empty(cls, stream: Stream) -> bool:
+        if stream.head().strip() or cls.keeps_blank_lines:
+            return False
+        head = stream.head(lines=2048)  # more may be on its way down a pipe
+        return len(head) < 2048 and not head.strip()
+
+    @classmethod
+    def read(cls, stream: Stream) -> Iterator[Part]:
+        if cls.is_empty(stream):
+            return
+        parser = cls(stream)
+        for piece in parser.pieces(stream):
+            size = max(piece.size, stream.row_bytes * piece.lines)
+            yield Part(partial(parser._parse_utf8, piece), size, piece.consumed)
+
+    @classmethod
+    def columns(cls, stream: Stream) -> Iterable[str]:
+        return cls.names
+
+    @staticmethod
+    def cuts(stream: Stream, places: list[int]) -> list[int]:
+        """For formats in which any line break ends a row."""
+        return places if stream.can_be_cut_at_lines() else []
+
+
+def has_hive_key(source: Source, name: str) -> bool:
+    return plain(name) in map(plain, source.hive_keys)
+
+
+def hive_column(source: Source, name: str, rows: int) -> pa.Array:
+    value = {plain(key): value for key, value in source.hive_keys.items()}[plain(name)]
+    places = to_arrow(np.zeros(rows, np.int8), np.full(rows, value is not None))
+    return Strings.of([value or ""]).to_arrow().take(places)
+
+
+def find_columns(stream: Stream, names: Sequence[str], hint: str = "") -> dict[str, int]:
+    """The place of each wanted column, but for those that only a Hive key provides."""
+    source, own = stream.source, set(map(plain, names))
+    unique = {name: place for place, name in enumerate(names)}
+    unique = unique if len(unique) == len(names) else {}  # saves a search for each of many columns
+    return {
+        name: unique[name] if name in unique else find_column(name, names, source.name, hint)
+        for name in stream.request.columns
+        if plain(name) in own or not has_hive_key(source, name)
+    }
