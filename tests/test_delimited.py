@@ -133,3 +133,84 @@ def test_tsv_with_the_line_ends_of_an_old_mac_and_a_quoted_line_break(file):
 
 def test_a_space_after_each_separator_is_no_part_of_the_values(file):
     assert read_rows(file("label, text\na, one\nb, two\n")) == [("one", "a"), ("two", "b")]
+
+
+@pytest.mark.parametrize("block_bytes", [2, 1000])
+def test_rows_of_nulls_keep_their_place(file, block_bytes, caplog):
+    def texts(content):
+        return [text for text, _ in read_rows(file(content), block_bytes, labelled=False)]
+
+    assert texts("\ntext\na\n\nb\n\n") == ["a", "", "b", ""]
+    assert "2 empty rows" in caplog.text
+    assert texts("id,text\r\n1,a\r\n,\r\n\r\n3,b\r\n\r\n") == ["a", "", "b"]
+    assert texts("text\r\r\na\r\r\nb\r\r\n") == ["a", "b"]
+
+
+def test_an_empty_row_needs_no_weight(file):
+    [batch] = batches(file("text,label,w\na,x,2\n,,\n"), weight="w")
+    assert batch.weights.tolist() == [2, 0]
+
+
+@given(st.lists(st.text('ab ,"\n', max_size=20), min_size=1, max_size=8), st.integers(1, 99))
+def test_quotes_after_backslashes(tmp_path, texts, block_bytes):
+    rows = [(f'{text} "q" \\ {text}', "x") for text in texts]
+    escaped = [text.replace("\\", "\\\\").replace('"', '\\"') for text, _ in rows]
+    (path := tmp_path / "a.csv").write_text("text,label\n" + "".join(f'"{t}",x\n' for t in escaped))
+    assert read_rows(path, block_bytes, quote="backslash") == rows
+
+
+@pytest.mark.parametrize("block_bytes", [5, 1 << 20])
+def test_each_record_shows_how_its_quotes_are_written(file, block_bytes):
+    lines = [r'"say \"a\", b",x', r'"C:\",x', r'"a \""b\""",x', r'"5\", ok",x', r'"end \"",x']
+    rows = read_rows(file("\n".join(["text,label", *lines])), block_bytes)
+    assert [text for text, _ in rows] == ['say "a", b', "C:\\", r"a \"b\"", '5", ok', 'end "']
+
+
+def numbers(path, block_bytes=1 << 20, features="all", **options):
+    found = batches(path, block_bytes, labelled=False, features=features, **options)
+    return np.concatenate([batch.inputs for batch in found]).tolist()
+
+
+@pytest.mark.parametrize("block_bytes", [3, 1000])
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("a;b\n1.200;7\n3;0,5\n", [[1200, 7], [3, 0.5]]),
+        ("a;b\n1.200;7\n3;0.5\n", [[1.2, 7], [3, 0.5]]),
+        ("a;b\n1,200;7\n", [[1.2, 7]]),
+        ("a;b\n1.200;0,5\n0.25;1.234.567\n", [[1.2, 0.5], [0.25, 1234567]]),
+        ("a\tb\n1 200,5\t-1.000,25\n", [[1200.5, -1000.25]]),
+        ('a,b\n"1,200",1\'000.5\n"12,34,567",2\n', [[1200, 1000.5], [1234567, 2]]),
+        ("a,b\n1.200,7\n", [[1.2, 7]]),
+        ('a\n"[1, 2.5]"\n"[ 3.\n -4e1]"\n"{5,6}"\n', [[1, 2.5], [3, -40], [5, 6]]),
+        ("# a b\n  1.5   2 \n-3\t4\n", [[1.5, 2], [-3, 4]]),
+    ],
+)
+def test_numbers_as_people_write_them(file, text, expected, block_bytes):
+    assert numbers(file(text), block_bytes) == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "comma", "point"),
+    [
+        ("a;b\n1.200;7\n", 1200, 1.2),
+        ('a,b\n"1,200",7\n', 1.2, 1200),
+        ("a\tb\n1.200\t7\n" + "1\t7\n" * 70_000 + "1\t1.234,5\n", 1200, 1.2),
+    ],
+    ids=["semicolons", "commas", "late"],
+)
+def test_a_doubtful_decimal_mark_stops_the_job(file, text, comma, point):
+    with pytest.raises(sc.DataError, match="decimal mark or a thousands separator"):
+        numbers(file(text), skip_bad_rows=True)
+    assert numbers(file(text), decimal="comma")[0][0] == comma
+    assert numbers(file(text), decimal="point", skip_bad_rows=True)[0][0] == point
+
+
+def test_a_database_null_is_a_missing_number(file):
+    np.testing.assert_array_equal(numbers(file("a\tb\n\\N\t1\n")), [[np.nan, 1]])
+
+
+@pytest.mark.parametrize("skip", [False, True])
+def test_a_column_of_words_is_no_bad_row(file, skip):
+    with pytest.raises(sc.DataError, match=r"column 'b' holds text such as 'red'.*Leave the col"):
+        numbers(file("a,b\n" + "1,red\n2,\n" * 30), skip_bad_rows=skip)

@@ -145,3 +145,66 @@ def test_a_row_past_the_limit_is_refused(file):
     assert len(read_rows(path, 1000, 400_000)) == 2
     with pytest.raises(sc.DataError, match="line 2: a row is longer"):
         read_rows(path, 1000, 100_000)
+
+
+def write_shards(folder, rows, size):
+    for start in range(0, len(rows), size):
+        lines = "".join(json.dumps(row) + "\n" for row in rows[start : start + size])
+        (folder / f"{size}-{start:05}.jsonl").write_text(lines)
+    return folder / f"{size}-*"
+
+
+@pytest.mark.parametrize("shard_rows", [1, 3, 99])
+@pytest.mark.parametrize("block_bytes", [20, 1 << 20])
+def test_fields_may_come_late_or_in_another_case(tmp_path, shard_rows, block_bytes):
+    rows = [{"n": 1}] * 3 + [{"Été": "a"}, {" ÉTÉ": "b"}, {"ÉTÉ": "no", "été": "c", "Label": "x"}]
+    path = write_shards(tmp_path, rows, shard_rows)
+    expected = [("", None)] * 3 + [("a", None), ("b", None), ("c", "x")]
+    assert read_rows(path, block_bytes, text="été") == expected
+    assert sc.read(path, text="été").has_labels()
+    with pytest.raises(sc.DataError, match="Did you mean 'Label'"):
+        read_rows(path, block_bytes, text="été", label="lable")
+
+
+@pytest.mark.parametrize("shard_rows", [7000, 40_000])
+def test_all_features_are_those_of_all_rows(tmp_path, shard_rows):
+    rows = [{"a": 1, "o": None}] * 30_000 + [{"A": 2, "o": {"b": 3}, "c": 4, "C": 5}]
+    last = batches(write_shards(tmp_path, rows, shard_rows), labelled=False, features="all")[-1]
+    assert last.inputs[-1].tolist() == [2, 3, 4, 5]
+
+
+def test_rows_may_have_thousands_of_different_keys(file):
+    lines = [json.dumps({f"k{number}": 1, "Text": "t", "label": "x"}) for number in range(3000)]
+    assert read_rows(file(*lines)) == [("t", "x")] * 3000
+
+
+def test_two_inexact_spellings_in_a_row_are_ambiguous(file):
+    with pytest.raises(sc.DataError, match="line 1: several fields are named 'text'"):
+        read_rows(file('{"Text": "a", "TEXT": "b", "label": "x"}'))
+
+
+@given(
+    st.lists(st.tuples(st.text(max_size=30), VALUES), min_size=1, max_size=6),
+    st.sampled_from([None, 0, 2]),
+    st.integers(1, 300),
+)
+def test_an_array_gives_the_rows_of_pythons_parser(file, rows, indent, block_bytes):
+    objects = [{"other": other, "text": text, "label": "x"} for text, other in rows]
+    expected = [(text, "x") for text, _ in rows]
+    assert read_rows(file(json.dumps(objects, indent=indent)), block_bytes) == expected
+    assert read_rows(file(*(json.dumps(o, indent=1) for o in objects)), block_bytes) == expected
+
+
+def test_an_array_on_one_line_is_streamed(file):
+    path = file(json.dumps([{"text": "some words", "label": "x"}] * 40_000))
+    sizes = [len(batch) for batch in batches(path, 100_000, 1000)]
+    assert sum(sizes) == 40_000 and max(sizes) < 3000
+
+
+@pytest.mark.parametrize("block_bytes", [7, 1000])
+def test_faults_in_an_array_are_placed(file, block_bytes):
+    good = '{"text": "t",\n "label": "x"},'
+    with pytest.raises(sc.DataError, match="line 6: the row is not"):
+        read_rows(file("[", good, good, "null,", good[:-1], "]"), block_bytes)
+    with pytest.raises(sc.DataError, match="cut short"):
+        read_rows(file("[", good, good), block_bytes, skip_bad_rows=True)

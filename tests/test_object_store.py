@@ -2,10 +2,12 @@
 
 import fsspec
 import pytest
-from helpers import json_lines
+from helpers import json_lines, read_rows
 from moto.server import ThreadedMotoServer
 
 import streamclf as sc
+from streamclf.locations import locate
+from streamclf.readers.batch import Request
 
 
 @pytest.fixture
@@ -28,6 +30,8 @@ def s3(monkeypatch, tmp_path):
     filesystem = fsspec.filesystem("s3")
     filesystem.mkdir("bucket")
     yield filesystem
+    filesystem.invalidate_cache()
+    filesystem.rm("bucket", recursive=True)
     server.stop()
 
 
@@ -60,3 +64,20 @@ def test_data_scratch_model_and_results_in_a_bucket(s3, cli, corpus, corpus_file
         status=1,
     )
     assert s3.cat("bucket/p.jsonl") == earlier
+
+
+def test_objects_that_another_client_writes_are_seen(s3):
+    other = fsspec.filesystem("s3", skip_instance_cache=True)
+    other.pipe("bucket/d/1.csv", b"text,label\nold,x\n")
+    assert read_rows("s3://bucket/d") == [("old", "x")]
+    other.pipe(
+        {"bucket/d/1.csv": b"text,label\nreplaced,x\n", "bucket/d/2.csv": b"text,label\nb,y"}
+    )
+    assert read_rows("s3://bucket/d") == [("replaced", "x"), ("b", "y")]
+
+    request, keys = Request(("text",)), {"key": "own", "secret": "hush"}
+    [split] = sc.read("s3://bucket/d/*.csv", storage_options=keys).splits(request)
+    assert locate(split.spans[0].source.location)[0].key == "own"
+    other.pipe("bucket/d/2.csv", b"text,label\nc,y")
+    with pytest.raises(sc.DataError, match=r"2\.csv changed during the job"):
+        list(split.blocks(request))

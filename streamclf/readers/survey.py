@@ -22,7 +22,8 @@ class Survey:
         self._sources, self._options, self._columns = sources, options, columns
         self._files = [source for source in sources if source.size != 0 and not source.is_pipe]
         self._has_pipe = any(source.is_pipe for source in sources)
-        self._fields: dict[str, list[str]] = {}  # of each file that was searched to its end
+        # The fields of each JSON file that was searched to its end, with the columns sought.
+        self._fields: dict[tuple[str, ...], list[str]] = {}
 
     def peek(self, source: Source, request: Request) -> Stream:
         return Stream.of_head(source, self._options, request)
@@ -48,8 +49,8 @@ class Survey:
 
     def _names(self, sources: Sequence[Source], request: Request) -> Generator[str, None, None]:
         for source in sources:
-            if source.location in self._fields:
-                yield from self._fields[source.location]
+            if (search := (source.location, *request.columns)) in self._fields:
+                yield from self._fields[search]
                 continue
             with self.peek(source, request) as stream:
                 found, names = formats.identify(stream, self._columns), []
@@ -57,7 +58,7 @@ class Survey:
                     names.append(name)
                     yield name
             if found.rows_name_fields:
-                self._fields[source.location] = names
+                self._fields[search] = names
 
     def _lacking(self, wanted: list[str], files: Sequence[Source], request: Request) -> list[str]:
         """The `wanted` columns that none of the files has."""

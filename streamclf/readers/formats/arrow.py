@@ -86,6 +86,9 @@ class _Bounded(io.RawIOBase):
     def seek(self, offset: int, whence: int = 0) -> int:
         return self._file.seek(offset, whence)
 
+    def readable(self) -> bool:
+        return True
+
 
 def _open(stream: Stream) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
     if not stream.content.start.startswith(_FILE_MAGIC):

@@ -12,7 +12,7 @@ from streamclf.arrays import Array, Strings, offsets_of, to_numpy
 from streamclf.kernels import records as kernel
 from streamclf.readers.columns import Cells, plain, spread
 from streamclf.readers.formats.base import COLUMN_OPTIONS, Format, Parser, find_columns
-from streamclf.readers.formats.dialects import SEPARATORS, guess_dialect, squeezed
+from streamclf.readers.formats.dialects import SEPARATORS, TAB_FIRST, guess_dialect, squeezed
 from streamclf.readers.numerals import Notation, has_possible_decimal_comma, marks_shown
 from streamclf.readers.pieces import SLACK, Piece, cut_at_line, padded
 from streamclf.readers.sources import mention
@@ -104,7 +104,8 @@ class Delimited(Parser):
         for piece in super().pieces(stream):
             _, records, is_row = piece.cut
             empty += int(np.count_nonzero(is_row & (records.status == kernel.BLANK)))
-            yield piece
+            if is_row.any():  # without a row, nothing shows how long a column's lists are
+                yield piece
         if empty and not self.request.labels:  # with labels, they count as rows without one
             mention(
                 f"{self.source.name} has {empty:,} empty rows. Each has a result, in its place."
@@ -177,7 +178,7 @@ class Delimited(Parser):
 
 
 class TabDelimited(Delimited):
-    separators = "\t" + SEPARATORS.replace("\t", "")
+    separators = TAB_FIRST
 
 
 _OPTIONS = COLUMN_OPTIONS | {"encoding", "header", "separator", "quote", "decimal"}

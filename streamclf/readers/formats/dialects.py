@@ -14,7 +14,7 @@ from streamclf.readers.columns import plain
 from streamclf.readers.pieces import NEWLINE, padded
 from streamclf.readers.streams import Stream
 
-SEPARATORS = ",;\t|"
+SEPARATORS, TAB_FIRST = ",;\t|", "\t,;|"
 _HEADER_WITHIN = 50  # records
 _RECORDS_AT_ONCE = 1 << 15
 _QUOTED_FIELD = re.compile(rb'(?:^|[\t\r])"((?:[^"]|"")*+)"(?=[\t\r]|$)', re.MULTILINE)
@@ -120,7 +120,7 @@ def _try(head: bytes, separator: str, aligned: bool, stream: Stream) -> Dialect:
     )
 
 
-def guess_dialect(head: bytes, stream: Stream, separators: str = SEPARATORS) -> Dialect:
+def guess_dialect(head: bytes, stream: Stream, separators: str = TAB_FIRST) -> Dialect:
     """The one that suits the file best; of equals, that with the earlier separator."""
     named = stream.options.separator
     candidates = [_try(head, separator, False, stream) for separator in named or separators]

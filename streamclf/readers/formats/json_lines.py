@@ -90,7 +90,7 @@ class JsonLines(Parser):
 
     @classmethod
     def columns(cls, stream: Stream) -> Iterator[str]:
-        """From every row. An object is no column, even if it is null in some rows."""
+        """From every row. A field that is only ever null counts if it is asked for by name."""
         if cls.is_empty(stream):
             return
         parser = cls(stream)
@@ -106,7 +106,8 @@ class JsonLines(Parser):
                     alike.append(name)
                     yield name
         always_null = (name for name, bits in holds.items() if bits == kernel.HOLDS_NULL)
-        yield from (name for name in always_null if plain(name) not in columns)
+        wanted = set(map(plain, stream.request.columns)) - columns.keys()
+        yield from (name for name in always_null if plain(name) in wanted)
 
     def pieces(self, stream: Stream) -> Iterator[Piece]:
         """Files are searched for the wanted fields before a job, but a pipe only as it is read."""
