@@ -3,8 +3,10 @@
 import io
 import os
 import re
+import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from typing import Any, TypeVar
 
 import fsspec
@@ -21,6 +23,7 @@ _EXTRAS = {"http": "http", "https": "http", "s3": "s3", "s3a": "s3", "gs": "gcs"
 _SECRETS = re.compile(r"(?<=://)[^/\s]*:[^/\s]*@|(?:(?<=http://)|(?<=https://))[^/\s]*@")
 _QUERY = re.compile(r"(https?://[^?\s]*|://[^?\s]*(?=\?\S*=))\?(?:(?!::)\S)*")
 _RETRY_SECONDS = (0.2, 1.0, 3.0)
+_LARGEST_REQUEST = 1 << 26
 _BUSY_STATUSES = (408, 429, 500, 502, 503, 504)
 
 
@@ -49,6 +52,11 @@ def is_url(location: str) -> bool:
 
 def is_http(location: str) -> bool:
     return location.startswith(("http://", "https://"))
+
+
+def _last_link(location: str) -> str:
+    """Of a chain of URLs, the one that says where the bytes are kept."""
+    return re.split(r"::(?=\w+://)", location)[-1]
 
 
 def shown(text: str) -> str:
@@ -108,7 +116,7 @@ def locate(location: str) -> tuple[Any, str]:
         options = _http_options(location, options) if is_http(location) else options
         return fsspec.core.url_to_fs(str(location), **options)
     except (ImportError, ValueError, TypeError) as error:
-        extra = _EXTRAS.get(location.rpartition("::")[2].partition("://")[0])
+        extra = _EXTRAS.get(_last_link(location).partition("://")[0])
         is_missing = extra and isinstance(error, ImportError)
         hint = f" Run: pip install 'streamclf[{extra}]'" if is_missing else ""
         cause = _without_secrets(str(error), location)
@@ -146,7 +154,7 @@ def retrying(location: str, request: Callable[[], Value]) -> Value:
             raise
         except Exception as error:  # each file system has its own classes
             # fsspec reports any HTTP failure as a missing file, caused by the real one.
-            is_disguised = isinstance(error, FileNotFoundError) and "http" in str(error)
+            is_disguised = isinstance(error, FileNotFoundError) and is_http(_last_link(location))
             cause = (error.__cause__ or error) if is_disguised else error
             if _may_pass(cause) and (seconds := next(waits, None)):
                 time.sleep(seconds)
@@ -192,9 +200,9 @@ class RemoteFile(io.RawIOBase):
         return data
 
     def read(self, size: int | None = -1) -> bytes:
-        parts, left = [], float("inf") if size is None or size < 0 else size
+        parts, left = [], sys.maxsize if size is None or size < 0 else size
         while left and (self.size is None or self._position < self.size):
-            data = retrying(self._location, lambda: self._fetch(int(min(left, 1 << 26))))  # noqa: B023
+            data = retrying(self._location, partial(self._fetch, min(left, _LARGEST_REQUEST)))
             if not data:
                 break
             parts.append(data)

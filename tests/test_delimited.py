@@ -141,7 +141,7 @@ def test_rows_of_nulls_keep_their_place(file, block_bytes, caplog):
         return [text for text, _ in read_rows(file(content), block_bytes, labelled=False)]
 
     assert texts("\ntext\na\n\nb\n\n") == ["a", "", "b", ""]
-    assert "2 empty rows" in caplog.text
+    assert "empty row has a result in its place (2 in all)" in caplog.text
     assert texts("id,text\r\n1,a\r\n,\r\n\r\n3,b\r\n\r\n") == ["a", "", "b"]
     assert texts("text\r\r\na\r\r\nb\r\r\n") == ["a", "b"]
 
@@ -183,6 +183,8 @@ def numbers(path, block_bytes=1 << 20, features="all", **options):
         ('a,b\n"1,200",1\'000.5\n"12,34,567",2\n', [[1200, 1000.5], [1234567, 2]]),
         ("a,b\n1.200,7\n", [[1.2, 7]]),
         ('a\n"[1, 2.5]"\n"[ 3.\n -4e1]"\n"{5,6}"\n', [[1, 2.5], [3, -40], [5, 6]]),
+        ("a\n[1 2]\n[3 4]\n", [[1, 2], [3, 4]]),
+        ("a;b\n[1.200, 2];0,5\n", [[1.2, 2, 0.5]]),
         ("# a b\n  1.5   2 \n-3\t4\n", [[1.5, 2], [-3, 4]]),
     ],
 )

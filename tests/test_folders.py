@@ -71,7 +71,7 @@ def test_links_are_followed_and_each_file_is_read_once():
         "data/v2/a.jsonl",
         "data/x/b.jsonl",
     ]
-    assert texts("data/*/*.jsonl") == texts("data/**/*.jsonl") == ["a", "b"]
+    assert texts("data/[lvx]*/*.jsonl") == texts("data/**/*.jsonl") == ["a", "b"]
     assert texts("data/**/latest/a*") == ["a"]
     assert texts(["data/latest/a.jsonl", "data/v2/a.jsonl"]) == ["a"]
     assert texts(["data/v2/a.jsonl"] * 2) == ["a", "a"]
@@ -139,6 +139,8 @@ def test_a_delta_table_gives_its_live_rows():
     assert texts("t/*.parquet") == texts("*/*.parquet") == ["new"]
     assert texts("t/day=a b") == ["day=a b/kept"]
     assert texts("t/old.parquet") == ["old"]
+    with pytest.raises(sc.DataError, match=r"old\.parquet holds rows that its Delta table"):
+        sc.read(["t/new.parquet", "t/old.parquet"])
     commit(2, {"add": {"path": "new.parquet", "deletionVector": {"cardinality": 1}}})
     with pytest.raises(sc.DataError, match="Delta table"):
         sc.read("t")

@@ -11,6 +11,7 @@ import threading
 import zipfile
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import fsspec
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -133,6 +134,12 @@ def test_a_remote_file_that_changes_during_a_job_is_an_error(web):
     web.files.clear()
     with pytest.raises(sc.DataError, match="deleted"):
         list(split.blocks(request))
+
+
+def test_a_file_system_whose_listings_spell_times_differently():
+    (memory := fsspec.filesystem("memory")).pipe("/listed/a.jsonl", JSON_LINES)
+    assert read_rows("memory://listed") == ROWS
+    memory.rm("/listed", recursive=True)
 
 
 def test_a_missing_extra_is_named(web, monkeypatch):

@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -109,31 +110,40 @@ def _refuse_words(cells: Cells, name: str, word: str, row: int) -> DataError:
     start = f"{cells.place(row)}: column {name!r} holds"
     if word.startswith("(") and "[" in word:
         return DataError(f"{start} Spark vectors such as {word[:40]!r}. {SPARK_ADVICE}")
+    if any(map(str.isdigit, word)):
+        return DataError(
+            f"{start} text such as {word[:40]!r}, which is not a number. Write the column without"
+            " units or signs, or leave it out of --features."
+        )
     return DataError(
         f"{start} text such as {word[:40]!r}, which is not a number. Leave the column out of"
         " --features, or name it with --text or --id."
     )
 
 
+def _with_decimal_points(cells: Cells, name: str, texts: pa.Array) -> pa.Array:
+    notation = cells.notations[name]
+    rewritten, unclear = with_decimal_points(texts, notation)
+    if notation.is_named:
+        cells.reject(unclear, f"the number in column {name!r} does not suit --decimal")
+    elif unclear.any():
+        row = int(unclear.argmax())
+        raise DataError(
+            f"{cells.place(row)}: cannot tell whether {texts[row].as_py()!r} in column {name!r}"
+            " has a decimal mark or a thousands separator. Pass --decimal point or --decimal comma."
+        )
+    return rewritten
+
+
 def _parsed(cells: Cells, name: str, texts: pa.Array, row_of: Callable[[int], int]) -> pa.Array:
-    written = texts
-    if notation := cells.notations.get(name):
-        texts, unclear = with_decimal_points(texts, notation)
-        if unclear.any():
-            at = int(unclear.argmax())
-            raise DataError(
-                f"{cells.place(row_of(at))}: cannot tell whether {written[at].as_py()!r} in column"
-                f" {name!r} has a decimal mark or a thousands separator."
-                " Pass --decimal point or --decimal comma."
-            )
     numbers, unreadable = parse_numbers(texts)
     faults = np.flatnonzero(unreadable).tolist()
     readable = len(numbers) - numbers.null_count
     is_words = len(faults) > _SKIPPABLE_WORDS and len(faults) > 4 * readable
     if is_words or (faults and not readable and not cells.may_skip):
-        raise _refuse_words(cells, name, written[faults[0]].as_py(), row_of(faults[0]))
+        raise _refuse_words(cells, name, texts[faults[0]].as_py(), row_of(faults[0]))
     for at in faults:
-        cause = f"{written[at].as_py()[:40]!r} in column {name!r} is not a number"
+        cause = f"{texts[at].as_py()[:40]!r} in column {name!r} is not a number"
         cells.problems.setdefault(row_of(at), cause)
     return numbers
 
@@ -145,6 +155,8 @@ def _numbers(cells: Cells, name: str) -> Array:
         column = column.dictionary_decode()
     if is_text(column.type):
         column = split_lists(column.cast(pa.large_string()))
+    if is_text(column.type) and name in cells.notations:
+        column = _with_decimal_points(cells, name, column)
     if is_list(column.type):
         lengths = to_numpy(column.value_lengths().fill_null(0))
         width = int(np.bincount(lengths[lengths > 0], minlength=1).argmax())
@@ -172,7 +184,21 @@ def _numbers(cells: Cells, name: str) -> Array:
     return padded
 
 
+def _plain_numbers(cells: Cells, names: Sequence[str]) -> Array | None:
+    """All columns in one step, if each cell is a plain number. Wide tables gain the most."""
+    columns, text = [cells.columns[name] for name in names], pa.large_string()
+    marks = {notation.mark for notation in cells.notations.values()}
+    if marks - {"."} or any(column.type != text or column.null_count for column in columns):
+        return None
+    with suppress(pa.ArrowInvalid):
+        numbers = to_numpy(pa.concat_arrays(columns).cast(pa.float64()))
+        return numbers.reshape(len(names), -1).copy().T  # writable, as the other path's is
+    return None
+
+
 def number_matrix(cells: Cells, names: Sequence[str]) -> Array:
+    if cells.rows and (matrix := _plain_numbers(cells, names)) is not None:
+        return matrix
     parts = [_numbers(cells, name) for name in names]
     return parts[0] if len(parts) == 1 else np.concatenate([part.T for part in parts]).T
 

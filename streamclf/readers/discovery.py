@@ -4,7 +4,7 @@ import json
 import os
 import re
 from collections.abc import Sequence
-from itertools import takewhile
+from itertools import filterfalse, takewhile
 from typing import NamedTuple
 from urllib.parse import unquote
 
@@ -21,7 +21,7 @@ from streamclf.locations import (
 )
 from streamclf.readers.formats import named_formats
 from streamclf.readers.sources import STDIN, Source, mention
-from streamclf.readers.sources.lakehouses import live_entries
+from streamclf.readers.sources.lakehouses import live_entries, refuse_replaced
 from streamclf.readers.sources.listing import Entry, Listing, list_files
 from streamclf.readers.sources.source import is_hidden, is_note
 from streamclf.readers.sources.stored import open_stored
@@ -147,6 +147,9 @@ def find_sources(inputs: Sequence[Input]) -> list[Found]:
         is_file = bool(listing.entries) and not listing.entries[0].parts
         listed.append((given, None if is_file else listing.pattern, _data_files(given, listing)))
 
+    named = [given.location for given, pattern, _ in listed if pattern is None]
+    if len(named) > 1:
+        refuse_replaced(filterfalse(is_url, named))
     repeats = _reached_again([pair for _, _, pairs in listed for pair in pairs])
     return [
         Found(given, [source for source, _ in pairs if source.location not in repeats], pattern)

@@ -79,7 +79,7 @@ class FileCorpus(Corpus):
     def has_labels(self) -> bool:
         if self.columns.label or self.options.format == "folders":
             return True
-        request = replace(self.request(Request(), labelled=False), header=self.header)
+        request = Request(self.columns.text or TEXTS)
         return self.size is not None and self._survey.has_column(LABELS[0], request)
 
     def request(self, remembered: Request, *, labelled: bool) -> Request:

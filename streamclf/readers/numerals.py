@@ -76,7 +76,7 @@ def _holds(texts: pa.Array, characters: bytes) -> bool:
 
 
 def with_decimal_points(texts: pa.Array, notation: Notation) -> tuple[pa.Array, Array]:
-    """The numbers as Python writes them, and which of them the notation leaves in doubt."""
+    """The numbers as Python writes them, and which of them the notation does not explain."""
     mark, unclear = notation.mark, np.zeros(len(texts), bool)
     if not _holds(texts, _OTHER.get(mark, ".,").encode() + b" '\xa0\xe2"):
         return (pc.replace_substring(texts, ",", ".") if mark == "," else texts), unclear
@@ -87,10 +87,7 @@ def with_decimal_points(texts: pa.Array, notation: Notation) -> tuple[pa.Array, 
     else:
         other = _OTHER[mark]
         contrary, fits[other] = fits[other] & ~fits[mark], unclear
-        if notation.is_named:
-            texts = _replace(texts, contrary, "$", " is malformed")
-        else:
-            unclear = contrary if notation.is_proven else contrary | _ambiguous(texts, other)
+        unclear = contrary if notation.is_proven else contrary | _ambiguous(texts, other)
     texts = _replace(_replace(texts, fits["."], ",", ""), fits[","], r"\.", "")
     return _replace(texts, fits[","], ",", "."), unclear
 

@@ -1,9 +1,9 @@
 """A file's text as UTF-8, in pieces of bounded size that end where a row ends."""
 
 import codecs
+import io
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -14,8 +14,9 @@ from streamclf.readers.assembly import too_large
 from streamclf.readers.batch import ROW_BYTES, Request
 from streamclf.readers.pieces import NEWLINE, SLACK, Cutter, Origin, Piece, Span, decode, padded
 from streamclf.readers.sources import Source
-from streamclf.readers.sources.content import REMOTE_BYTES, Content
+from streamclf.readers.sources.content import Content
 from streamclf.readers.sources.foreign import check_is_text
+from streamclf.readers.sources.lazy import lazy
 
 HEAD_BYTES = 1 << 18
 _SEARCHED_BYTES = 1 << 16
@@ -47,11 +48,9 @@ def _whole_lines(file: Any, span: Span, request: Request) -> tuple[int, int]:
 class Stream:
     """A context that reads one span: unpacked, as UTF-8 and without a byte order mark."""
 
-    def __init__(
-        self, span: Span, options: FileOptions, request: Request, read_ahead: int = REMOTE_BYTES
-    ) -> None:
+    def __init__(self, span: Span, options: FileOptions, request: Request) -> None:
         self.span, self.source, self.options, self.request = span, span.source, options, request
-        self.content = Content(span.source, _WINDOW_IN_ROWS * request.max_row_bytes, read_ahead)
+        self.content = Content(span.source, _WINDOW_IN_ROWS * request.max_row_bytes)
         self.has_header = options.header and request.header
         # What a row counts as, however short: its results take room, and so do its columns.
         self.row_bytes = max(ROW_BYTES, 2 * len(request.columns))
@@ -65,7 +64,7 @@ class Stream:
     @classmethod
     def of_head(cls, source: Source, options: FileOptions, request: Request) -> Self:
         """For a look at the first rows."""
-        return cls(Span(source), options, replace(request, block_bytes=HEAD_BYTES), HEAD_BYTES)
+        return cls(Span(source), options, replace(request, block_bytes=HEAD_BYTES))
 
     def __enter__(self) -> Self:
         return self
@@ -73,18 +72,22 @@ class Stream:
     def __exit__(self, *error: Any) -> None:
         self.content.__exit__(*error)
 
-    @cached_property
+    @lazy
     def from_start(self) -> "Stream":
         """This stream, or if it is of a part of the file, one of the file's head."""
         if self.span.stop is None:
             return self
         return self.content.enter_context(self.of_head(self.source, self.options, self.request))
 
-    @cached_property
+    @lazy
+    def _text_start(self) -> bytes:
+        check_is_text(self.content.start, self.source, self.options.encoding)
+        return self.content.start
+
+    @lazy
     def opening(self) -> bytes:
         """The file's first few thousand characters, however long its lines are."""
-        start = self.from_start.content.start
-        check_is_text(start, self.source, self.options.encoding)
+        start = self.from_start._text_start
         decoder = codecs.getincrementaldecoder(self.options.encoding)("replace")
         text = decode(start[:8192], Origin(self.source), decoder, final=False)
         return text.removeprefix("\ufeff").encode("utf-8", "replace")
@@ -120,11 +123,10 @@ class Stream:
     def can_be_cut_at_lines(self) -> bool:
         return self.can_be_cut() and not self._decoder and b"\n" in self.content.start
 
-    @cached_property
+    @lazy
     def _file(self) -> Any:
         if self.span.stop is None:
-            check_is_text(self.content.start, self.source, self.options.encoding)
-            return self.content.file
+            return self.content.file if self._text_start else io.BufferedReader(io.BytesIO())
         self._start, self._stop = _whole_lines(self.content.stored, self.span, self.request)
         self._position = self._reported = self._start
         length = self._stop - self._start

@@ -10,6 +10,7 @@ from streamclf.readers import formats
 from streamclf.readers.batch import Request
 from streamclf.readers.columns import no_column, plain
 from streamclf.readers.formats.base import Format, has_hive_key
+from streamclf.readers.formats.json_lines import ONE_OBJECT_ADVICE
 from streamclf.readers.naming import LABELS, TEXTS
 from streamclf.readers.sources import Source
 from streamclf.readers.streams import Stream
@@ -101,7 +102,8 @@ class Survey:
         lacking = [] if self._has_pipe else self._lacking(wanted, files, request)
         if lacking and (names := list(dict.fromkeys(self._names(files, request)))):
             others = f" and {len(files) - 1:,} more" if len(files) > 1 else ""
-            raise no_column(lacking[0], names, files[0].name + others)
+            hint = f" If this is one JSON object: {ONE_OBJECT_ADVICE}" if lacking == wanted else ""
+            raise no_column(lacking[0], names, files[0].name + others, hint)
         return [self._without_shadowed_keys(source, request) for source in self._sources]
 
     def _without_shadowed_keys(self, source: Source, request: Request) -> Source:

@@ -5,7 +5,7 @@ A new format is a module with a `Format`, an entry below, and its name in `optio
 
 import re
 from collections.abc import Iterator
-from functools import partial
+from functools import lru_cache, partial
 
 from streamclf.errors import OptionError
 from streamclf.options import ColumnOptions, FileOptions
@@ -32,13 +32,21 @@ FORMATS = {
 }
 
 
-def named_formats(file_name: str) -> list[Format]:
-    suffix = format_suffix(file_name)
+@lru_cache
+def _with_suffix(suffix: str) -> list[Format]:
     return [each for each in FORMATS.values() if suffix in each.suffixes]
+
+
+def named_formats(file_name: str) -> list[Format]:
+    return _with_suffix(format_suffix(file_name))
 
 
 def _signed(candidates: list[Format], start: bytes) -> Format | None:
     return next((f for f in candidates if f.signature and re.match(f.signature, start)), None)
+
+
+def _binary_format(stream: Stream) -> Format | None:
+    return _signed([f for f in FORMATS.values() if f.is_binary], stream.from_start.content.start)
 
 
 def evident_format(stream: Stream) -> Format | None:
@@ -46,10 +54,9 @@ def evident_format(stream: Stream) -> Format | None:
     named = named_formats(stream.source.file_name)
     if named and named[0].is_binary:
         return named[0]
-    content, binary = stream.from_start.content, [f for f in FORMATS.values() if f.is_binary]
-    if found := _signed(binary, content.start):
+    if found := _binary_format(stream):
         return found
-    named = named or named_formats(content.name)
+    named = named or named_formats(stream.from_start.content.name)
     textual = [each for each in named or FORMATS.values() if not each.is_binary]
     return _signed(textual, stream.opening) or next(iter(named), None)
 
@@ -57,7 +64,9 @@ def evident_format(stream: Stream) -> Format | None:
 def identify(stream: Stream, columns: ColumnOptions) -> Format:
     """`columns` are those that the user named."""
     options, request = stream.options, stream.request
-    if found := FORMATS.get(options.format or "") or evident_format(stream):
+    if options.format:
+        return FORMATS[options.format]
+    if found := evident_format(stream):
         return found
     if not options.header or options.separator or options.quote or options.decimal:
         return TSV
@@ -68,7 +77,7 @@ def identify(stream: Stream, columns: ColumnOptions) -> Format:
         has_separators = re.search(f"[{dialects.SEPARATORS}]".encode(), stream.opening)
         return TSV if has_separators else LINES
     is_table = dialects.has_named_columns if stream.has_header else dialects.has_numbered_columns
-    return TSV if is_table(stream) else LINES
+    return TSV if is_table(stream, own) else LINES
 
 
 def named_options(source: Source, options: FileOptions, columns: ColumnOptions) -> set[str]:
@@ -109,6 +118,8 @@ def read_parts(
         return
     with Stream(span, options, request) as stream:
         found = identify(stream, columns)
+        if options.format and not found.is_binary and (other := _binary_format(stream)):
+            raise OptionError(f"{source.name} is {other.title}, not {found.title}. Drop --format.")
         if source.is_pipe and (unused := named_options(source, options, columns) - found.options):
             raise refusal(min(unused), options, source, found)  # files were checked beforehand
         for part in found.read(stream):

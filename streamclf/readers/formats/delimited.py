@@ -108,7 +108,7 @@ class Delimited(Parser):
                 yield piece
         if empty and not self.request.labels:  # with labels, they count as rows without one
             mention(
-                f"{self.source.name} has {empty:,} empty rows. Each has a result, in its place."
+                f"{self.source.name}: each empty row has a result in its place ({empty:,} in all)."
             )
 
     def _read(self, rows: _Rows, kept: Array, places: Iterable[int]) -> dict[int, pa.Array]:

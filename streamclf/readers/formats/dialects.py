@@ -16,6 +16,7 @@ from streamclf.readers.streams import Stream
 
 SEPARATORS, TAB_FIRST = ",;\t|", "\t,;|"
 _HEADER_WITHIN = 50  # records
+_TITLE_LINES = 3  # at most, above the header of a file that could be plain lines
 _RECORDS_AT_ONCE = 1 << 15
 _QUOTED_FIELD = re.compile(rb'(?:^|[\t\r])"((?:[^"]|"")*+)"(?=[\t\r]|$)', re.MULTILINE)
 _QUOTING = {
@@ -127,36 +128,45 @@ def guess_dialect(head: bytes, stream: Stream, separators: str = TAB_FIRST) -> D
     is_one_column = all(candidate.width < 2 for candidate in candidates)
     if named == " " or (not named and is_one_column and not stream.request.text):
         aligned = _try(head, " ", True, stream)
-        if named or aligned.matches or aligned.evenness > 0.9:
+        is_table = not aligned.header and len(aligned.names) == aligned.width and b"[" not in head
+        if named or is_table:
             candidates.insert(0 if named and b'"' not in head else len(candidates), aligned)
     return max(candidates, key=lambda candidate: candidate.fit)
 
 
-def has_numbered_columns(stream: Stream) -> bool:
+def has_numbered_columns(stream: Stream, wanted: list[str]) -> bool:
     """Whether a file without a header is a table. In sentences, a space follows each comma."""
     head = stream.head()
     dialect = guess_dialect(head, stream)
     mark, lines = dialect.separator.encode(), head.splitlines()[:_HEADER_WITHIN]
     is_prose = mark != b"\t" and all(line.count(mark) == line.count(mark + b" ") for line in lines)
-    has_columns = dialect.width > 1 and set(stream.request.columns) <= set(dialect.names)
+    has_columns = dialect.width > 1 and set(wanted) <= set(dialect.names)
     return has_columns and dialect.evenness > 0.9 and not is_prose
 
 
-def has_named_columns(stream: Stream) -> bool:
+def has_named_columns(stream: Stream, wanted: list[str]) -> bool:
     """Whether a line that names the wanted columns is a header, and not just a sentence."""
+    opening = plain(stream.opening.decode())
+    if not all(plain(name) in opening for name in wanted):
+        return False
     dialect = guess_dialect(stream.head(), stream)
-    if dialect.matches < len(stream.request.columns) or len(dialect.names) < 2:
+    if dialect.matches < len(wanted) or len(dialect.names) < 2 or dialect.header > _TITLE_LINES:
         return False
     first_row = dialect.header + 1
     records = dialect.find_records(*padded(stream.head(lines=first_row + 1)), True)
     widths = records.fields[first_row:][records.status[first_row:] != kernel.BLANK]
     is_even = len(widths) > 0 and np.mean(widths == len(dialect.names)) > 0.9
-    is_terse = not dialect.spaced and all(len(name.split()) < 4 for name in dialect.names)
-    if is_even and (is_terse or (dialect.header == 0 and len(widths) > 2)):
+    is_first, most_words = dialect.header == 0, max(len(name.split()) for name in dialect.names)
+    if dialect.spaced:  # as a sentence would be
+        is_table, is_possible = is_first and most_words == 1 and len(widths) > 2, is_even
+    else:
+        is_table = is_first or dialect.separator == "\t" or len(widths) > 2
+        is_possible = is_even or is_first
+    if is_even and is_table:
         return True
-    if dialect.header == 0 and (is_even or is_terse):
+    if is_possible and (is_first or not dialect.spaced):
         raise DataError(
-            f"{stream.source.name}: cannot tell whether the first line is a header or a text."
+            f"{stream.source.name}: cannot tell whether line {first_row} is a header or a text."
             " Pass --format csv or --format lines."
         )
     return False

@@ -2,7 +2,7 @@
 
 import json
 import re
-from functools import cached_property, lru_cache, reduce
+from functools import lru_cache, reduce
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +12,7 @@ from streamclf.kernels import json_lines as kernel
 from streamclf.kernels.records import count_byte, count_lines
 from streamclf.kernels.rows import take_strings
 from streamclf.readers.pieces import SLACK
+from streamclf.readers.sources.lazy import lazy
 
 _KEY = re.compile(rb'"(?:[^"\\]|\\.)*+"')
 _DECODER = json.JSONDecoder(strict=False)
@@ -51,7 +52,7 @@ class Extraction:
         strings.offsets[count + 1] = strings.offsets[count]  # an empty cell, for rows without one
         self._cells = Strings(strings.offsets[: count + 2], strings.data)
 
-    @cached_property
+    @lazy
     def names(self) -> dict[str, int]:
         """All that occur, in order, each with the kernel's bits for what it holds."""
         keys, by_path, names = self._keys, {0: ""}, {}

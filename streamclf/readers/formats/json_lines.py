@@ -1,5 +1,6 @@
 """JSON Lines: one object on each line. Each row names its own fields, in any case."""
 
+import logging
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 
@@ -17,10 +18,14 @@ from streamclf.readers.pieces import Piece, padded
 from streamclf.readers.sources import mention
 from streamclf.readers.streams import Stream
 
-_BY_COLUMN = (
-    "is one JSON object, not one for each row. Write it as JSON Lines: in pandas,"
-    " to_json(path, orient='records', lines=True); for rows under a key, jq -c '.KEY[]'"
+log = logging.getLogger(__name__)
+
+ONE_OBJECT_ADVICE = (
+    "write one on each line, as JSON Lines. In pandas that is to_json(path, orient='records',"
+    " lines=True); for rows under a key, jq -c '.KEY[]'"
 )
+_SAMPLE_BYTES = 8192
+_LONG_SEARCH = 1000  # pieces
 
 
 def _spellings(names: Iterable[str], wanted: list[str]) -> dict[str, list[str]]:
@@ -53,18 +58,16 @@ class JsonLines(Parser):
         first = Extraction(data, size, self._wanted)
         self._check_first_rows(first)
         # Knowing these saves a second pass over each piece, but does not change what is found.
-        self._usual_names = _flat(_spellings(first.names, self._wanted))
-        if self._usual_names != self._wanted:
+        self._usual_names = self._wanted
+        if not first.fields.kinds.all():
+            self._usual_names = _flat(_spellings(first.names, self._wanted))
             first = Extraction(data, size, self._usual_names)
-        self._first_kinds = {
-            plain(name): set(first.fields.kinds[:, place].tolist())
-            for place, name in enumerate(first.wanted)
-            if name in first.names
-        }
+        is_id = [plain(name) == plain(self.request.id or "") for name in first.wanted]
+        self._first_ids = first.fields.kinds[:, np.array(is_id, bool)]
 
     def _first_lines(self, stream: Stream) -> tuple[Array, int]:
         head = stream.head()
-        return padded(head[: head.find(b"\n", head.find(b"\n") + 8192) + 1 or len(head)])
+        return padded(head[: head.find(b"\n", head.find(b"\n") + _SAMPLE_BYTES) + 1 or len(head)])
 
     def _check_first_rows(self, first: Extraction) -> None:
         if len(first.lines) and first.is_malformed.all():
@@ -72,15 +75,17 @@ class JsonLines(Parser):
                 f"{self.source.name}, line 1: this is not JSON Lines, which has one whole object"
                 " on each line. For an array, or objects that span lines, pass --format json."
             )
-        if len(first.lines) != 1 or not self._wanted:
-            return
-        kinds, inputs = first.fields.kinds[0], self.request.text + self.request.features
-        is_wrapper = not kinds.any() and "data" in first.names
-        is_embedding = len(self.request.features) == 1 and kinds[0] == kernel.LIST
-        holds_columns = (kinds[: len(inputs)] >= kernel.LIST).all() and not is_embedding
-        has_numbered_rows = (kinds == kernel.NESTED).all()
-        if is_wrapper or has_numbered_rows or (inputs and holds_columns):
-            raise DataError(f"{self.source.name} {_BY_COLUMN}")
+        if len(first.lines) == 1 and self._wanted and self._holds_columns(first.fields.kinds[0]):
+            raise DataError(
+                f"{self.source.name} holds its rows by column, in one object; {ONE_OBJECT_ADVICE}"
+            )
+
+    def _holds_columns(self, kinds: Array) -> bool:
+        """Whether the wanted fields of a file's only object hold a value for each of many rows."""
+        if self.request.text:
+            return bool(kinds[0] >= kernel.LIST)
+        may_be_embeddings = len(self.request.features) < 2 or not self.request.labels
+        return bool((kinds >= (kernel.NESTED if may_be_embeddings else kernel.LIST)).all())
 
     def lines_of(self, piece: Piece) -> tuple[Array, int]:
         return piece.data, piece.size
@@ -96,7 +101,9 @@ class JsonLines(Parser):
         parser = cls(stream)
         holds: dict[str, int] = {}
         columns: dict[str, list[str]] = {}  # the spellings that are columns, of each plain name
-        for piece in stream.pieces(parser.cut):
+        for number, piece in enumerate(stream.pieces(parser.cut)):
+            if number == _LONG_SEARCH:
+                log.info("Looking through %s for its fields.", stream.source.name)
             lines = parser.lines_of(piece)
             for name, bits in Extraction(*lines, []).names.items():
                 holds[name] = holds.get(name, 0) | bits
@@ -142,7 +149,7 @@ class JsonLines(Parser):
             cells.reject(kinds == kernel.NESTED, f"field {name!r} holds an object or nested lists")
             cells.columns[name] = self._or_hive_key(found.column(kinds, *rest), kinds, name)
             if name == self.request.id:
-                seen = self._first_kinds.get(plain(name), set()) | set(np.unique(kinds).tolist())
+                seen = np.append(self._first_ids, kinds)
                 if kernel.BARE in seen and kernel.STRING not in seen:
                     cells.integers.add(name)
             if not kinds.any() and not has_hive_key(self.source, name):

@@ -4,57 +4,57 @@ import io
 import shutil
 import tempfile
 from contextlib import ExitStack
-from functools import cached_property
 from typing import Any
 
 from streamclf.locations import is_url
 from streamclf.readers.sources.compression import ZipMember, compression_of, unpacked
+from streamclf.readers.sources.lazy import lazy
 from streamclf.readers.sources.source import Source
-from streamclf.readers.sources.stored import open_stored
+from streamclf.readers.sources.stored import FIRST_BYTES, open_stored
 
-START_BYTES = 1 << 18
-REMOTE_BYTES = 1 << 23  # asked for at once, so that the wait for each answer counts for little
+_REMOTE_BYTES = 1 << 23  # asked for at once, so that the wait for each answer counts for little
 
 
 class Content(ExitStack):
     """A context that holds a source open. Nothing is opened or read until it is asked for."""
 
-    def __init__(self, source: Source, largest_window: int, read_ahead: int = REMOTE_BYTES) -> None:
+    def __init__(self, source: Source, largest_window: int) -> None:
         super().__init__()
         self.source, self._largest_window = source, largest_window
-        self._read_ahead = read_ahead if is_url(source.location) else START_BYTES
+        buffer_bytes = _REMOTE_BYTES if is_url(source.location) else FIRST_BYTES
+        self._buffer_bytes = min((source.size or buffer_bytes) + 1, buffer_bytes)
         self.name = source.file_name  # once `file` is open, that of the file within a zip archive
         self.is_packed = False  # likewise known only then
 
-    @cached_property
+    @lazy
     def stored(self) -> Any:
         return self.enter_context(open_stored(self.source))
 
     def buffered_from(self, start: int, stop: int) -> io.BufferedReader:
         """For a file that is known not to be packed."""
         self.stored.seek(start)
-        return self._buffered(self.stored, min(max(stop - start, 1), 2 * self._read_ahead))
+        return self._buffered(self.stored, min(max(stop - start, 1), 2 * self._buffer_bytes))
 
     def _buffered(self, file: Any, size: int) -> io.BufferedReader:
         return self.enter_context(io.BufferedReader(file, size))
 
-    @cached_property
+    @lazy
     def file(self) -> io.BufferedReader:
         """From the start, through all layers of compression."""
-        file = self._buffered(self.stored, self._read_ahead)
+        file = self._buffered(self.stored, self._buffer_bytes)
         while compression := compression_of(file.peek(16)[:16]):
             if compression == "zip":
                 inner: Any = ZipMember(self._seekable(file), self.source)
                 self.name = inner.name
             else:
                 inner = unpacked(file, self.source, compression, self._largest_window)
-            file, self.is_packed = self._buffered(inner, START_BYTES), True
+            file, self.is_packed = self._buffered(inner, FIRST_BYTES), True
         return file
 
-    @cached_property
+    @lazy
     def start(self) -> bytes:
         """The first bytes, which stay to be read."""
-        return self.file.peek(START_BYTES)[:START_BYTES]
+        return self.file.peek(FIRST_BYTES)[:FIRST_BYTES]
 
     def _seekable(self, file: io.BufferedReader) -> Any:
         if not self.is_packed and self.stored.seeks_quickly():

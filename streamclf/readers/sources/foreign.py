@@ -1,7 +1,6 @@
 """Names the files that streamclf does not read, and says how to convert them."""
 
 import re
-from contextlib import suppress
 
 from streamclf.errors import DataError
 from streamclf.readers.sources.source import Source
@@ -58,6 +57,7 @@ _ZIPPED = [
     (r"word/document\.xml|ppt/presentation\.xml", "an Office document", _EXTRACT),
     (r".*\.npy", "a NumPy or SciPy .npz archive", _LOAD_ARRAY),
 ]
+_UNPRINTABLE = re.compile("[\0-\x08\ue000-\uf8ff]")
 _CONTROLS = bytes([0, *range(2, 8), *range(14, 27)])  # others serve as separators or colours
 
 
@@ -74,17 +74,18 @@ def refuse_zipped(members: list[str], source: Source) -> None:
 def _wide_encoding(start: bytes) -> str | None:
     """UTF-16 or UTF-32, if these bytes are text in it."""
     for encoding in "utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be":
-        with suppress(UnicodeError):
-            text = start[: len(start) // 4 * 4].decode(encoding, "ignore")
-            has_ascii = "\n" in text or text.isascii()
-            is_clean = has_ascii and not re.search("[\0-\x08\ue000-\uf8ff]", text)
-            if text.startswith("\ufeff") or (is_clean and len(text) > len(start) // 5):
-                return encoding[:6] if text.startswith("\ufeff") else encoding
+        text = start.decode(encoding, "ignore")
+        if text.startswith("\ufeff"):
+            return encoding[:6]  # without a byte order, which the mark gives
+        is_readable = ("\n" in text or text.isascii()) and not _UNPRINTABLE.search(text)
+        if is_readable and len(text) > len(start) // 5:
+            return encoding
     return None
 
 
 def _is_binary(start: bytes) -> bool:
-    controls = len(start) - len(start.translate(None, _CONTROLS))
+    if not (controls := len(start) - len(start.translate(None, _CONTROLS))):
+        return False
     is_utf8 = "\ufffd" not in start.decode("utf-8", "replace")[:-1]
     return controls > len(start) * (0.1 if is_utf8 else 0.01)
 

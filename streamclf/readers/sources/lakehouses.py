@@ -2,11 +2,13 @@
 
 import json
 import posixpath
+from collections.abc import Iterable
 from urllib.parse import unquote
 
 from streamclf.errors import DataError
 from streamclf.locations import around_path, inside, like, locate, open_for_reading, retrying, shown
 from streamclf.readers.sources.listing import Entry, Listing, Parts
+from streamclf.readers.sources.source import Version
 
 _MARKERS = {"_delta_log": "a Delta", ".hoodie": "a Hudi", "metadata": "an Iceberg"}
 _READERS = {"a Delta": "deltalake", "a Hudi": "Spark", "an Iceberg": "pyiceberg"}
@@ -26,7 +28,7 @@ def _names_in(folder: str) -> list[str]:
 
     try:
         return sorted(posixpath.basename(name.rstrip("/")) for name in retrying(folder, ask))
-    except OSError:  # leave to list above the input is not ours to expect
+    except OSError:  # a folder above the input may be closed to this user
         return []
 
 
@@ -74,13 +76,13 @@ def _tops(listing: Listing) -> dict[str, tuple[Parts, Parts]]:
     }
     if listing.pattern:
         below |= {entry.parts[:-1] for entry in listing.entries if len(entry.parts) <= 2}
-    tops = {
+    tops: dict[str, tuple[Parts, Parts]] = {
         inside(listing.root, "/".join(parts)): ((), parts)
         for parts in below
         if parts and "=" not in parts[-1]
     }
     top, way = _above(listing.root)
-    return {listing.root: ((), ()), top: (way, ()), **tops}  # type: ignore[dict-item]
+    return {listing.root: ((), ()), top: (way, ()), **tops}
 
 
 def live_entries(listing: Listing) -> list[Entry]:
@@ -98,6 +100,20 @@ def live_entries(listing: Listing) -> list[Entry]:
             if names:
                 entries = _in_delta_table(entries, top, way, below, is_whole=not listing.pattern)
     return entries
+
+
+def refuse_replaced(paths: Iterable[str]) -> None:
+    """For local files that were named one by one, as a shell names those of a glob."""
+    folders: dict[str, list[Entry]] = {}
+    for path in paths:
+        folder, name = posixpath.split(path)
+        folders.setdefault(folder, []).append(Entry((name,), Version()))
+    for folder, entries in folders.items():
+        if replaced := set(entries) - set(live_entries(Listing(folder, ("*",), entries))):
+            raise DataError(
+                f"{folder}/{min(replaced).parts[0]} holds rows that its Delta table has replaced"
+                " or deleted. Pass the table's folder."
+            )
 
 
 def _in_delta_table(

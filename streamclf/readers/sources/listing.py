@@ -1,7 +1,6 @@
 """Lists the files that a path, glob, folder or URL stands for."""
 
 import os
-import posixpath
 import re
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
@@ -11,6 +10,7 @@ from streamclf.errors import DataError
 from streamclf.locations import (
     absolute,
     around_path,
+    inside,
     is_http,
     is_url,
     like,
@@ -77,7 +77,8 @@ def _walk(folder: str, parts: Parts, patterns: set[Parts], above: Parts) -> Iter
         target = os.path.realpath(target) if child.is_symlink() else target
         try:
             if child.is_dir():
-                if not any(_holds(target, entered) for entered in above):
+                is_endless = any(each == _MATCHED or "**" in each for each in left)
+                if not (is_endless and any(_holds(target, entered) for entered in above)):
                     yield from _walk(child.path, own, left, (*above, target))
             elif _MATCHED in left or "." not in child.name:  # a broken link may mean a folder
                 status = child.stat()
@@ -101,6 +102,8 @@ def _list_local(path: str) -> Listing:
     if os.path.isfile(path):
         return Listing(path, (), [Entry((), Version.local(os.stat(path)), os.path.realpath(path))])
     root, pattern = (path, ()) if os.path.lexists(path) else _split_glob(path)
+    while len(pattern) > 1 and os.path.isdir(inside(root, pattern[0])):  # such as `run [2]`
+        root, pattern = inside(root, pattern[0]), pattern[1:]
     return Listing(root, pattern, list(_walk(root, (), {pattern}, (os.path.realpath(root),))))
 
 
@@ -137,7 +140,7 @@ def list_files(location: str, name: str) -> Listing:
         if isinstance(error, FileNotFoundError) and not os.path.islink(location):
             raise DataError(f"{shown(name)}: no such file or folder.") from None
         raise _unreadable(location, error) from None
-    listing.entries.sort(key=lambda entry: posixpath.sep.join(entry.parts))
+    listing.entries.sort(key=lambda entry: "/".join(entry.parts))
     return listing
 
 

@@ -7,6 +7,7 @@ import posixpath
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from datetime import datetime
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
@@ -15,6 +16,7 @@ from streamclf.locations import JOB_PREFIX, around_path
 log = logging.getLogger(__name__)
 
 STDIN = "-"
+_MACHINE = platform.node()
 PACKED_SUFFIXES = (".gz", ".gzip", ".zst", ".zstd", ".bz2", ".xz", ".zip")
 # What file systems call the detail that changes with a file's content, the most telling first.
 _STAMPS = ("generation", "ETag", "etag", "CRC", "Last-Modified", "modify", "mtime", "created")
@@ -44,6 +46,11 @@ def format_suffix(name: str) -> str:
     return format_suffix(stem) if suffix in PACKED_SUFFIXES else suffix
 
 
+def _spelled(stamp: Any) -> str:
+    """One way, since a listing and a request for one file may give it in different forms."""
+    return str(stamp.timestamp() if isinstance(stamp, datetime) else stamp).strip('"')
+
+
 class Version(NamedTuple):
     """Tells one content of a file from the next."""
 
@@ -54,11 +61,11 @@ class Version(NamedTuple):
     @classmethod
     def local(cls, status: os.stat_result) -> "Version":
         stamp = "mtime", str(status.st_mtime_ns)
-        return cls(status.st_size, stamp, (platform.node(), status.st_ino))
+        return cls(status.st_size, stamp, (_MACHINE, status.st_ino))
 
     @classmethod
     def remote(cls, details: Mapping[str, Any]) -> "Version":
-        stamps = ((name, str(details[name])) for name in _STAMPS if details.get(name))
+        stamps = ((name, _spelled(details[name])) for name in _STAMPS if details.get(name))
         return cls(details.get("size"), next(stamps, ("", "")))
 
     def differs_from(self, other: "Version") -> bool:

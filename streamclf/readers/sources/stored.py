@@ -12,6 +12,8 @@ from streamclf.errors import DataError
 from streamclf.locations import RemoteFile, is_url, locate, retrying
 from streamclf.readers.sources.source import STDIN, Source, Version
 
+FIRST_BYTES = 1 << 18
+
 
 def _current_version(location: str) -> Version:
     if not is_url(location):
@@ -52,6 +54,17 @@ class _LocalFile(io.FileIO):
 
     def seeks_quickly(self) -> bool:
         return True
+
+
+class _GrowingRequests(RemoteFile):
+    """Fills a large buffer only in part at first, so that a look at a file's head is quick."""
+
+    request_bytes = FIRST_BYTES
+
+    def readinto(self, buffer: Any) -> int:
+        size = super().readinto(memoryview(buffer)[: self.request_bytes])
+        self.request_bytes = max(self.request_bytes, 8 * size)
+        return size
 
 
 class _Pipe(io.RawIOBase):
@@ -96,7 +109,7 @@ def open_stored(source: Source) -> Iterator[Any]:
     try:
         try:
             if is_remote:
-                file: Any = RemoteFile(source.location)
+                file: Any = _GrowingRequests(source.location)
             else:
                 file = _Pipe(source) if source.is_pipe else _LocalFile(source)
             with file:
