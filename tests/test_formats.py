@@ -161,8 +161,16 @@ def test_what_is_not_read_is_named(content, kind, name):
 def test_spark_vectors_are_named(features):
     vector = {"type": 0, "size": 9, "indices": [4], "values": [1.0]}
     pq.write_table(pa.table({"v": [vector], "label": [1]}), "a.parquet")
-    with pytest.raises(sc.DataError, match="Spark vectors"):
-        batches("a.parquet", features=features)
+    for path in "a.parquet", write("a.jsonl", json.dumps({"v": vector, "label": 1})):
+        with pytest.raises(sc.DataError, match="Spark vectors"):
+            batches(path, features=features)
+
+
+def test_texts_in_an_arrow_dictionary_count_at_their_full_size():
+    texts = pa.DictionaryArray.from_arrays([0] * 100, pa.array(["a" * 1000], pa.string_view()))
+    feather.write_feather(pa.table({"text": texts, "label": texts}), "a.feather")
+    assert read_rows("a.feather") == [("a" * 1000, "a" * 1000)] * 100
+    assert max(map(len, batches("a.feather", 10_000))) <= 10
 
 
 def test_the_counts_above_an_extreme_classification_file_are_no_row():
@@ -211,6 +219,11 @@ def test_an_option_that_the_format_has_no_use_for_is_refused(content, options, p
     for path in write("a", content), pipe(content):
         with pytest.raises(sc.OptionError, match="applies to"):
             batches(path, **options)
+
+
+def test_a_pipe_is_searched_for_its_fields_as_it_is_read(pipe):
+    with pytest.raises(sc.DataError, match="Did you mean 'text'"):
+        read_rows(pipe(JSON_LINES), text="txt")
 
 
 def test_an_option_may_apply_to_only_some_files():

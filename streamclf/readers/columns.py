@@ -1,7 +1,7 @@
 """Finds columns by name, and converts them to text, numbers and weights."""
 
 import difflib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -16,7 +16,7 @@ from streamclf.readers.numerals import Notation, parse_numbers, split_lists, wit
 
 LARGEST_NUMBER = float(np.finfo(np.float32).max)
 _SKIPPABLE_WORDS = 20  # more of them, and no number, are not a few bad rows
-SPARK_ADVICE = "Convert it with pyspark.ml.functions.vector_to_array, or save it as LIBSVM."
+_SPARK_ADVICE = "Convert it with pyspark.ml.functions.vector_to_array, or save it as LIBSVM."
 
 
 def plain(name: str) -> str:
@@ -45,6 +45,13 @@ def no_column(wanted: str, found: Sequence[str], source: str, hint: str = "") ->
         f"{source}: no column {wanted!r}; found {listed or 'none'}.{guess}"
         f" Name the columns with --text, --label or --features.{hint}"
     )
+
+
+def refuse_spark_vectors(features: Sequence[str], found: Collection[str], source: str) -> None:
+    """The members of one would be read as numbers, but mean nothing apart."""
+    for vector in {*features, *(name.rpartition(".")[0] for name in features)}:
+        if all(f"{vector}.{member}" in found for member in ("type", "size", "indices", "values")):
+            raise DataError(f"{source}: column {vector!r} holds Spark vectors. {_SPARK_ADVICE}")
 
 
 def flattened(table: pa.Table) -> pa.Table:
@@ -109,7 +116,7 @@ def joined_text(cells: Cells, names: Sequence[str]) -> Strings:
 def _refuse_words(cells: Cells, name: str, word: str, row: int) -> DataError:
     start = f"{cells.place(row)}: column {name!r} holds"
     if word.startswith("(") and "[" in word:
-        return DataError(f"{start} Spark vectors such as {word[:40]!r}. {SPARK_ADVICE}")
+        return DataError(f"{start} Spark vectors such as {word[:40]!r}. {_SPARK_ADVICE}")
     if any(map(str.isdigit, word)):
         return DataError(
             f"{start} text such as {word[:40]!r}, which is not a number. Write the column without"

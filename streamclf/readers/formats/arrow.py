@@ -7,9 +7,10 @@ from functools import partial
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from streamclf.errors import DataError
-from streamclf.readers.columns import SPARK_ADVICE, Cells, flattened
+from streamclf.readers.columns import Cells, flattened, is_text, refuse_spark_vectors
 from streamclf.readers.formats.base import COLUMN_OPTIONS, Format, Part, find_columns
 from streamclf.readers.sources import Source
 from streamclf.readers.sources.foreign import refuse_foreign
@@ -28,13 +29,7 @@ def column_names(schema: pa.Schema) -> list[str]:
 def stored_names(stream: Stream, schema: pa.Schema) -> dict[str, str]:
     """The file's name for each wanted column."""
     names = column_names(schema)
-    for field in schema:
-        members = [member.name for member in field.type] if pa.types.is_struct(field.type) else []
-        is_wanted = any(name.partition(".")[0] == field.name for name in stream.request.features)
-        if is_wanted and members == ["type", "size", "indices", "values"]:
-            raise DataError(
-                f"{stream.source.name}: column {field.name!r} holds Spark vectors. {SPARK_ADVICE}"
-            )
+    refuse_spark_vectors(stream.request.features, set(names), stream.source.name)
     return {name: names[place] for name, place in find_columns(stream, names).items()}
 
 
@@ -42,11 +37,25 @@ def _place(source: Source, first_row: int, row: int) -> str:
     return f"{source.name}, row {first_row + row + 1}"
 
 
+def _written_out(column: pa.Array) -> pa.Array:
+    """Views and dictionaries share their texts, which hides their size from the budget."""
+    if pa.types.is_dictionary(column.type):
+        return _written_out(column.dictionary).take(column.indices)
+    return column.cast(pa.large_string()) if column.type == pa.string_view() else column
+
+
+def _written_size(column: pa.Array) -> int:
+    if not pa.types.is_dictionary(column.type) or not is_text(column.type.value_type):
+        return column.nbytes
+    lengths = pc.binary_length(_written_out(column.dictionary))
+    return pc.sum(lengths.take(column.indices)).as_py() or 0
+
+
 def part_of(
     stream: Stream, table: pa.Table, names: dict[str, str], first_row: int, consumed: int
 ) -> Part:
     table = flattened(table)
-    columns = {name: table[stored].chunk(0) for name, stored in names.items()}
+    columns = {name: _written_out(table[stored].chunk(0)) for name, stored in names.items()}
     cells = Cells(columns, len(table), partial(_place, stream.source, first_row))
     size = sum(column.nbytes for column in columns.values())
     return Part(lambda: cells, max(size, stream.row_bytes * len(table)), consumed)
@@ -110,7 +119,8 @@ def _read(stream: Stream) -> Iterator[Part]:
         for batch in batches:
             _check_fits(batch.nbytes, stream)
             table = flattened(pa.Table.from_batches([batch])).select(list({*names.values()}))
-            size = max(table.nbytes, stream.row_bytes * len(table), 1)
+            written = sum(_written_size(chunk) for column in table for chunk in column.chunks)
+            size = max(written, stream.row_bytes * len(table), 1)
             step = max(len(table) * stream.request.block_bytes // size, 1)
             for start in range(0, len(table), step):
                 rows = table.slice(start, step)

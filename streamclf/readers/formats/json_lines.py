@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from streamclf.arrays import Array, to_arrow
 from streamclf.errors import DataError
 from streamclf.kernels import json_lines as kernel
-from streamclf.readers.columns import Cells, no_column, plain
+from streamclf.readers.columns import Cells, no_column, plain, refuse_spark_vectors
 from streamclf.readers.formats.base import COLUMN_OPTIONS, Format, Parser, has_hive_key, hive_column
 from streamclf.readers.formats.json_fields import Extraction
 from streamclf.readers.pieces import Piece, padded
@@ -57,6 +57,8 @@ class JsonLines(Parser):
         data, size = self._first_lines(stream)
         first = Extraction(data, size, self._wanted)
         self._check_first_rows(first)
+        if self.request.features:
+            refuse_spark_vectors(self.request.features, first.names, self.source.name)
         # Knowing these saves a second pass over each piece, but does not change what is found.
         self._usual_names = self._wanted
         if not first.fields.kinds.all():
