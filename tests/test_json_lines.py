@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import streamclf as sc
+from streamclf.readers.formats import json_lines
 
 VALUES = st.recursive(
     st.none() | st.booleans() | st.floats() | st.integers() | st.text(max_size=8),
@@ -173,9 +174,13 @@ def test_all_features_are_those_of_all_rows(tmp_path, shard_rows):
     assert last.inputs[-1].tolist() == [2, 3, 4, 5]
 
 
-def test_rows_may_have_thousands_of_different_keys(file):
+def test_rows_may_have_thousands_of_different_keys(file, monkeypatch):
+    monkeypatch.setattr(json_lines, "_MOST_NAMES", 1000)
     lines = [json.dumps({f"k{number}": 1, "Text": "t", "label": "x"}) for number in range(3000)]
     assert read_rows(file(*lines)) == [("t", "x")] * 3000
+    assert read_rows(file(*lines), text="K2999")[-1] == ("1", "x")
+    with pytest.raises(sc.DataError, match="over 1,000 different fields"):
+        batches(file(*lines), features="all")
 
 
 def test_two_inexact_spellings_in_a_row_are_ambiguous(file):

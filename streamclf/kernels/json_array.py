@@ -33,7 +33,7 @@ def _item_end(data: Array, at: int, size: int) -> int:
 def items_to_lines(
     data: Array, size: int, in_array: bool, most: int, out: Array
 ) -> tuple[int, int, int, bool]:
-    """Copy up to `most` whole items to `out`, which has room for 1.5 times the data.
+    """Copy up to `most` whole items to `out`, which has room for twice the data.
 
     Returns where the next item starts, the size in `out`, the number of items, and `in_array`.
     """

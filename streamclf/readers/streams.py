@@ -1,7 +1,6 @@
 """A file's text as UTF-8, in pieces of bounded size that end where a row ends."""
 
 import codecs
-import io
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, Self
@@ -80,14 +79,10 @@ class Stream:
         return self.content.enter_context(self.of_head(self.source, self.options, self.request))
 
     @lazy
-    def _text_start(self) -> bytes:
-        check_is_text(self.content.start, self.source, self.options.encoding)
-        return self.content.start
-
-    @lazy
     def opening(self) -> bytes:
         """The file's first few thousand characters, however long its lines are."""
-        start = self.from_start._text_start
+        start = self.from_start.content.start
+        check_is_text(start, self.source, self.options.encoding)
         decoder = codecs.getincrementaldecoder(self.options.encoding)("replace")
         text = decode(start[:8192], Origin(self.source), decoder, final=False)
         return text.removeprefix("\ufeff").encode("utf-8", "replace")
@@ -97,7 +92,7 @@ class Stream:
         if self.from_start is not self:
             return self.from_start.head(lines)
         parts = [self.read(HEAD_BYTES)]
-        while self._unread or (parts[-1] and sum(map(_line_ends, parts)) < lines):
+        while self._unread or (parts[-1] and not _has_lines(parts, lines)):
             if sum(map(len, parts)) > self.request.max_row_bytes + 2 * HEAD_BYTES:
                 raise too_large(Origin(self.source).place(0), self.request)
             parts.append(self.read(HEAD_BYTES))
@@ -126,13 +121,14 @@ class Stream:
     @lazy
     def _file(self) -> Any:
         if self.span.stop is None:
-            return self.content.file if self._text_start else io.BufferedReader(io.BytesIO())
+            check_is_text(self.content.start, self.source, self.options.encoding)
+            return self.content.file
         self._start, self._stop = _whole_lines(self.content.stored, self.span, self.request)
         self._position = self._reported = self._start
         length = self._stop - self._start
         blocks = max(round(length / self._block_bytes), 1)
         self._block_bytes = length // blocks + 1  # of equal size, with no small one left over
-        return self.content.buffered_from(self._start, self._stop)
+        return self.content.file_from(self._start, self._stop)
 
     def _read_raw(self, size: int) -> bytes:
         file = self._file
@@ -173,7 +169,8 @@ class Stream:
     def _piece_bytes(self) -> int:
         """A block, or less where rows are so short that their number sets the cost."""
         sample = self.opening
-        cost = self.row_bytes * max(sample.count(b"\n"), sample.count(b"},"))
+        rows = max(sample.count(b"\n"), sample.count(b"},"))  # a JSON array may be one line
+        cost = self.row_bytes * rows
         if cost > len(sample) > 1024:
             return self._block_bytes * len(sample) // cost + 1
         return self._block_bytes
@@ -188,11 +185,10 @@ class Stream:
             whole, cut = cutter(data, size, final)
             rest = data[whole:size].copy()
             if whole:
-                ends_line = data[whole - 1] == NEWLINE
                 data[whole : whole + SLACK] = NEWLINE
                 count = count_lines(data, whole)
                 yield Piece(data, whole, count, origin, self.consumed(), cut)
-                lines += count if ends_line or data[whole - 1] == ord("\r") else count - 1
+                lines += count if data[whole - 1] in (NEWLINE, ord("\r")) else count - 1
             if len(rest) > self.request.max_row_bytes:
                 raise too_large(origin._replace(lines=lines).place(0), self.request)
 
@@ -203,5 +199,7 @@ class Stream:
         return [first, self.read(size - len(first))] if is_short else [first]
 
 
-def _line_ends(data: bytes) -> int:
-    return data.count(b"\n") or data.count(b"\r")
+def _has_lines(parts: list[bytes], lines: int) -> bool:
+    if lines == 1:
+        return b"\n" in parts[-1] or b"\r" in parts[-1]
+    return sum(part.count(b"\n") or part.count(b"\r") for part in parts) >= lines

@@ -21,13 +21,13 @@ _ALL = -1
 class _Items(NamedTuple):
     lines: Array  # padded, with one item on each
     size: int
-    count: int  # type: ignore[assignment]
+    rows: int
     next_item: int  # its place in the file's text
     ends_in_array: bool
 
 
 def _items(data: Array, size: int, in_array: bool, most: int = _ALL) -> _Items:
-    lines = np.empty(size + size // 2 + 1 + SLACK, np.uint8)
+    lines = np.empty(2 * size + SLACK, np.uint8)
     next_item, end, count, in_array = items_to_lines(data, size, in_array, most, lines)
     lines[end : end + SLACK] = NEWLINE
     return _Items(lines, end, count, next_item, in_array)
@@ -65,7 +65,7 @@ class JsonArray(JsonLines):
         return items.next_item, (items, began_in_array)
 
     def pieces(self, stream: Stream) -> Iterator[Piece]:
-        return (piece._replace(lines=piece.cut[0].count) for piece in super().pieces(stream))
+        return (piece._replace(lines=piece.cut[0].rows) for piece in super().pieces(stream))
 
     def lines_of(self, piece: Piece) -> tuple[Array, int]:
         return piece.cut[0].lines, piece.cut[0].size

@@ -14,6 +14,7 @@ from streamclf.kernels import json_lines as kernel
 from streamclf.readers.columns import Cells, no_column, plain, refuse_spark_vectors
 from streamclf.readers.formats.base import COLUMN_OPTIONS, Format, Parser, has_hive_key, hive_column
 from streamclf.readers.formats.json_fields import Extraction
+from streamclf.readers.naming import LABELS
 from streamclf.readers.pieces import Piece, padded
 from streamclf.readers.sources import mention
 from streamclf.readers.streams import Stream
@@ -25,6 +26,7 @@ ONE_OBJECT_ADVICE = (
     " lines=True); for rows under a key, jq -c '.KEY[]'"
 )
 _SAMPLE_BYTES = 8192
+_MOST_NAMES = 100_000
 _LONG_SEARCH = 1000  # pieces
 
 
@@ -48,6 +50,15 @@ def _share_a_row(lines: tuple[Array, int], names: list[str]) -> bool:
     """Whether the first name occurs beside another, and so is no other spelling of it."""
     present = Extraction(*lines, names).fields.kinds != kernel.ABSENT
     return bool((present[:, 0] & present[:, 1:].any(axis=1)).any())
+
+
+def _check_is_search(stream: Stream) -> None:
+    """A search for some fields can forget the others. --features all cannot."""
+    if not (stream.request.text or stream.request.features):
+        raise DataError(
+            f"{stream.source.name} has over {_MOST_NAMES:,} different fields, too many for"
+            " --features all. Name the columns, or write sparse rows as LIBSVM."
+        )
 
 
 class JsonLines(Parser):
@@ -100,7 +111,7 @@ class JsonLines(Parser):
         """From every row. A field that is only ever null counts if it is asked for by name."""
         if cls.is_empty(stream):
             return
-        parser = cls(stream)
+        parser, wanted = cls(stream), set(map(plain, [*stream.request.columns, *LABELS]))
         holds: dict[str, int] = {}
         columns: dict[str, list[str]] = {}  # the spellings that are columns, of each plain name
         for number, piece in enumerate(stream.pieces(parser.cut)):
@@ -108,6 +119,9 @@ class JsonLines(Parser):
                 log.info("Looking through %s for its fields.", stream.source.name)
             lines = parser.lines_of(piece)
             for name, bits in Extraction(*lines, []).names.items():
+                if len(holds) > _MOST_NAMES and plain(name) not in wanted:
+                    _check_is_search(stream)
+                    continue
                 holds[name] = holds.get(name, 0) | bits
                 if not bits & kernel.HOLDS_VALUE or name in columns.setdefault(plain(name), []):
                     continue
@@ -115,8 +129,8 @@ class JsonLines(Parser):
                     alike.append(name)
                     yield name
         always_null = (name for name, bits in holds.items() if bits == kernel.HOLDS_NULL)
-        wanted = set(map(plain, stream.request.columns)) - columns.keys()
-        yield from (name for name in always_null if plain(name) in wanted)
+        unseen = wanted - columns.keys()
+        yield from (name for name in always_null if plain(name) in unseen)
 
     def pieces(self, stream: Stream) -> Iterator[Piece]:
         """Files are searched for the wanted fields before a job, but a pipe only as it is read."""

@@ -13,6 +13,7 @@ from streamclf.readers.sources.source import Source
 from streamclf.readers.sources.stored import FIRST_BYTES, open_stored
 
 _REMOTE_BYTES = 1 << 23  # asked for at once, so that the wait for each answer counts for little
+_MOST_LAYERS = 3  # of compression, as with a .gz in a zip
 
 
 class Content(ExitStack):
@@ -30,9 +31,12 @@ class Content(ExitStack):
     def stored(self) -> Any:
         return self.enter_context(open_stored(self.source))
 
-    def buffered_from(self, start: int, stop: int) -> io.BufferedReader:
+    def file_from(self, start: int, stop: int) -> Any:
         """For a file that is known not to be packed."""
         self.stored.seek(start)
+        if not is_url(self.source.location):
+            return self.stored
+        self.stored.request_bytes = 2 * self._buffer_bytes  # all of it is wanted
         return self._buffered(self.stored, min(max(stop - start, 1), 2 * self._buffer_bytes))
 
     def _buffered(self, file: Any, size: int) -> io.BufferedReader:
@@ -42,7 +46,9 @@ class Content(ExitStack):
     def file(self) -> io.BufferedReader:
         """From the start, through all layers of compression."""
         file = self._buffered(self.stored, self._buffer_bytes)
-        while compression := compression_of(file.peek(16)[:16]):
+        for _ in range(_MOST_LAYERS):
+            if not (compression := compression_of(file.peek(16)[:16])):
+                break
             if compression == "zip":
                 inner: Any = ZipMember(self._seekable(file), self.source)
                 self.name = inner.name

@@ -71,11 +71,10 @@ def _tops(listing: Listing) -> dict[str, tuple[Parts, Parts]]:
         entry.parts[:depth]
         for entry in listing.entries
         for depth, name in enumerate(entry.parts[:-1])
-        # A glob hides the markers, so the folders that it passes through are candidates too.
-        if name in _MARKERS or (listing.pattern and depth < 2)
+        if name in _MARKERS
     }
-    if listing.pattern:
-        below |= {entry.parts[:-1] for entry in listing.entries if len(entry.parts) <= 2}
+    if listing.pattern:  # it hides the markers, so the first two levels of folders are candidates
+        below |= {entry.parts[:-1][:depth] for entry in listing.entries for depth in (1, 2)}
     tops: dict[str, tuple[Parts, Parts]] = {
         inside(listing.root, "/".join(parts)): ((), parts)
         for parts in below
