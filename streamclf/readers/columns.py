@@ -1,7 +1,8 @@
 """Finds columns by name, and converts them to text, numbers and weights."""
 
 import difflib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -11,10 +12,11 @@ import pyarrow.compute as pc
 from streamclf.arrays import Array, Inputs, SparseRows, Strings, owners_of, to_arrow, to_numpy
 from streamclf.errors import DataError
 from streamclf.readers.batch import is_list
+from streamclf.readers.numerals import Notation, parse_numbers, split_lists, with_decimal_points
 
 LARGEST_NUMBER = float(np.finfo(np.float32).max)
-_MISSING_NUMBERS = ["", "na", "n/a", "#n/a", "nan", "null", "none", "?"]
-_NUMBER = r"^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)$"
+_SKIPPABLE_WORDS = 20  # more of them, and no number, are not a few bad rows
+_SPARK_ADVICE = "Convert it with pyspark.ml.functions.vector_to_array, or save it as LIBSVM."
 
 
 def plain(name: str) -> str:
@@ -31,13 +33,32 @@ def find_column(wanted: str, found: Sequence[str], source: str, hint: str = "") 
         raise DataError(
             f"{source}: {len(places)} columns are named {wanted!r}. Rename all but one."
         )
-    listed = ", ".join(repr(name[:40]) for name in found[:20]) + (", ..." * (len(found) > 20))
-    nearest = difflib.get_close_matches(plain(wanted), [name[:40] for name in found], 1, 0.5)
+    raise no_column(wanted, found, source, hint)
+
+
+def no_column(wanted: str, found: Sequence[str], source: str, hint: str = "") -> DataError:
+    names = [name[:40] for name in found]
+    listed = ", ".join([*map(repr, names[:20]), "..."] if len(names) > 20 else map(repr, names))
+    nearest = difflib.get_close_matches(plain(wanted), names, 1, 0.5)
     guess = f" Did you mean {nearest[0]!r}?" if nearest else ""
-    raise DataError(
+    return DataError(
         f"{source}: no column {wanted!r}; found {listed or 'none'}.{guess}"
         f" Name the columns with --text, --label or --features.{hint}"
     )
+
+
+def refuse_spark_vectors(features: Sequence[str], found: Collection[str], source: str) -> None:
+    """The members of one would be read as numbers, but mean nothing apart."""
+    for vector in {*features, *(name.rpartition(".")[0] for name in features)}:
+        if all(f"{vector}.{member}" in found for member in ("type", "size", "indices", "values")):
+            raise DataError(f"{source}: column {vector!r} holds Spark vectors. {_SPARK_ADVICE}")
+
+
+def flattened(table: pa.Table) -> pa.Table:
+    """With the fields of structs as columns under dotted names."""
+    while any(pa.types.is_struct(field.type) for field in table.schema):
+        table = table.flatten()
+    return table
 
 
 @dataclass
@@ -49,11 +70,15 @@ class Cells:
     place: Callable[[int], str]  # where a row is, for messages
     problems: dict[int, str] = field(default_factory=dict)  # why a row is malformed
     inputs: Inputs | None = None  # for formats whose inputs are not columns
-    decimal_comma: bool = False
+    notations: Mapping[str, Notation] = field(default_factory=dict)  # of number columns in CSV
     integers: set[str] = field(default_factory=set)  # text columns that were written as numbers
     libsvm_file: str | None = None  # its name, if the rows are numbered and labelled as in LIBSVM
+    empty: Array | None = None  # bool [rows]: every field is empty, which is not malformed
+    may_skip: bool = False  # malformed rows will be passed over
 
     def reject(self, rows: Array, cause: str) -> None:
+        if self.empty is not None:
+            rows = np.where(self.empty, 0, rows)
         for row in np.flatnonzero(rows).tolist():
             self.problems.setdefault(row, cause)
 
@@ -88,19 +113,46 @@ def joined_text(cells: Cells, names: Sequence[str]) -> Strings:
     )
 
 
-def parse_numbers(texts: pa.Array, decimal_comma: bool = False) -> tuple[pa.Array, Array]:
-    """The numbers, and which texts are neither a number nor a way to write a missing one."""
-    if decimal_comma:
-        texts = pc.replace_substring(texts, ",", ".")
-    try:
-        return texts.cast(pa.float64()), np.zeros(len(texts), bool)
-    except pa.ArrowInvalid:
-        texts = pc.utf8_lower(pc.utf8_trim_whitespace(texts)).fill_null("")
-    for pattern, replacement in [("^true$", "1"), ("^false$", "0"), ("^−", "-")]:
-        texts = pc.replace_substring_regex(texts, pattern, replacement)
-    numeric = pc.match_substring_regex(texts, _NUMBER)
-    understood = pc.or_(numeric, pc.is_in(texts, pa.array(_MISSING_NUMBERS, texts.type)))
-    return pc.if_else(numeric, texts, None).cast(pa.float64()), ~to_numpy(understood)
+def _refuse_words(cells: Cells, name: str, word: str, row: int) -> DataError:
+    start = f"{cells.place(row)}: column {name!r} holds"
+    if word.startswith("(") and "[" in word:
+        return DataError(f"{start} Spark vectors such as {word[:40]!r}. {_SPARK_ADVICE}")
+    if any(map(str.isdigit, word)):
+        return DataError(
+            f"{start} text such as {word[:40]!r}, which is not a number. Write the column without"
+            " units or signs, or leave it out of --features."
+        )
+    return DataError(
+        f"{start} text such as {word[:40]!r}, which is not a number. Leave the column out of"
+        " --features, or name it with --text or --id."
+    )
+
+
+def _with_decimal_points(cells: Cells, name: str, texts: pa.Array) -> pa.Array:
+    notation = cells.notations[name]
+    rewritten, unclear = with_decimal_points(texts, notation)
+    if notation.is_named:
+        cells.reject(unclear, f"the number in column {name!r} does not suit --decimal")
+    elif unclear.any():
+        row = int(unclear.argmax())
+        raise DataError(
+            f"{cells.place(row)}: cannot tell whether {texts[row].as_py()!r} in column {name!r}"
+            " has a decimal mark or a thousands separator. Pass --decimal point or --decimal comma."
+        )
+    return rewritten
+
+
+def _parsed(cells: Cells, name: str, texts: pa.Array, row_of: Callable[[int], int]) -> pa.Array:
+    numbers, unreadable = parse_numbers(texts)
+    faults = np.flatnonzero(unreadable).tolist()
+    readable = len(numbers) - numbers.null_count
+    is_words = len(faults) > _SKIPPABLE_WORDS and len(faults) > 4 * readable
+    if is_words or (faults and not readable and not cells.may_skip):
+        raise _refuse_words(cells, name, texts[faults[0]].as_py(), row_of(faults[0]))
+    for at in faults:
+        cause = f"{texts[at].as_py()[:40]!r} in column {name!r} is not a number"
+        cells.problems.setdefault(row_of(at), cause)
+    return numbers
 
 
 def _numbers(cells: Cells, name: str) -> Array:
@@ -108,6 +160,10 @@ def _numbers(cells: Cells, name: str) -> Array:
     column, width, filled = cells.columns[name], 1, np.ones(cells.rows, bool)
     if pa.types.is_dictionary(column.type):
         column = column.dictionary_decode()
+    if is_text(column.type):
+        column = split_lists(column.cast(pa.large_string()))
+    if is_text(column.type) and name in cells.notations:
+        column = _with_decimal_points(cells, name, column)
     if is_list(column.type):
         lengths = to_numpy(column.value_lengths().fill_null(0))
         width = int(np.bincount(lengths[lengths > 0], minlength=1).argmax())
@@ -116,12 +172,8 @@ def _numbers(cells: Cells, name: str) -> Array:
         column = (column if filled.all() else column.filter(to_arrow(filled))).flatten()
 
     if is_text(column.type):
-        texts = column.cast(pa.large_string())
-        column, bad = parse_numbers(texts, cells.decimal_comma)
-        owners = np.flatnonzero(filled)
-        for at in np.flatnonzero(bad).tolist():
-            cause = f"{texts[at].as_py()[:40]!r} in column {name!r} is not a number"
-            cells.problems.setdefault(int(owners[at // width]), cause)
+        texts, owners = column.cast(pa.large_string()), np.flatnonzero(filled)
+        column = _parsed(cells, name, texts, lambda at: int(owners[at // width]))
     elif not (pa.types.is_integer(column.type) or pa.types.is_floating(column.type)):
         try:
             column = column.cast(pa.float64())
@@ -139,7 +191,21 @@ def _numbers(cells: Cells, name: str) -> Array:
     return padded
 
 
+def _plain_numbers(cells: Cells, names: Sequence[str]) -> Array | None:
+    """All columns in one step, if each cell is a plain number. Wide tables gain the most."""
+    columns, text = [cells.columns[name] for name in names], pa.large_string()
+    marks = {notation.mark for notation in cells.notations.values()}
+    if marks - {"."} or any(column.type != text or column.null_count for column in columns):
+        return None
+    with suppress(pa.ArrowInvalid):
+        numbers = to_numpy(pa.concat_arrays(columns).cast(pa.float64()))
+        return numbers.reshape(len(names), -1).copy().T  # writable, as the other path's is
+    return None
+
+
 def number_matrix(cells: Cells, names: Sequence[str]) -> Array:
+    if cells.rows and (matrix := _plain_numbers(cells, names)) is not None:
+        return matrix
     parts = [_numbers(cells, name) for name in names]
     return parts[0] if len(parts) == 1 else np.concatenate([part.T for part in parts]).T
 
