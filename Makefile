@@ -28,15 +28,13 @@ test: $(VENV)/installed-test
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest $(addprefix tests/test_,tokeniser.py features.py json_lines.py delimited.py sources.py descent.py neighbors.py)
+	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest $(addprefix tests/test_,tokeniser.py features.py json_lines.py delimited.py sources.py formats.py descent.py feature_spaces.py neighbors.py)
 	$(BIN)/pytest
 
 # Words in the names of tests or their files, which between them use every dependency.
 LOWEST_TESTS := model_files or test_arrays or test_sources or test_features or delimited \
 	or object_store or http or every_command or every_output_format or callee_is_edited \
-	or every_library or test_dask or brute_force
-# This one makes its input in a way that pyarrow has only since version 21.
-LOWEST_SKIPPED := parquet_string_types and kind1
+	or every_library or test_dask or brute_force or test_formats or test_labels or test_containers
 LOWEST_INSTALL := $(LOWEST)/bin/uv pip install --quiet --python $(LOWEST) --constraint $(LOWEST)/pins.txt
 
 # With uv, since pip takes minutes to find test tools that agree with the old versions.
@@ -48,11 +46,9 @@ $(LOWEST)/bin/uv:
 test-lowest: $(LOWEST)/bin/uv
 	$(LOWEST)/bin/python .ci/lowest_versions.py > $(LOWEST)/pins.txt
 	$(LOWEST_INSTALL) --editable ".[test]"
-	$(LOWEST)/bin/pytest -k "($(LOWEST_TESTS)) and not ($(LOWEST_SKIPPED))"
-ifneq ($(wildcard tests/test_sklearn.py),)
+	$(LOWEST)/bin/pytest -k "$(LOWEST_TESTS)"
 	$(LOWEST_INSTALL) "scikit-learn==1.5.*"
 	$(LOWEST)/bin/pytest tests/test_sklearn.py
-endif
 
 # make bench DATA=folder [ARGS="--only S1"]
 bench: $(VENV)/installed-bench

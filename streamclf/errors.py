@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterable
 
-from streamclf.wording import in_keywords
+from streamclf.wording import in_keywords, shown
 
 
 class StreamclfError(Exception):
@@ -12,7 +12,7 @@ class StreamclfError(Exception):
     @property
     def in_flags(self) -> str:
         """The message as it was written, which names options as the command line does."""
-        return super().__str__()
+        return shown(super().__str__())
 
     def __str__(self) -> str:
         return in_keywords(self.in_flags)
@@ -47,5 +47,5 @@ class KeywordHandler(logging.Handler):
     """Rewords log messages as `StreamclfError` does errors, before other handlers see them."""
 
     def emit(self, record: logging.LogRecord) -> None:
-        record.in_flags = record.getMessage()
-        record.msg, record.args = in_keywords(record.getMessage()), None
+        record.in_flags = message = shown(record.getMessage())
+        record.msg, record.args = in_keywords(message), None

@@ -13,6 +13,7 @@ import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
 from streamclf.errors import OptionError
+from streamclf.wording import shown
 
 FILE_MAGIC = b"\x89STREAMCLF\r\n"  # starts every model and scratch file
 JOB_PREFIX = "streamclf-job-"  # starts the name of every scratch folder
@@ -20,8 +21,6 @@ JOB_PREFIX = "streamclf-job-"  # starts the name of every scratch folder
 Value = TypeVar("Value")
 _CACHES = ("simplecache", "filecache", "blockcache")  # links of a chain that hold no path
 _EXTRAS = {"http": "http", "https": "http", "s3": "s3", "s3a": "s3", "gs": "gcs", "gcs": "gcs"}
-_SECRETS = re.compile(r"(?<=://)[^/\s]*:[^/\s]*@|(?:(?<=http://)|(?<=https://))[^/\s]*@")
-_QUERY = re.compile(r"(https?://[^?\s]*|://[^?\s]*(?=\?\S*=))\?(?:(?!::)\S)*")
 _RETRY_SECONDS = (0.2, 1.0, 3.0)
 _LARGEST_REQUEST = 1 << 26
 _BUSY_STATUSES = (408, 429, 500, 502, 503, 504)
@@ -57,11 +56,6 @@ def is_http(location: str) -> bool:
 def _last_link(location: str) -> str:
     """Of a chain of URLs, the one that says where the bytes are kept."""
     return re.split(r"::(?=\w+://)", location)[-1]
-
-
-def shown(text: str) -> str:
-    """Without the passwords and queries of its URLs: fit for messages, models and results."""
-    return _QUERY.sub(r"\1", _SECRETS.sub("", text))
 
 
 def around_path(location: str) -> tuple[str, str, str]:

@@ -3,6 +3,13 @@
 import re
 
 _UNSAFE_IN_TERMINAL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_SECRETS = re.compile(r"(?<=://)[^/\s]*:[^/\s]*@|(?:(?<=http://)|(?<=https://))[^/\s]*@")
+_QUERY = re.compile(r"(https?://[^?\s]*|://[^?\s]*(?=\?\S*=))\?(?:(?!::)\S)*")
+
+
+def shown(text: str) -> str:
+    """Without the passwords and queries of its URLs: fit for messages, models and results."""
+    return _QUERY.sub(r"\1", _SECRETS.sub("", text))
 
 
 def printable(text: str) -> str:
@@ -28,11 +35,12 @@ _KEYWORDS = {
     "--skip-bad-rows": "skip_bad_rows=True",
 }
 _CHOICES = (
-    "all|none|double|backslash|dictionary|manhattan|roc_auc|average_precision|tab|"
-    "jsonl|json|csv|tsv|parquet|arrow|fasttext|libsvm|lines|folders"
+    "all|none|point|comma|double|backslash|dictionary|manhattan|roc_auc|average_precision|tab|"
+    "jsonl|json|csv|tsv|parquet|arrow|fasttext|libsvm|lines|folders|utf-[0-9a-z-]+"
 )
 _MENTION = re.compile(
     r"(?<!\w)'[^'\n]*'(?!\w)"  # users' own text is quoted, and stays as it is
+    r"|`[^`\n]*`"  # as does another program's command
     r"|(?<![\w/.-])(--[a-z][a-z0-9-]*|-[ko])(?![\w/])"
     rf"(?: (?:({_CHOICES})\b|('.'|-?\d+(?:\.\d+)?(?![\w-]|\.\d| ?[kMGT]?B))))?"
 )

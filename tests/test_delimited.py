@@ -75,7 +75,7 @@ def test_tsv_with_quotes_as_plain_text(file):
 
 def test_ambiguous_tsv_is_never_merged_silently(file):
     path = file('label\ttext\nx\t"so it\ny\tgoes"\n', "a.tsv")
-    with pytest.raises(sc.DataError, match="--quote"):
+    with pytest.raises(sc.DataError, match="quote=.double"):
         read_rows(path)
     assert read_rows(path, quote="none") == [('"so it', "x"), ('goes"', "y")]
     assert read_rows(path, quote="double") == [("so it\ny\tgoes", "x")]
@@ -84,11 +84,11 @@ def test_ambiguous_tsv_is_never_merged_silently(file):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (b"text,label\na,x\ncaf\xe9,y\n", "line 3: byte 0xe9 .*--encoding"),
-        ("text,label\na,x\n".encode("utf-16"), "--encoding"),
-        ("text,label\na,x\n".encode("utf-16-le"), "--encoding"),
+        (b"text,label\na,x\ncaf\xe9,y\n", "line 3: byte 0xe9 .*`encoding`"),
+        ("text,label\na,x\n".encode("utf-16"), "encoding=.utf-16"),
+        ("text,label\na,x\n".encode("utf-16-le"), "encoding=.utf-16"),
         (b"text,lable\na,x\n", "Did you mean 'lable'"),
-        (b"a,x\nb,y\n", "--no-header"),
+        (b"a,x\nb,y\n", "header=False"),
         (b"text,label,label\na,x,y\n", "2 columns are named"),
     ],
 )

@@ -205,7 +205,7 @@ def test_a_header_makes_a_table_unless_it_could_be_a_text():
     [
         (CONTENTS["parquet"], {"encoding": "utf-8"}),
         (JSON_LINES, {"separator": ";"}),
-        (JSON_LINES, {"header": True}),
+        (JSON_LINES, {"header": False}),
         (CONTENTS["arrow"], {"decimal": "comma"}),
         ("__label__a b\n", {"text": "body"}),
         ("__label__a b\n", {"label": "topic"}),

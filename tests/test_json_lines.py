@@ -112,7 +112,7 @@ def test_lists_are_several_labels(file):
 def test_a_bad_line_is_named(file, block_bytes):
     good = '{"text": "t", "label": "x"}'
     path = file(*[good] * 20, "", '{"text": "t", "label": ', good)
-    with pytest.raises(sc.DataError, match=r"rows.jsonl, line 22: .*--skip-bad-rows"):
+    with pytest.raises(sc.DataError, match=r"rows.jsonl, line 22: .*skip_bad_rows=True"):
         read_rows(path, block_bytes)
 
 

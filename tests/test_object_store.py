@@ -1,5 +1,8 @@
 """S3, as served by moto on loopback."""
 
+import json
+import socket
+
 import fsspec
 import pytest
 from helpers import json_lines, read_rows
@@ -81,3 +84,39 @@ def test_objects_that_another_client_writes_are_seen(s3):
     other.pipe("bucket/d/2.csv", b"text,label\nc,y")
     with pytest.raises(sc.DataError, match=r"2\.csv changed during the job"):
         list(split.blocks(request))
+
+
+def test_storage_options_reach_every_location_and_no_output(
+    s3, cli, corpus_file, tmp_path, monkeypatch
+):
+    s3.put(str(corpus_file), "bucket/train.jsonl")
+    given = json.dumps(
+        {
+            "endpoint_url": fsspec.config.conf["s3"]["endpoint_url"],
+            "secret": "hunter22",
+            "key": "me",
+        }
+    )
+    with socket.socket() as closed:  # where any request without the options would go
+        closed.bind(("127.0.0.1", 0))
+        monkeypatch.setitem(
+            fsspec.config.conf,
+            "s3",
+            {"endpoint_url": f"http://127.0.0.1:{closed.getsockname()[1]}"},
+        )
+        for command in [
+            "vectorize ~/train.jsonl -o ~/features",
+            "train ~/features -o ~/a.model --epochs 1 --summary run.json",
+            "train ~/train.jsonl -o b.model --from ~/a.model --epochs 1 --work-dir ~/scratch",
+            "train ~/train.jsonl -o ~/knn.model --classifier knn",
+            "predict ~/knn.model ~/train.jsonl -o ~/shards.csv --shards",
+            "evaluate ~/a.model ~/features --report ~/report.html",
+            "info ~/a.model",
+            "clean ~/scratch",
+        ]:
+            result = cli(*command.replace("~", "s3://bucket").split(), "--storage-options", given)
+            assert "hunter22" not in result.output
+    s3.invalidate_cache()
+    assert s3.exists("bucket/shards.csv/_SUCCESS") and s3.exists("bucket/report.html")
+    assert b"hunter22" not in s3.cat("bucket/a.model") + (tmp_path / "run.json").read_bytes()
+    assert "URLs only" in cli("info", "b.model", "--storage-options", given, status=2).stderr

@@ -11,6 +11,7 @@ import click
 from streamclf import __version__
 from streamclf.cli.display import say
 from streamclf.errors import OptionError, StreamclfError
+from streamclf.wording import shown
 
 
 class _Terminated(KeyboardInterrupt):
@@ -25,7 +26,7 @@ def _explain(error: OSError) -> str:
     place = f"{error.filename}: " if error.filename else ""
     if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
         return f"{place}{error.strerror}. Free some space, or choose another --work-dir or output."
-    return f"{place}{error.strerror or error}."
+    return shown(f"{place}{error.strerror or error}.")
 
 
 class App(click.Group):

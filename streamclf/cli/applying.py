@@ -7,7 +7,18 @@ import click
 
 import streamclf as sc
 from streamclf.cli.display import print_json, print_table
-from streamclf.cli.flags import DATA, JSON, MODEL, Flag, Values, command, flags, refuse, take
+from streamclf.cli.flags import (
+    DATA,
+    JSON,
+    MODEL,
+    Flag,
+    Values,
+    command,
+    flags,
+    refuse,
+    take,
+    take_reading,
+)
 from streamclf.options import ColumnOptions, FileOptions, NeighborOptions, OutputOptions, RunOptions
 
 log = logging.getLogger(__name__)
@@ -32,7 +43,9 @@ READING = [
 def open_classifier(values: Values) -> Any:
     """Takes the model, and the options for running it, out of `values`."""
     path = values.pop("model")
-    classifier = sc.load(path, **take(values, RunOptions))
+    running = take(values, RunOptions)
+    classifier = sc.load(path, **running)
+    values["storage_options"] = running.get("storage_options")  # the data needs them too
     if isinstance(classifier, sc.Vectorizer):
         raise sc.ModelError(f"{path} is a vectoriser, not a classifier. Train on its folder first.")
     if not isinstance(classifier, sc.KNeighborsClassifier):
@@ -41,11 +54,12 @@ def open_classifier(values: Values) -> Any:
 
 
 def open_data(values: Values) -> Any:
-    return sc.read(values.pop("data"), **take(values, ColumnOptions, FileOptions))
+    return take_reading(values)(values.pop("data"))
 
 
 def deliver(method: Any, corpus: Any, values: Values) -> Values:
     output = values.pop("output", "-")
+    values.pop("storage_options", None)
     summary = method(corpus, output, **values)
     if output != "-":
         log.info("Wrote %s rows to %s.", f"{summary['rows']:,}", output)

@@ -9,12 +9,24 @@ from typing import Any
 
 import click
 
+import streamclf as sc
 from streamclf import __version__
 from streamclf.cli.display import reporting
 from streamclf.errors import OptionError
-from streamclf.options import Group, Option
-from streamclf.options.values import names
+from streamclf.options import ColumnOptions, FileOptions, Group, Option
+from streamclf.options.values import names, storage_options
+from streamclf.wording import shown
 
+_LOCATIONS = (
+    "data",
+    "validation",
+    "model",
+    "start_from",
+    "output",
+    "work_dir",
+    "report",
+    "summary",
+)
 Values = dict[str, Any]  # the options that were given, by name
 
 
@@ -129,6 +141,25 @@ class Command(click.Command):
                 formatter.write_dl(records, col_max=26)
 
 
+def _without_secrets(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {name: _without_secrets(own) for name, own in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_without_secrets, value))
+    return shown(value) if isinstance(value, str) else value
+
+
+def _has_url(value: Any) -> bool:
+    return any("://" in str(own) for own in (value if isinstance(value, tuple) else [value]))
+
+
+def location(path: str, values: Values) -> str:
+    from streamclf.locations import Location
+
+    given = values.get("storage_options")
+    return Location(path, given and storage_options(given))
+
+
 def _write_summary(
     path: str, command: str, values: Values, summary: Mapping[str, Any], seconds: float
 ) -> None:
@@ -137,12 +168,12 @@ def _write_summary(
     record = {
         "command": command,
         "version": __version__,
-        "options": values,
+        "options": {name: own for name, own in values.items() if name != "storage_options"},
         **summary,
         "total_seconds": seconds,
     }
     with writing(path) as file:
-        file.write(json.dumps(record, indent=2).encode() + b"\n")
+        file.write(json.dumps(_without_secrets(record), indent=2).encode() + b"\n")
 
 
 def command(
@@ -172,8 +203,10 @@ def command(
                     everything[flag.name] = flag.settled(everything[flag.name])
             values = {name: value for name, value in everything.items() if value not in (None, ())}
             path, started = values.pop("summary", None), time.perf_counter()
+            if not any(_has_url(own) for name, own in everything.items() if name in _LOCATIONS):
+                refuse(values, "applies to URLs only", "storage_options")
             if path:
-                _check_summary(path, values)
+                _check_summary(path := location(path, values), values)
             with reporting(values.pop("quiet", False)):
                 summary = function(dict(values))
             if path:
@@ -182,8 +215,9 @@ def command(
                 )
 
         own = common if summarised else common[2:]
+        distinct = {each.name: each for each in [*parameters, *own]}  # two groups may share one
         return Command(
-            function.__name__, callback=run, params=[*parameters, *own], help=function.__doc__
+            function.__name__, callback=run, params=[*distinct.values()], help=function.__doc__
         )
 
     return decorate
@@ -212,6 +246,20 @@ def take(values: Values, *groups: type[Group]) -> Values:
         for each in group.declared()
         if each.name in values
     }
+
+
+def take_reading(values: Values) -> Callable[[tuple[str, ...]], Any]:
+    """Removes the options for reading, and returns a function that opens data with them."""
+    storage = values.get("storage_options")
+    reading = take(values, ColumnOptions, FileOptions)
+    if storage:  # the estimator needs them too
+        values["storage_options"] = storage
+
+    def read(paths: tuple[str, ...]) -> Any:
+        reading["storage_options"] = storage if _has_url(paths) else None
+        return sc.read(paths, **reading)
+
+    return read
 
 
 def refuse(values: Values, reason: str, *refused: str) -> None:

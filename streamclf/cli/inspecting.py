@@ -7,13 +7,14 @@ import click
 import streamclf as sc
 from streamclf.cli.applying import DELIVERY, READING, deliver, open_classifier, open_data
 from streamclf.cli.display import print_json, print_table
-from streamclf.cli.flags import JSON, MODEL, Flag, Values, command, flags, refuse
+from streamclf.cli.flags import JSON, MODEL, Flag, Values, command, flags, location, refuse
 from streamclf.options import NeighborOptions, RunOptions
 from streamclf.wording import readable_size
 
 log = logging.getLogger(__name__)
 
 _LISTED_CLASSES = 12
+_STORAGE = flags(RunOptions, only=["storage_options"])
 
 
 @command(
@@ -43,7 +44,11 @@ def explain(values: Values) -> Values:
     if "data" in values:
         refuse(values, "and DATA exclude each other", "document")
         return deliver(classifier.explain, open_data(values), values)
-    refuse(values, "needs DATA", *(str(each.name) for each in READING))
+    refuse(
+        values,
+        "needs DATA",
+        *(str(each.name) for each in READING if each.name != "storage_options"),
+    )
     if "document" in values:
         return deliver(classifier.explain, list(values.pop("document")), values)
     refuse(values, "needs DATA or --document", *(str(each.name) for each in DELIVERY))
@@ -74,12 +79,12 @@ def _listed(values: Values) -> str:
     )
 
 
-@command(MODEL, JSON, summarised=False)
+@command(MODEL, JSON, *_STORAGE, summarised=False)
 def info(values: Values) -> None:
     """Describe a model, and check all of it for damage."""
     from streamclf.estimators.loading import describe
 
-    facts = describe(values["model"])
+    facts = describe(location(values["model"], values))
     if values.get("json"):
         return print_json(facts)
     names = list(facts["classes"])
@@ -93,7 +98,7 @@ def info(values: Values) -> None:
     print_table([row for row in rows if row[1] not in (None, "")])
 
 
-@command(click.Argument(["work_dir"], default="."), summarised=False)
+@command(click.Argument(["work_dir"], default="."), *_STORAGE, summarised=False)
 def clean(values: Values) -> None:
     """Remove the scratch data of interrupted jobs from a work directory.
 
@@ -101,7 +106,7 @@ def clean(values: Values) -> None:
     """
     from streamclf.store.job_folders import clean as remove_idle_jobs
 
-    removed = remove_idle_jobs(values["work_dir"])
+    removed = remove_idle_jobs(location(values["work_dir"], values))
     for folder in removed:
         log.info("Removed %s.", folder)
     if not removed:

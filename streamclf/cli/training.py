@@ -7,7 +7,7 @@ import click
 
 import streamclf as sc
 from streamclf.cli.display import print_json, print_table
-from streamclf.cli.flags import DATA, JSON, Flag, Values, command, flags, refuse, take
+from streamclf.cli.flags import DATA, JSON, Flag, Values, command, flags, refuse, take, take_reading
 from streamclf.cli.recipes import train_command
 from streamclf.options import (
     ColumnOptions,
@@ -19,7 +19,7 @@ from streamclf.options import (
     TextOptions,
     TuneOptions,
 )
-from streamclf.wording import printable, readable_size
+from streamclf.wording import printable, readable_size, shown
 
 log = logging.getLogger(__name__)
 
@@ -43,9 +43,8 @@ def _output(values: Values) -> str:
 
 def _corpora(values: Values) -> tuple[Any, Any]:
     """The training data, and the validation data if there is any."""
-    reading = take(values, ColumnOptions, FileOptions)
-    validation = values.pop("validation", None)
-    return sc.read(values.pop("data"), **reading), validation and sc.read(validation, **reading)
+    read, validation = take_reading(values), values.pop("validation", None)
+    return read(values.pop("data")), validation and read(validation)
 
 
 def _refuse_idle_id(values: Values) -> None:
@@ -151,7 +150,8 @@ def tune(values: Values) -> Values:
     corpus, validation = _corpora(values)
     estimator = sc.tune(corpus, validation=validation, output=output, **values)
     take(given, TuneOptions)
-    recipe = train_command(train, given | estimator.tuned_)
+    given.pop("storage_options", None)  # keys do not belong in a log
+    recipe = shown(train_command(train, given | estimator.tuned_))
     click.echo(printable(recipe))
     return _finished(estimator, output) | {"train_command": recipe, "trials": estimator.trials_}
 

@@ -24,6 +24,7 @@ from streamclf.readers.batch import Corpus
 from streamclf.store.model import load_model, save_model
 from streamclf.store.outputs import beside, check_output
 from streamclf.store.vectors import model_file_of
+from streamclf.wording import shown
 
 Options = TypeVar("Options", bound=Group)
 
@@ -158,10 +159,10 @@ class Estimator:
         """With `settings`, the job can be resumed. Scratch data goes beside the output."""
         run = self._options(RunOptions)
         if output and not run.work_dir:
-            run = run.replace(work_dir=beside(output))
+            run = run.replace(work_dir=str(beside(output)))
         if settings is None:
             return Job(run.replace(resume=False), corpora, on_disk=on_disk)
-        purpose = Purpose(absolute(output) if output else self.kind, settings)
+        purpose = Purpose(shown(absolute(output)) if output else self.kind, settings)
         return Job(run, corpora, purpose, on_disk=on_disk)
 
     def _spec(self, corpus: Corpus, earlier: Model | None = None, **details: Any) -> FitSpec:

@@ -6,6 +6,7 @@ from typing import Any, Unpack
 from streamclf.errors import OptionError
 from streamclf.execution.dask_corpus import DaskCorpus
 from streamclf.execution.runtime.executor import is_lazy
+from streamclf.locations import Location, is_url
 from streamclf.options import ColumnOptions, FileOptions, check_names
 from streamclf.options.keywords import ForRead
 from streamclf.readers.batch import Corpus
@@ -32,12 +33,16 @@ def read(data: Any, **options: Unpack[ForRead]) -> Corpus:
     if not isinstance(given, list | tuple) or not all(map(_is_path, given)):
         files.refuse("applies to files only")
         return as_corpus(data, columns=columns)
-    paths = [os.fspath(path) for path in given]
+    paths = [Location(os.fspath(path), files.storage_options) for path in given]
+    if not any(map(is_url, paths)):
+        files.refuse("applies to URLs only", "storage_options")
     if not any(map(is_vector_folder, paths)):
         return FileCorpus(paths, columns, files)
     if len(paths) > 1:
         raise OptionError("The output of vectorize is read on its own, not beside other inputs.")
-    files.refuse("does not apply to vectorize's output")
+    files.replace(storage_options=None, given=files.given - {"storage_options"}).refuse(
+        "does not apply to vectorize's output"
+    )
     return VectorCorpus(paths[0], columns)
 
 

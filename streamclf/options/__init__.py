@@ -1,11 +1,12 @@
 """Every option, declared once: its name, default, validation and help."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from streamclf.errors import OptionError
 from streamclf.options import values as v
-from streamclf.options.files import FileOptions
+from streamclf.options.files import FileOptions, storage_option
 from streamclf.options.group import Group, Option, check_names, option
 
 __all__ = [
@@ -183,9 +184,7 @@ class RunOptions(Group):
     tls_ca_file: str | None = option(None, v.name, "FILE", "The cluster's certificate authority.")
     tls_cert: str | None = option(None, v.name, "FILE", "This client's certificate.")
     tls_key: str | None = option(None, v.name, "FILE", "This client's private key.")
-    storage_options: dict[str, Any] | None = option(
-        None, v.mapping, "JSON", "fsspec's options for URLs, such as keys or an endpoint."
-    )
+    storage_options: Mapping[str, Any] | None = storage_option()
 
     def check(self) -> None:
         if not self.scheduler:

@@ -1,12 +1,9 @@
 """The options that say how to read files."""
 
-import json
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from streamclf.errors import OptionError
 from streamclf.options import values as v
 from streamclf.options.group import Group, option
 
@@ -16,20 +13,11 @@ FORMATS = (
 )
 
 
-class StorageOptions(dict[str, Any]):
-    """Keywords for an fsspec file system. They may be keys, so only their names are printed."""
-
-    def __repr__(self) -> str:
-        return repr(dict.fromkeys(self, "..."))
-
-
-def storage_options(value: Any) -> StorageOptions:
-    if isinstance(value, str):
-        with suppress(ValueError):
-            value = json.loads(value)
-    if not isinstance(value, Mapping):
-        raise OptionError('--storage-options must be a JSON object, such as {"anon": true}.')
-    return StorageOptions(value)
+def storage_option() -> Any:
+    """Both a corpus and an estimator have it, since each has locations of its own."""
+    return option(
+        None, v.storage_options, "JSON", "fsspec's options for URLs, such as keys or an endpoint."
+    )
 
 
 @dataclass(frozen=True)
@@ -50,11 +38,4 @@ class FileOptions(Group):
         None, v.one_of("point", "comma"), "point|comma", "The decimal mark of numbers in CSV."
     )
     skip_bad_rows: bool = option(False, v.switch, "", "Report malformed rows and go on.")
-    storage_options: Mapping[str, Any] | None = option(
-        None, storage_options, "JSON", "fsspec's options for URLs, such as keys or an endpoint."
-    )
-
-    def __post_init__(self) -> None:
-        if self.storage_options is not None:
-            storage_options(self.storage_options)  # first, since the usual message quotes the value
-        super().__post_init__()
+    storage_options: Mapping[str, Any] | None = storage_option()

@@ -69,6 +69,8 @@ class Group:
             value = getattr(self, each.name)
             try:
                 parsed = each.default if value is None else each.parse(value)
+            except OptionError:
+                raise
             except (ValueError, TypeError) as error:
                 raise OptionError(f"{each.flag} must be {error}, not {value!r}.") from None
             object.__setattr__(self, each.name, parsed)

@@ -26,7 +26,9 @@ class FileKeywords(TypedDict, total=False):
     header: bool
     separator: str | None
     quote: str | None
+    decimal: Literal["point", "comma"] | None
     skip_bad_rows: bool
+    storage_options: Mapping[str, Any] | None
 
 
 class TextKeywords(TypedDict, total=False):

@@ -10,6 +10,8 @@ from contextlib import suppress
 from numbers import Integral
 from typing import Any
 
+from streamclf.errors import OptionError
+
 Parser = Callable[[Any], Any]
 _UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
 
@@ -81,12 +83,21 @@ def listed_names(value: Any) -> tuple[str, ...]:
     return names(value.split(",") if isinstance(value, str) else value)
 
 
-def mapping(value: Any) -> dict[str, Any]:
-    with suppress(ValueError):
-        value = json.loads(value) if isinstance(value, str) else value
+class StorageOptions(dict[str, Any]):
+    """Keywords for an fsspec file system. They may be keys, so only their names are printed."""
+
+    def __repr__(self) -> str:
+        return repr(dict.fromkeys(self, "..."))
+
+
+def storage_options(value: Any) -> StorageOptions:
+    if isinstance(value, str):
+        with suppress(ValueError):
+            value = json.loads(value)
     if not isinstance(value, Mapping):
-        raise ValueError("a dictionary, or a JSON object")
-    return dict(value)
+        # Not a plain ValueError, whose message would go on to quote the keys.
+        raise OptionError('--storage-options must be a JSON object, such as {"anon": true}.')
+    return StorageOptions(value)
 
 
 def label_separator(value: Any) -> str:

@@ -6,12 +6,12 @@ from contextlib import suppress
 import numpy as np
 import pyarrow as pa
 
-from streamclf.arrays import Array, Inputs, SparseRows, Strings, offsets_of
+from streamclf.arrays import Array, Inputs, SparseRows, Strings, is_list, offsets_of
 from streamclf.errors import DataError, OptionError
 from streamclf.readers import columns
 from streamclf.readers.batch import REPORTED_PLACES, Batch, Request, RowReport
 from streamclf.readers.columns import Cells
-from streamclf.readers.labels import AS_WRITTEN, Labels, as_lists, distinct_texts, flag_of, is_list
+from streamclf.readers.labels import AS_WRITTEN, Labels, as_lists, distinct_texts, flag_of
 from streamclf.readers.libsvm_indexes import IndexUse, shifted
 from streamclf.spaces import TEXT, FeatureSpace
 

@@ -11,12 +11,10 @@ import pyarrow as pa
 
 from streamclf.arrays import Array, Inputs, row_count
 from streamclf.options import ColumnOptions
-from streamclf.readers.labels import Labels, is_list
+from streamclf.readers.labels import Labels
 from streamclf.readers.libsvm_indexes import IndexUse
 from streamclf.records import record
 from streamclf.spaces import TEXT, FeatureSpace
-
-__all__ = ["Batch", "Block", "Corpus", "Request", "RowReport", "Split", "is_list"]
 
 REPORTED_PLACES = 5
 ROW_BYTES = 64  # a row counts as at least this, since its results take room however short it is

@@ -9,9 +9,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamclf.arrays import Array, Inputs, SparseRows, Strings, owners_of, to_arrow, to_numpy
+from streamclf.arrays import (
+    Array,
+    Inputs,
+    SparseRows,
+    Strings,
+    is_list,
+    owners_of,
+    to_arrow,
+    to_numpy,
+)
 from streamclf.errors import DataError
-from streamclf.readers.batch import is_list
 from streamclf.readers.numerals import Notation, parse_numbers, split_lists, with_decimal_points
 
 LARGEST_NUMBER = float(np.finfo(np.float32).max)

@@ -9,11 +9,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from streamclf.arrays import Inputs, SparseRows, Strings, offsets_of, to_arrow
+from streamclf.arrays import Inputs, SparseRows, Strings, is_list, offsets_of, to_arrow
 from streamclf.errors import DataError
-from streamclf.readers.columns import is_text, plain
-from streamclf.readers.labels import is_list
-from streamclf.readers.parquet import flattened
+from streamclf.readers.columns import flattened, is_text, plain
 
 
 def _is_missing(value: Any) -> bool:

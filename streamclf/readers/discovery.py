@@ -17,7 +17,6 @@ from streamclf.locations import (
     is_special_file,
     is_url,
     open_for_reading,
-    shown,
 )
 from streamclf.readers.formats import named_formats
 from streamclf.readers.sources import STDIN, Source, mention
@@ -25,6 +24,7 @@ from streamclf.readers.sources.lakehouses import live_entries, refuse_replaced
 from streamclf.readers.sources.listing import Entry, Listing, list_files
 from streamclf.readers.sources.source import is_hidden, is_note
 from streamclf.readers.sources.stored import open_stored
+from streamclf.wording import shown
 
 _MARKERS = re.compile(
     rf"\.|__|{JOB_PREFIX}|_(SUCCESS|committed|started|temporary|.*(metadata|log))"

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 
 from streamclf.errors import OptionError
-from streamclf.locations import Location, absolute, shown
+from streamclf.locations import Location, absolute
 from streamclf.options import ColumnOptions, FileOptions
 from streamclf.readers import folders
 from streamclf.readers.batch import Corpus, Request
@@ -16,6 +16,7 @@ from streamclf.readers.naming import LABELS, TEXTS, choose_columns
 from streamclf.readers.sources import STDIN, Source
 from streamclf.readers.splitting import FileSplit, divide
 from streamclf.readers.survey import Survey
+from streamclf.wording import shown
 
 
 class FileCorpus(Corpus):
@@ -40,8 +41,7 @@ class FileCorpus(Corpus):
     def _input(self, path: str) -> Input:
         if path == STDIN:
             return Input(STDIN, STDIN, "")
-        reach = self.options.storage_options or getattr(path, "storage_options", None)
-        return Input(absolute(Location(path, reach)), path, os.getcwd())
+        return Input(absolute(Location(path, self.options.storage_options)), path, os.getcwd())
 
     def _take_stock(self) -> list[Found]:
         found = find_sources(self._inputs)

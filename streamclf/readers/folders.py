@@ -5,13 +5,13 @@ import re
 from collections.abc import Callable, Sequence
 
 from streamclf.errors import DataError
-from streamclf.locations import shown
 from streamclf.readers import formats
 from streamclf.readers.columns import plain
 from streamclf.readers.discovery import Found
 from streamclf.readers.formats import dialects, named_formats
 from streamclf.readers.sources import Source
 from streamclf.readers.streams import Stream
+from streamclf.wording import shown
 
 log = logging.getLogger(__name__)
 

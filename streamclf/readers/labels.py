@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from streamclf.arrays import Array, Strings, offsets_of, owners_of, to_arrow, to_numpy
+from streamclf.arrays import Array, Strings, is_list, offsets_of, owners_of, to_arrow, to_numpy
 from streamclf.errors import DataError
 from streamclf.kernels.rows import take_segments
 from streamclf.spelling import clean_label, label_key
@@ -91,11 +91,6 @@ class Labels(NamedTuple):
         if not listed:
             return cls(names, offsets_of(present), codes[present], present, False)
         return cls(names, *_each_once(names, offsets, codes), present, True)
-
-
-def is_list(kind: pa.DataType) -> bool:
-    checks = pa.types.is_list, pa.types.is_large_list, pa.types.is_fixed_size_list
-    return any(check(kind) for check in checks)
 
 
 def distinct_texts(column: pa.Array) -> tuple[list[str], Array]:

@@ -91,6 +91,6 @@ def decode(
             line = error.object[: error.start].decode(error.encoding, "replace").count("\n")
             what = f"byte 0x{error.object[error.start]:02x} is not valid in this encoding"
         raise DataError(
-            f"{origin.place(line)}: {what}. Name the file's encoding with --encoding,"
+            f"{origin.place(line)}: {what}. Name the file's --encoding,"
             " for example cp1252 or utf-16."
         ) from None

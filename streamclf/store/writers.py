@@ -11,9 +11,8 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamclf.arrays import Strings, to_arrow, to_numpy
+from streamclf.arrays import Strings, is_list, to_arrow, to_numpy
 from streamclf.errors import DataError, OptionError
-from streamclf.readers.labels import is_list
 from streamclf.wording import printable
 
 OUTPUT_FORMATS = {

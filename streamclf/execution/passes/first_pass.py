@@ -133,8 +133,8 @@ def scan(job: Job, corpus: Corpus, request: Request, scanner: Scanner) -> Scan:
     if (corrected := _corrected(request, stats)) != request:
         if corpus.reads_once:
             raise DataError(
-                "Late rows show that the first labels were misread, and a pipe or an iterator cannot"
-                " be read again. Save the rows to a file."
+                "Late rows show that the first labels were misread, and a pipe or an iterator"
+                " cannot be read again. Save the rows to a file."
             )
         return scan(job, corpus, corrected, scanner)
     stats.account(f"{group} data", blocks.report)

@@ -43,6 +43,14 @@ def _write_shard(workspace: Workspace, writer: Writer, table: pa.Table, block: s
         return WrittenShard(name, *writer.write(file, [writer.encode(table)]))
 
 
+def _joined(tables: list[pa.Table]) -> pa.Table:
+    """Files may disagree on the type of the ids, which come first. Text can hold them all."""
+    if len({table.schema[0].type for table in tables}) > 1:
+        name = tables[0].column_names[0]
+        tables = [own.set_column(0, name, own[0].cast(pa.large_string())) for own in tables]
+    return pa.concat_tables(tables)
+
+
 @dataclass(frozen=True)
 class Delivery:
     """Where tables go: into memory, to standard output, to a file, or to a folder of shards."""
@@ -90,7 +98,7 @@ class Delivery:
         """Returns the whole table if there is no output, and otherwise a summary."""
         if self.output is None:
             tables = inference.tables(_TITLE, formatter, self.writer.encode)
-            return pa.concat_tables([table.content for table in tables] or [NO_ROWS])
+            return _joined([table.content for table in tables] or [NO_ROWS])
         write = self._write_shards if self.shards else self._write_file
         rows, guarded = write(inference, formatter)
         if guarded:

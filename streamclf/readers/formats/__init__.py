@@ -82,7 +82,7 @@ def identify(stream: Stream, columns: ColumnOptions) -> Format:
 
 def named_options(source: Source, options: FileOptions, columns: ColumnOptions) -> set[str]:
     """The options that the user gave and that only some formats have a use for."""
-    names = {*options.given, *(each.name for each in options.changed())}
+    names = {each.name for each in options.chosen()}
     if columns.text:
         names.add("text")
     if columns.features:

@@ -152,9 +152,9 @@ class _ZstdFrames(_Frames):
         filled = min(self._window, self._position - self._frame_start)
         if filled > self._largest_window:
             raise DataError(
-                f"{self._source.name} was packed with zstd --long, and unpacking it takes up to"
+                f"{self._source.name} was packed with `zstd --long`, and unpacking it takes up to"
                 f" {readable_size(self._window)}. Raise --memory to twice that or more, or"
-                " pack it again: zstd -dc --long=31 OLD.zst | zstd -o NEW.zst"
+                " pack it again: `zstd -dc --long=31 OLD.zst | zstd -o NEW.zst`"
             )
         self._last_read = time.monotonic()
         if filled > _USUAL_WINDOW and self not in self._large:

@@ -6,9 +6,10 @@ from collections.abc import Iterable
 from urllib.parse import unquote
 
 from streamclf.errors import DataError
-from streamclf.locations import around_path, inside, like, locate, open_for_reading, retrying, shown
+from streamclf.locations import around_path, inside, like, locate, open_for_reading, retrying
 from streamclf.readers.sources.listing import Entry, Listing, Parts
 from streamclf.readers.sources.source import Version
+from streamclf.wording import shown
 
 _MARKERS = {"_delta_log": "a Delta", ".hoodie": "a Hudi", "metadata": "an Iceberg"}
 _READERS = {"a Delta": "deltalake", "a Hudi": "Spark", "an Iceberg": "pyiceberg"}

@@ -16,9 +16,9 @@ from streamclf.locations import (
     like,
     locate,
     retrying,
-    shown,
 )
 from streamclf.readers.sources.source import STDIN, Version, is_hidden, is_note
+from streamclf.wording import shown
 
 Parts = tuple[str, ...]  # of a path, or of a glob
 _MATCHED: Parts = ()
