@@ -15,29 +15,29 @@ def as_run(keys):
 
 
 def sort_keys(runs, depth):
-    """The cells' keys, and the number of runs that each read drew on."""
+    """The slabs' keys, and the number of runs that each read drew on."""
     keys, reads = np.random.default_rng(0).integers(0, 2**64, (runs, 20), np.uint64), []
 
-    def read(workspace, cell):
-        reads.append(len(cell.runs.items))
-        return as_run(shuffle.read_cell(workspace, cell)[0]["keys"])
+    def read(workspace, slab):
+        reads.append(len(slab.runs.items))
+        return as_run(shuffle.read_slab(workspace, slab)[0]["keys"])
 
     with Job(RunOptions(workers=1), [MemoryCorpus(["a"])]) as job:
         files = Files("runs", [str(number) for number in range(runs)])
         for name, own in zip(files.names, keys, strict=True):
             shuffle.write_run(job.workspace, name, as_run(own))
-        cells = [
-            read(job.workspace, cell).keys for cell in shuffle.sort_out(job, files, depth, read)
+        slabs = [
+            read(job.workspace, slab).keys for slab in shuffle.sort_out(job, files, depth, read)
         ]
-    return keys, cells, reads
+    return keys, slabs, reads
 
 
 @pytest.mark.parametrize(("runs", "depth"), [(1, 0), (3, 8), (64, 6), (65, 0), (150, 7)])
-def test_every_key_reaches_its_cell_through_bounded_fan_in(runs, depth):
-    keys, cells, reads = sort_keys(runs, depth)
-    assert np.concatenate(cells).tolist() == sorted(keys.ravel().tolist())
-    assert len(cells) == 2**depth
-    assert all(key >> (64 - depth) == n for n, cell in enumerate(cells) for key in cell.tolist())
+def test_every_key_reaches_its_slab_through_bounded_fan_in(runs, depth):
+    keys, slabs, reads = sort_keys(runs, depth)
+    assert np.concatenate(slabs).tolist() == sorted(keys.ravel().tolist())
+    assert len(slabs) == 2**depth
+    assert all(key >> (64 - depth) == n for n, slab in enumerate(slabs) for key in slab.tolist())
     assert max(reads) <= shuffle.FAN_IN
 
 
@@ -47,13 +47,13 @@ def test_reads_stay_in_step_with_the_input(runs, depth):
 
 
 @given(st.integers(1, 10**6), st.integers(0, 20))
-def test_no_level_has_tasks_larger_than_a_run_or_a_cell(runs, bits_left):
+def test_no_level_has_tasks_larger_than_a_run_or_a_slab(runs, bits_left):
     """So that any corpus is sorted within the memory budget, and in few levels."""
-    run_size, cell_size, levels = 1 / runs, 2.0**-bits_left, 0
+    run_size, slab_size, levels = 1 / runs, 2.0**-bits_left, 0
     while runs > shuffle.FAN_IN or bits_left > shuffle.FAN_BITS:
         groups, bits = shuffle._plan_level(runs, bits_left)
         assert runs / groups <= shuffle.FAN_IN
         merged_size = run_size * runs / groups / 2**bits
-        assert merged_size <= max(run_size, cell_size) * (1 + 1e-9)
+        assert merged_size <= max(run_size, slab_size) * (1 + 1e-9)
         runs, bits_left, run_size, levels = groups, bits_left - bits, merged_size, levels + 1
     assert levels <= 3

@@ -10,11 +10,11 @@ import numpy as np
 
 from streamclf.arrays import Array, offsets_of
 from streamclf.execution.reduce.shuffle import (
-    Cell,
     Run,
-    delete_cells,
+    Slab,
+    delete_slabs,
     depth_for,
-    read_cell,
+    read_slab,
     sort_out,
     write_run,
 )
@@ -58,17 +58,17 @@ def write_counts(workspace: Workspace, name: str, counts: Counts) -> None:
     write_run(workspace, name, Run(counts.keys, arrays, {}))
 
 
-def _total(workspace: Workspace, cell: Cell) -> Counts:
-    arrays, starts = read_cell(workspace, cell)
+def _total(workspace: Workspace, slab: Slab) -> Counts:
+    arrays, starts = read_slab(workspace, slab)
     if "sources" not in arrays:
-        sources = np.array([source_number(block) for block in cell.runs.items], np.uint32)
+        sources = np.array([source_number(block) for block in slab.runs.items], np.uint32)
         arrays["sources"] = sources.repeat(np.diff(starts))
     whole = Counts(arrays["keys"], arrays["counts"].astype(np.int64, copy=False), arrays["sources"])
     return add_up([Counts(*(part[a:b] for part in whole)) for a, b in pairwise(starts)])
 
 
-def _combine(workspace: Workspace, cell: Cell) -> Run:
-    total = _total(workspace, cell)
+def _combine(workspace: Workspace, slab: Slab) -> Run:
+    total = _total(workspace, slab)
     return Run(total.keys, total._asdict(), {})
 
 
@@ -76,10 +76,10 @@ def _prune(
     workspace: Workspace,
     prune: Callable[[Counts], Counts],
     favoured: Broadcast[Arrays] | None,
-    task: tuple[str, Cell],
+    task: tuple[str, Slab],
 ) -> ShardStats:
-    name, cell = task
-    total = _total(workspace, cell)
+    name, slab = task
+    total = _total(workspace, slab)
     commonest = int(total.counts.max(initial=0))
     if favoured:
         is_favoured = places_in(favoured.get()["keys"], total.keys) >= 0
@@ -144,14 +144,14 @@ def commonest_keys(
     depth = depth_for(keys * _BYTES_PER_KEY, 1.5 * job.budget.chunk_bytes)
     shards = Files(group, [str(number) for number in range(1 << depth)])
     with job.phase(title, 1 << depth, "shards"):
-        cells = sort_out(job, runs, depth, _combine)
+        slabs = sort_out(job, runs, depth, _combine)
         known = (
             None if favoured is None else job.broadcast_arrays(group, {"keys": np.sort(favoured)})
         )
-        tasks = list(zip(shards.names, cells, strict=True))
+        tasks = list(zip(shards.names, slabs, strict=True))
         stats = job.map(partial(_prune, job.workspace, prune, known), tasks, step=group)
         distinct, commonest, eligible = zip(*stats, strict=True)
-        delete_cells(job.workspace, cells)
+        delete_slabs(job.workspace, slabs)
         if sum(eligible) > limit:
             shards = _cut_to(job, shards, limit)
         counts = Counts(**reduce_files(job, shards, concatenate))

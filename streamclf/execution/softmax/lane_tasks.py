@@ -10,7 +10,7 @@ import numpy as np
 
 from streamclf.arrays import Array, aligned
 from streamclf.errors import DataError
-from streamclf.execution.reduce.shuffle import Cell
+from streamclf.execution.reduce.shuffle import Slab
 from streamclf.execution.runtime.broadcast import Broadcast
 from streamclf.execution.runtime.tasks import report_progress
 from streamclf.execution.softmax.holdout import Holdout
@@ -101,8 +101,8 @@ class LaneTasks:
         parameters, accumulators = self.read(state, 0, self.layout.features + 1)
         return Softmax(self.layout, parameters, accumulators, self.loss)
 
-    def _descend(self, model: Softmax, cell: Cell, epoch: int, rates: Array) -> None:
-        examples = read_examples(self.workspace, cell)
+    def _descend(self, model: Softmax, slab: Slab, epoch: int, rates: Array) -> None:
+        examples = read_examples(self.workspace, slab)
         order = np.argsort(scramble(examples.keys, self.seed + epoch))
         order = order[~self.left_out.leaves_out(examples)[order]] if self.left_out else order
         targets = examples.targets
@@ -117,18 +117,18 @@ class LaneTasks:
             descend(model, examples, order[start:stop], self.recipe, own_rates)
             report_progress(int(stop - start))
 
-    def run_lane(self, this_round: Round, lane: tuple[Snapshot, Sequence[Cell]]) -> Softmax:
+    def run_lane(self, this_round: Round, lane: tuple[Snapshot, Sequence[Slab]]) -> Softmax:
         """Weights that are in memory change in place."""
-        start, cells = lane
+        start, slabs = lane
         model = self.model(start)
-        rates = np.linspace(*this_round.rates, len(cells) + 1)
-        for number, cell in enumerate(cells):
-            self._descend(model, cell, this_round.epoch, rates[number : number + 2])
+        rates = np.linspace(*this_round.rates, len(slabs) + 1)
+        for number, slab in enumerate(slabs):
+            self._descend(model, slab, this_round.epoch, rates[number : number + 2])
         return model
 
-    def run_and_write_lane(self, this_round: Round, lane: tuple[str, Sequence[Cell]]) -> None:
-        name, cells = lane
-        model = self.run_lane(this_round, (this_round.start, cells))
+    def run_and_write_lane(self, this_round: Round, lane: tuple[str, Sequence[Slab]]) -> None:
+        name, slabs = lane
+        model = self.run_lane(this_round, (this_round.start, slabs))
         self.write(name, model.parameters, model.accumulators)
 
     def _shard_of(self, first: int, last: int, weights: Snapshot) -> tuple[Array, Array]:

@@ -14,7 +14,7 @@ import numpy as np
 from streamclf.arrays import Array, SparseRows, byte_count, owners_of
 from streamclf.errors import DataError, OptionError
 from streamclf.execution.passes.second_pass import EncodedBlock
-from streamclf.execution.reduce.shuffle import Cell, Run, depth_for, read_cell, sort_out, write_run
+from streamclf.execution.reduce.shuffle import Run, Slab, depth_for, read_slab, sort_out, write_run
 from streamclf.execution.runtime.job import Job
 from streamclf.features.randomness import is_among, scramble
 from streamclf.models.classes import Classes
@@ -25,8 +25,8 @@ from streamclf.store.workspace import Files, Workspace
 _HELD_OUT_SEED, _ORDER_SEED = 1 << 32, 2 << 32  # added to the seed, to make unrelated choices
 
 
-def read_examples(workspace: Workspace, cell: Cell) -> Examples:
-    return Examples.unpack(read_cell(workspace, cell)[0])
+def read_examples(workspace: Workspace, slab: Slab) -> Examples:
+    return Examples.unpack(read_slab(workspace, slab)[0])
 
 
 def _as_run(examples: Examples) -> Run:
@@ -34,8 +34,8 @@ def _as_run(examples: Examples) -> Run:
     return Run(examples.keys, *examples.pack())
 
 
-def _combine(workspace: Workspace, cell: Cell) -> Run:
-    return _as_run(read_examples(workspace, cell))
+def _combine(workspace: Workspace, slab: Slab) -> Run:
+    return _as_run(read_examples(workspace, slab))
 
 
 def class_weights(classes: Classes, option: str | dict[str, float] | None) -> Array:
@@ -139,7 +139,7 @@ def _size(examples: Examples) -> int:
 
 
 class Chunks(NamedTuple):
-    cells: list[Cell]
+    slabs: list[Slab]
     rows: int
     size: int
     entries: int
@@ -161,10 +161,10 @@ def mix(job: Job, group: str, blocks: Sequence[MixedBlock], fewest_chunks: int) 
         raise DataError("The numbers are too large to learn from unscaled. Leave out --no-scale.")
     depth = max(depth_for(size, job.budget.chunk_bytes), depth_for(fewest_chunks, 1))
     with job.phase("Mixing"):
-        cells = sort_out(job, Files(group, [block.name for block in blocks]), depth, _combine)
+        slabs = sort_out(job, Files(group, [block.name for block in blocks]), depth, _combine)
     entries = sum(block.entries for block in blocks)
     return Chunks(
-        cells, rows, size, entries, _rounded(weight / rows, 6), _rounded(squares / rows, 2)
+        slabs, rows, size, entries, _rounded(weight / rows, 6), _rounded(squares / rows, 2)
     )
 
 

@@ -6,7 +6,7 @@ from itertools import chain, pairwise, repeat
 
 import numpy as np
 
-from streamclf.execution.reduce.shuffle import Cell
+from streamclf.execution.reduce.shuffle import Slab
 from streamclf.execution.runtime.job import Job
 from streamclf.execution.softmax.lane_tasks import LaneTasks, Round, Snapshot, State
 from streamclf.execution.softmax.mixing import Chunks
@@ -37,7 +37,7 @@ class Trainer:
         # Long enough that moving weights costs little; short enough that a failure loses little.
         lane_bytes = max(4 * weight_bytes, 16 * job.budget.chunk_bytes)
         rounds = -(-chunks.size // (lanes * lane_bytes))
-        self.rounds = max(min(rounds, len(chunks.cells) // lanes), 1)
+        self.rounds = max(min(rounds, len(chunks.slabs) // lanes), 1)
         self._cuts = _shard_cuts(tasks.layout, job.budget.chunk_bytes // 16)
         self._in_memory: tuple[State, list[Softmax]] = State(), []  # lanes that equal that state
 
@@ -55,7 +55,7 @@ class Trainer:
         self.job.map(partial(self.tasks.merge_shard, this_round, lanes), shards, step=step)
         return State(files, self._cuts)
 
-    def _run_in_memory(self, this_round: Round, portions: Sequence[Sequence[Cell]]) -> State:
+    def _run_in_memory(self, this_round: Round, portions: Sequence[Sequence[Slab]]) -> State:
         """The lanes fit in this process together, so only their merge need be written."""
         starts = self._in_memory[1] if self._in_memory[0] == this_round.start else []
         self._in_memory = State(), []
@@ -64,7 +64,7 @@ class Trainer:
         self._in_memory = self._merge(this_round, lanes), lanes
         return self._in_memory[0]
 
-    def _run_through_files(self, this_round: Round, portions: Sequence[Sequence[Cell]]) -> State:
+    def _run_through_files(self, this_round: Round, portions: Sequence[Sequence[Slab]]) -> State:
         self._in_memory, name = (State(), []), this_round.name
         files = Files(name, [f"lane{lane}" for lane in range(len(portions))])
         work = partial(self.tasks.run_and_write_lane, this_round)
@@ -78,9 +78,9 @@ class Trainer:
             self.job.workspace.delete(file)
         return state
 
-    def _run_round(self, this_round: Round, cells: Sequence[Cell]) -> State:
+    def _run_round(self, this_round: Round, slabs: Sequence[Slab]) -> State:
         """Either way gives the same weights, so a job may resume in the other."""
-        portions = [cells[lane :: self.lanes] for lane in range(min(self.lanes, len(cells)))]
+        portions = [slabs[lane :: self.lanes] for lane in range(min(self.lanes, len(slabs)))]
         fits_here = self.job.executor.shares_memory and len(portions) * self.load <= 1
         run = self._run_in_memory if fits_here else self._run_through_files
         return self.job.remember(f"{this_round.name}-state", partial(run, this_round, portions))
@@ -91,23 +91,23 @@ class Trainer:
 
     def _steps(
         self, epoch: int, rates: tuple[float, float]
-    ) -> Iterator[tuple[list[Cell], tuple[float, float]]]:
+    ) -> Iterator[tuple[list[Slab], tuple[float, float]]]:
         """The chunks and rates of each round."""
-        order = np.argsort(scramble(np.arange(len(self.chunks.cells)), self.tasks.seed + epoch))
-        cells = [self.chunks.cells[place] for place in order]
+        order = np.argsort(scramble(np.arange(len(self.chunks.slabs)), self.tasks.seed + epoch))
+        slabs = [self.chunks.slabs[place] for place in order]
         # Each round but the last gives every lane the same number of chunks.
-        turns = np.linspace(0, -(-len(cells) // self.lanes), self.rounds + 1).round().astype(int)
-        cuts = np.minimum(turns * self.lanes, len(cells))
-        at_cuts = np.interp(cuts, [0, len(cells)], rates).tolist()
+        turns = np.linspace(0, -(-len(slabs) // self.lanes), self.rounds + 1).round().astype(int)
+        cuts = np.minimum(turns * self.lanes, len(slabs))
+        at_cuts = np.interp(cuts, [0, len(slabs)], rates).tolist()
         for (first, last), own_rates in zip(pairwise(cuts), pairwise(at_cuts), strict=True):
             if self.lanes <= _LANES_WITHOUT_SETTLING or last - first < 2:
-                yield cells[first:last], own_rates
+                yield slabs[first:last], own_rates
                 continue
             # What is wrong with all rows alike, such as the balance of the classes, is corrected by
             # every lane, so the merge overshoots it. One lane alone then settles it.
             steps = [
-                (cells[first + 1 : last], own_rates),
-                ([cells[first]], (sum(own_rates) / 2, own_rates[1])),
+                (slabs[first + 1 : last], own_rates),
+                ([slabs[first]], (sum(own_rates) / 2, own_rates[1])),
             ]
             yield from steps[::-1] if self.tasks.recipe.is_penalised else steps
 
@@ -117,12 +117,12 @@ class Trainer:
         if is_penalised:  # a penalty is weighed against all rows' gradients equally
             rates = mean_rate, mean_rate
         steps, state = list(self._steps(epoch, rates)), start
-        for number, (cells, own_rates) in enumerate(steps, 1):
+        for number, (slabs, own_rates) in enumerate(steps, 1):
             penalised_steps = rows * mean_rate if is_penalised and number == len(steps) else 0
             this_round = Round(
                 f"{self.name}{epoch}.{number}", epoch, state, own_rates, penalised_steps
             )
-            state = self._run_round(this_round, cells)
+            state = self._run_round(this_round, slabs)
             if this_round.start != start:
                 self.discard(this_round.start)
         return state

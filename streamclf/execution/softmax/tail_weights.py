@@ -9,7 +9,7 @@ from streamclf.arrays import Array, SparseRows, owners_of
 from streamclf.budget import FEATURE_BYTES
 from streamclf.errors import JobError
 from streamclf.execution.reduce.key_counts import commonest_keys, write_counts
-from streamclf.execution.reduce.shuffle import Cell
+from streamclf.execution.reduce.shuffle import Slab
 from streamclf.execution.runtime.job import Job
 from streamclf.execution.runtime.tasks import report_progress
 from streamclf.execution.softmax.mixing import Chunks, read_examples
@@ -29,9 +29,9 @@ _UNSCRAMBLE = pow(_SCRAMBLE, -1, 2**32)
 _PAIR_BYTES = 24  # that each takes while the pairs are being chosen
 
 
-def _count_pairs(workspace: Workspace, head: int, task: tuple[str, Cell]) -> int:
-    name, cell = task
-    examples = read_examples(workspace, cell)
+def _count_pairs(workspace: Workspace, head: int, task: tuple[str, Slab]) -> int:
+    name, slab = task
+    examples = read_examples(workspace, slab)
     rows, targets = examples.rows, examples.targets
     if (np.diff(targets.offsets) != 1).any():
         rows = take_rows(rows, owners_of(targets.offsets))
@@ -61,10 +61,10 @@ def _commonest_of_each(counts: Counts) -> Counts:
     return select(counts, chosen)
 
 
-def _tail_pairs(job: Job, group: str, cells: Sequence[Cell], head: int, limit: int) -> Array:
+def _tail_pairs(job: Job, group: str, slabs: Sequence[Slab], head: int, limit: int) -> Array:
     """At most `limit` pairs of a feature and a class, ascending."""
-    runs = Files(group, [str(number) for number in range(len(cells))])
-    tasks = list(zip(runs.names, cells, strict=True))
+    runs = Files(group, [str(number) for number in range(len(slabs))])
+    tasks = list(zip(runs.names, slabs, strict=True))
     with job.phase("Pairing terms with classes", len(tasks), "chunks"):
         keys = sum(job.map(partial(_count_pairs, job.workspace, head), tasks, step=group))
     survivors = commonest_keys(job, "Choosing weights", runs, keys, _commonest_of_each, limit)
@@ -89,7 +89,7 @@ def choose_layout(
     if head == features:
         return Layout.dense(features, classes)
     limit = max(room - 4 * head * classes - FEATURE_BYTES * features, room // 4) // _PAIR_BYTES
-    pairs = _tail_pairs(job, f"{name}-pairs", chunks.cells, head, limit)
+    pairs = _tail_pairs(job, f"{name}-pairs", chunks.slabs, head, limit)
     if earlier and old:
         pairs = np.union1d(pairs, old.pairs(model.classes.numbers_of(earlier.classes.names)))
     return Layout.from_pairs(features, classes, head, pairs)

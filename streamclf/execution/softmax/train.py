@@ -7,7 +7,7 @@ import numpy as np
 from streamclf.errors import DataError, OptionError
 from streamclf.execution.passes.groundwork import lay_groundwork
 from streamclf.execution.passes.spec import FitSpec
-from streamclf.execution.reduce.shuffle import delete_cells
+from streamclf.execution.reduce.shuffle import delete_slabs
 from streamclf.execution.runtime.job import Job
 from streamclf.execution.softmax.dataset import Dataset, prepare
 from streamclf.execution.softmax.epochs import Outcome, run_epochs
@@ -95,7 +95,7 @@ def _training(trainer: Trainer, dataset: Dataset, outcome: Outcome, spec: FitSpe
         rate=tasks.recipe.rate,
         batch_size=tasks.recipe.batch_size,
         lanes=trainer.lanes,
-        chunks=len(trainer.chunks.cells),
+        chunks=len(trainer.chunks.slabs),
         rounds_per_epoch=trainer.rounds,
         history=[{"loss": each.loss, "accuracy": each.accuracy} for each in outcome.history],
         rows_in_all=dataset.chunks.rows + _rows_before(spec.earlier),
@@ -157,7 +157,7 @@ def train_softmax(
         training = _training(trainer, dataset, outcome, spec)
         model = replace(model, classifier=classifier, training=training)
         if options.max_model_size:
-            sample = read_examples(job.workspace, dataset.chunks.cells[0]).rows
+            sample = read_examples(job.workspace, dataset.chunks.slabs[0]).rows
             return shrink(model, options.max_model_size, sample, lambda own: len(model_bytes(own)))
-        delete_cells(job.workspace, dataset.chunks.cells)  # which makes room for the model's file
+        delete_slabs(job.workspace, dataset.chunks.slabs)  # which makes room for the model's file
     return model

@@ -14,7 +14,7 @@ from streamclf.execution.passes.fit_encoder import fit_encoder
 from streamclf.execution.passes.groundwork import Groundwork
 from streamclf.execution.passes.spec import FitSpec
 from streamclf.execution.passes.spill import Spill
-from streamclf.execution.reduce.shuffle import delete_cells
+from streamclf.execution.reduce.shuffle import delete_slabs
 from streamclf.execution.runtime.job import Job
 from streamclf.execution.softmax.dataset import Dataset, prepare
 from streamclf.execution.softmax.epochs import run_epochs
@@ -108,7 +108,7 @@ class Trials:
     def keep_only(self, changes: Changes) -> None:
         """Delete the rows that were encoded under other text options."""
         for key in [key for key in self._datasets if key[0] != self.text_options(changes)]:
-            delete_cells(self.job.workspace, self._datasets.pop(key).chunks.cells)
+            delete_slabs(self.job.workspace, self._datasets.pop(key).chunks.slabs)
 
     def _is_lost(self, rival: list[float] | None, epochs: int, history: list[Assessment]) -> bool:
         if rival is None:
