@@ -75,7 +75,7 @@ def test_tsv_with_quotes_as_plain_text(file):
 
 def test_ambiguous_tsv_is_never_merged_silently(file):
     path = file('label\ttext\nx\t"so it\ny\tgoes"\n', "a.tsv")
-    with pytest.raises(sc.DataError, match="quote=.double"):
+    with pytest.raises(sc.DataError, match="quote='double"):
         read_rows(path)
     assert read_rows(path, quote="none") == [('"so it', "x"), ('goes"', "y")]
     assert read_rows(path, quote="double") == [("so it\ny\tgoes", "x")]

@@ -138,7 +138,7 @@ def test_an_ambiguous_folder_asks_for_the_format(tmp_path):
     for label in "ab":
         (tmp_path / "data" / label).mkdir(parents=True)
         (tmp_path / "data" / label / "1.txt").write_text("__label__x hello\n")
-    with pytest.raises(sc.DataError, match="format=.folders"):
+    with pytest.raises(sc.DataError, match="format='folders"):
         read_rows("data")
     assert read_rows("data", format="fasttext") == [("hello", "x")] * 2
     assert [label for _, label in read_rows("data", format="folders")] == ["a", "b"]
@@ -153,7 +153,7 @@ def test_a_missing_input_is_an_error(path):
 def test_text_files_without_class_folders_ask_for_the_format(tmp_path):
     for name in "ab":
         (tmp_path / f"{name}.txt").write_text("one\ntwo")
-    with pytest.raises(sc.DataError, match="format=.folders"):
+    with pytest.raises(sc.DataError, match="format='folders"):
         sc.read(tmp_path)
     assert len(read_rows(tmp_path, labelled=False, format="folders")) == 2
     assert len(read_rows(tmp_path, labelled=False, format="lines")) == 4
