@@ -6,6 +6,7 @@ from decimal import Decimal
 
 # Without leading zeros, which mark a code. An exponent needs its sign, as programs write it.
 _NUMBER = re.compile(r"[-+]?(0|[1-9][0-9]*)(\.[0-9]*)?([eE][-+][0-9]{1,2})?")
+_WHOLE_WITH_COMMA = re.compile(r"(0|-?[1-9][0-9]*),0")  # 1.0, as pandas writes it in Germany
 
 
 def clean_label(label: str) -> str:
@@ -17,6 +18,8 @@ def label_key(label: str) -> str:
     label = clean_label(label)
     if label.lower() in ("true", "false"):
         return label.lower()
+    if whole := _WHOLE_WITH_COMMA.fullmatch(label):
+        return whole[1]
     if len(label) > 64 or not _NUMBER.fullmatch(label):
         return label
     number = Decimal(label)

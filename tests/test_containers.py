@@ -115,3 +115,48 @@ def test_arrays_from_two_shuffles_are_refused():
     lazy = dd.from_pandas(rows, 4).shuffle("key")
     with pytest.raises(sc.DataError, match="separate shuffles"):
         sc.SoftmaxClassifier().fit(lazy[["x"]].values, lazy["label"].values)
+
+
+def test_dask_columns_whose_indexes_differ_are_refused(frame):
+    lazy = dd.from_pandas(frame, npartitions=3)
+    backwards = lazy.map_partitions(lambda part: part[::-1])
+    with pytest.raises(sc.DataError, match="different indexes"):
+        sc.SoftmaxClassifier().fit(backwards.text, lazy.label)
+
+
+def test_a_row_of_a_frame_is_not_taken_for_several_texts(frame):
+    model = sc.SoftmaxClassifier().fit(frame)
+    with pytest.raises(sc.DataError, match="one row of a table"):
+        model.predict(frame.iloc[2])
+
+
+def test_a_list_of_pairs_is_labelled_data(corpus):
+    texts, labels = corpus
+    model = sc.SoftmaxClassifier().fit([*zip(texts, labels, strict=True)], validation=[*corpus])
+    assert model.score(texts, labels) > 0.9
+
+
+def test_an_update_with_an_array_keeps_the_names_of_the_columns():
+    labels = np.arange(90) % 3
+    table = pd.DataFrame(np.eye(3)[labels], columns=["a", "b", "sample_weight"])
+    model = sc.SoftmaxClassifier().fit(table, labels, np.ones(90))
+    assert model.partial_fit(table.to_numpy(), labels).score(table.iloc[:, ::-1], labels) == 1
+    assert model.coef_[2].argmax() == 2  # the weights did not take that column's place
+
+
+def test_an_update_without_a_bias_has_none(corpus):
+    earlier = sc.SoftmaxClassifier().fit(*corpus)
+    assert earlier.intercept_.any()
+    assert not sc.SoftmaxClassifier(bias=False).fit(*corpus, start_from=earlier).intercept_.any()
+
+
+def test_hugging_face_marks_unlabelled_rows_and_may_transform_them(frame):
+    datasets = pytest.importorskip("datasets")
+    numbers, names = pd.factorize(frame.label)
+    numbers[::7] = -1
+    label = datasets.ClassLabel(names=list(names))
+    features = datasets.Features(text=datasets.Value("string"), label=label)
+    rows = datasets.Dataset.from_dict({"text": list(frame.text), "label": numbers}, features)
+    assert sc.SoftmaxClassifier().fit(rows).classes_.tolist() == [*range(len(names))]
+    halved = rows.with_transform(lambda own: own | {"label": [n % 2 for n in own["label"]]})
+    assert sc.SoftmaxClassifier().fit(halved).classes_.tolist() == [0, 1]

@@ -170,7 +170,7 @@ class Estimator:
         text = with_stop_words_read(as_given)
         if corpus.vectoriser:
             if earlier:
-                raise OptionError("--from needs the texts themselves, not vectorize's output.")
+                raise OptionError("An update needs the texts themselves, not vectorize's output.")
             vectoriser = load_model(corpus.vectoriser)
             text = _settled_text_options(text, vectoriser, "the vectoriser")
             details["encoder"] = vectoriser.encoder

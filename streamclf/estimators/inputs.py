@@ -1,6 +1,8 @@
 """Whatever users have, as a corpus."""
 
+import copy
 import os
+from collections.abc import Mapping
 from typing import Any, Unpack
 
 from streamclf.errors import OptionError
@@ -55,21 +57,33 @@ def as_corpus(
     columns = columns or ColumnOptions()
     if is_lazy(data):
         return DaskCorpus(data, labels, weights, columns)
+    if isinstance(data, Corpus):
+        if labels is not None or weights is not None:
+            raise OptionError(
+                "A corpus has its own labels and weights; name their columns in read()."
+            )
+        return data
     if is_lazy(labels) or is_lazy(weights):
         raise OptionError("Labels and weights can be Dask collections only if the data is one.")
-    if not isinstance(data, Corpus):
-        kind = IterableCorpus if batch_source(data) else MemoryCorpus
-        return kind(data, labels, weights, columns)
-    if labels is not None or weights is not None:
-        raise OptionError("A corpus has its own labels and weights; name their columns in read().")
-    return data
+    if batch_source(data):
+        return IterableCorpus(data, labels, weights, columns)
+    return MemoryCorpus.of_part(data, labels, weights, columns, may_lack_columns=False)
+
+
+def _is_pair(validation: Any) -> bool:
+    """A list of two rows is not: its items would be texts, records or (text, label) pairs."""
+    if isinstance(validation, list) and len(validation) == 2:
+        return not isinstance(validation[0], str | tuple | Mapping)
+    return isinstance(validation, tuple)
 
 
 def as_corpora(data: Any, labels: Any, weights: Any, validation: Any) -> list[Corpus]:
     """The training data, and then any validation data: a corpus or an (X, y) pair."""
     corpora = [as_corpus(data, labels, weights)]
     if validation is not None:
-        corpora.append(
-            as_corpus(*validation) if isinstance(validation, tuple) else as_corpus(validation)
-        )
+        watched = as_corpus(*validation) if _is_pair(validation) else as_corpus(validation)
+        if corpora[0].is_local and isinstance(watched, DaskCorpus):
+            watched = copy.copy(watched)
+            watched.is_local = True
+        corpora.append(watched)
     return corpora

@@ -101,9 +101,12 @@ class SoftmaxClassifier(Classifier):
         if classes is not None:
             column = to_column(classes)
             names = Labels.from_arrow(column, AS_WRITTEN, cleaned=False).names
-            known = known.extended(dict.fromkeys(names, 0), [label_type(column)], False)
+            ordered = bool(earlier and earlier.columns.label_vectors)
+            known = known.extended(dict.fromkeys(names, 0), [label_type(column)], False, ordered)
         spec = self._spec(corpus, earlier, classes=known, incremental=True)
         options = self._options(SoftmaxOptions)
+        if not earlier:  # otherwise they were for the fit that made it
+            options.refuse("does not apply to partial_fit", "holdout", "early_stopping")
         options = options.replace(epochs=options.epochs or 1)
         return self._fit(
             [corpus],

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -42,11 +43,26 @@ def _partitions(collection: Any, optimise: bool) -> list[Any]:
     return list(collection.to_delayed(optimize_graph=optimise))
 
 
+def _check_same_rows(data: Any, beside: Any) -> None:
+    """An index that counts from 0 was reset, so it says nothing beside one with other values."""
+    if not (hasattr(data, "iloc") and hasattr(beside, "iloc")) or data.index.equals(beside.index):
+        return
+    indexes = data.index, beside.index
+    was_reset = any(np.array_equal(own, np.arange(len(own))) for own in indexes)
+    if len(data) == len(beside) and (not was_reset or data.index.isin(beside.index).all()):
+        raise DataError(
+            "The data and its labels or weights have different indexes, so their rows do not line"
+            " up. Pass columns of one Dask DataFrame, after any shuffle, sort or sample."
+        )
+
+
 def _as_corpus(columns: ColumnOptions, data: Any, labels: Any, weights: Any) -> MemoryCorpus:
     data, labels, weights = (  # a bag's partition may be an iterator
         own if own is None or hasattr(own, "shape") else list(own)
         for own in (data, labels, weights)
     )
+    for beside in (labels, weights):
+        _check_same_rows(data, beside)
     return MemoryCorpus.of_part(data, labels, weights, columns)
 
 
@@ -64,6 +80,13 @@ def _unwrapped(columns: ColumnOptions, wrapped: Any) -> MemoryCorpus:
 def _shuffles_in(parts: list[Any]) -> set[str]:
     names = {key if isinstance(key, str) else str(key[0]) for key in parts[0].dask}
     return set(filter(_UNORDERED.search, names))
+
+
+def _computed(value: Any) -> Any:
+    """Left to itself, a bag starts processes, each of which runs the user's script again."""
+    import dask.base
+
+    return dask.base.compute(value, scheduler=dask.base.get_scheduler() or "threads")[0]
 
 
 def _first_values(records: Iterable[Any]) -> list[dict[Any, Any]]:
@@ -86,7 +109,7 @@ class DaskCorpus(Corpus):
     """Each partition is read where it is computed, together with its labels and weights."""
 
     def __init__(self, data: Any, labels: Any, weights: Any, columns: ColumnOptions) -> None:
-        self.columns, self._data, self.has_bare_labels = columns, data, labels is not None
+        self.columns, self._data = columns, data
         self._beside = [self._aligned(labels), self._aligned(weights)]
 
     def _aligned(self, values: Any) -> Any:
@@ -115,8 +138,8 @@ class DaskCorpus(Corpus):
         """Or a stand-in with the right columns. Only a bag must be computed to have one."""
         data = self._data
         if kind_of(data) == "bag":
-            peeks = (data.take(1, npartitions=count, warn=False) for count in (1, -1))
-            return list(next(filter(None, peeks), ()))
+            peeks = (data.take(1, count, compute=False, warn=False) for count in (1, -1))
+            return list(next(filter(None, map(_computed, peeks)), ()))
         if data.ndim == 1 and data.dtype == object:
             return [""]
         if kind_of(data) == "array":
@@ -128,7 +151,7 @@ class DaskCorpus(Corpus):
     @cached_property
     def _all_fields(self) -> list[Any]:
         """A bag's records need not all have the same fields, so this reads all of them."""
-        return _first_values(self._data.map_partitions(_first_values).compute())
+        return _first_values(_computed(self._data.map_partitions(_first_values)))
 
     def _sample(self, rows: Any) -> MemoryCorpus:
         labels, weights = (None if own is None else [1] * len(rows) for own in self._beside)
@@ -142,6 +165,11 @@ class DaskCorpus(Corpus):
         return self._sample(self._first_row).has_labels()
 
     def request(self, remembered: Request, *, labelled: bool) -> Request:
+        request = self._request(remembered, labelled)
+        # A Dask frame prints a column of lists into text, as a CSV file has it.
+        return replace(request, bare_labels=False) if kind_of(self._data) == "frame" else request
+
+    def _request(self, remembered: Request, labelled: bool) -> Request:
         named = self.columns if self.columns.text or self.columns.features else remembered
         if self._has_records and (named.features == ("all",) or not (named.text or named.features)):
             is_plain = not named.features and "text" in self._first_row[0]
@@ -156,6 +184,10 @@ class DaskCorpus(Corpus):
         return self._sample(self._all_fields).request(remembered, labelled=labelled)
 
     def splits(self, request: Request) -> list[Any]:
+        # A graph that was made for a cluster may not run anywhere else.
+        return _computed(self._tasks()) if self.is_local else self._tasks()
+
+    def _tasks(self) -> list[Any]:
         import dask
 
         collections = [own for own in (self._data, *self._beside) if own is not None]
@@ -175,8 +207,8 @@ class DaskCorpus(Corpus):
         if not alone and len({frozenset(_shuffles_in(own)) for own in parts if own}) > 1:
             raise DataError(
                 "The data and its labels or weights come from separate shuffles, so their rows may"
-                " not line up. Pass columns of one Dask DataFrame, or persist it before you convert"
-                " them."
+                " not line up. Pass columns of one Dask DataFrame, or persist that DataFrame"
+                " as a whole before you convert its columns."
             )
         convert = dask.delayed(partial(_as_corpus, self.columns))
         return list(map(convert, *(own or [None] * count for own in parts)))

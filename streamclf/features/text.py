@@ -131,7 +131,7 @@ class TextEncoder(Encoder):
         if space != TEXT and space.vectoriser != self.identity:
             raise DataError(
                 "These rows were not encoded by this model's vectoriser. Give it the texts, or"
-                " vectorize them again --from the folder that it was trained on."
+                " encode them with the vectoriser in the folder that it was trained on."
             )
 
     def _count(self, texts: Inputs) -> CountedTerms:

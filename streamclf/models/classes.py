@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -58,8 +59,28 @@ class Classes:
         names = Strings.of(self.names).to_arrow() if self.type == "str" else to_arrow(self.typed)
         return pa.DictionaryArray.from_arrays(to_arrow(numbers.astype(np.int32), present), names)
 
-    def extended(self, rows: Mapping[str, int], types: Iterable[str], multilabel: bool) -> Classes:
-        """With so many more `rows` of each spelling. A new class takes its commonest spelling."""
+    @cached_property
+    def look_like_lists(self) -> bool:
+        """Single labels such as `[0, 10]`, which later data must not take apart."""
+        return not self.multilabel and any(name[:1] in "[({" for name in self.names)
+
+    def _type_with(self, names: Iterable[str], types: Iterable[str]) -> str:
+        """Labels from a file have no type of their own, so they may take the earlier ones'."""
+        kinds = {*types, *([self.type] if self.names else [])}
+        if self.names and self.type != "str" and "str" in kinds:
+            keys = {label_key(name) for name in names}
+            pattern = "true|false" if self.type == "bool" else r"-?\d{1,18}"
+            if all(re.fullmatch(pattern, key) for key in keys):
+                return self.type if self.type == "bool" else _common_type({self.type, "int64"})
+        return _common_type(kinds)
+
+    def extended(
+        self, rows: Mapping[str, int], types: Iterable[str], multilabel: bool, ordered: bool = False
+    ) -> Classes:
+        """With so many more `rows` of each spelling. A new class takes its commonest spelling.
+
+        Classes are sorted, unless they are `ordered` already, as the columns of a table are.
+        """
         totals = Counter(dict(zip(self.names, self.rows, strict=True)))
         spellings = defaultdict(list)
         for name, number in zip(rows, self.numbers_of(list(rows)), strict=True):
@@ -70,6 +91,7 @@ class Classes:
         for names in spellings.values():
             commonest = min(names, key=lambda name: (-rows[name], len(name), name))
             totals[commonest] = sum(rows[name] for name in names)
-        kind = _common_type({*types, *([self.type] if self.names else [])})
-        names = sorted(totals) if kind in ("str", "bool") else sorted(totals, key=float)
+        kind, names = self._type_with(totals, types), list(totals)
+        if not ordered:
+            names = sorted(totals) if kind in ("str", "bool") else sorted(totals, key=float)
         return Classes(names, [totals[name] for name in names], kind, multilabel or self.multilabel)

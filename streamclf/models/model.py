@@ -12,6 +12,7 @@ from streamclf.models.classifier import Classifier, StoredArrays
 from streamclf.models.linear.softmax import Softmax
 from streamclf.models.neighbors.index import Index
 from streamclf.readers.batch import Batch, Request, RowReport
+from streamclf.readers.labels import AS_WRITTEN
 from streamclf.readers.libsvm_indexes import IndexUse, check_against_training, shifted
 from streamclf.spaces import FeatureSpace
 
@@ -26,7 +27,7 @@ class Columns(NamedTuple):
     labels: tuple[str, ...] = ()
     header: bool = True
     label_separator: str | None = None
-    label_vectors: bool = False  # the labels were written as 0/1 vectors
+    label_vectors: bool = False  # each label had a place in a 0/1 vector, or a column of its own
     indexes: IndexUse | None = None  # of sparse numbers
     libsvm: bool = False  # those came from LIBSVM files
 
@@ -67,14 +68,19 @@ class Model:
     def request(self) -> Request:
         """The columns that it remembers."""
         text, features, labels, header, separator, vectors, *_ = self.columns
+        classes = self.classes
+        names = tuple(classes.names) if vectors else None
+        if classes.multilabel and not vectors and not "".join(classes.names).isdigit():
+            names = ()
         return Request(
             text,
             features,
             labels,
             header=header,
-            label_separator=separator,
-            multilabel=self.classes.multilabel,
-            shortest_vector=3 if self.classes.multilabel and not vectors else 2,
+            label_separator=separator or (AS_WRITTEN if classes.look_like_lists else None),
+            multilabel=classes.multilabel,
+            shortest_vector=3 if classes.multilabel and names is None else 2,
+            vector_names=names,
         )
 
     @property

@@ -11,7 +11,14 @@ from streamclf.errors import DataError, OptionError
 from streamclf.readers import columns
 from streamclf.readers.batch import REPORTED_PLACES, Batch, Request, RowReport
 from streamclf.readers.columns import Cells
-from streamclf.readers.labels import AS_WRITTEN, Labels, as_lists, distinct_texts, flag_of
+from streamclf.readers.labels import (
+    AS_WRITTEN,
+    Labels,
+    as_lists,
+    distinct_texts,
+    flag_of,
+    is_text_without_quotes,
+)
 from streamclf.readers.libsvm_indexes import IndexUse, shifted
 from streamclf.spaces import TEXT, FeatureSpace
 
@@ -95,6 +102,18 @@ def _label_flags(cells: Cells, names: Sequence[str]) -> tuple[Array, Array]:
     return flags, np.count_nonzero(filled, axis=1) > 0
 
 
+def _with_names_of_places(labels: Labels, names: Sequence[str] | None) -> Labels:
+    if not labels.vector_length or names is None:
+        return labels
+    if len(names) != labels.vector_length:
+        own = f"has {len(names)} labels" if names else "knows its labels by name"
+        raise DataError(
+            f"the labels are 0/1 vectors of {labels.vector_length}, and the model {own}."
+            " Write them as they were in training."
+        )
+    return labels._replace(names=list(names))
+
+
 def _labels(parts: Sequence[Cells], request: Request, cleaned: bool) -> Labels:
     names, place = request.labels, parts[0].place
     try:
@@ -104,8 +123,11 @@ def _labels(parts: Sequence[Cells], request: Request, cleaned: bool) -> Labels:
         column = _join_column(parts, names[0])
         try:
             separator = AS_WRITTEN if parts[0].libsvm_file else request.label_separator
-            shortest = request.shortest_vector
-            return Labels.from_arrow(column, separator, cleaned=cleaned, shortest_vector=shortest)
+            if request.bare_labels and not request.multilabel and is_text_without_quotes(column):
+                separator = separator or AS_WRITTEN  # such as the interval [0, 10]
+            shortest = 2 if pa.types.is_fixed_size_list(column.type) else request.shortest_vector
+            labels = Labels.from_arrow(column, separator, cleaned=cleaned, shortest_vector=shortest)
+            return _with_names_of_places(labels, request.vector_names)
         except DataError as error:
             raise DataError(f"{place(0)} and on: {error.in_flags}") from None
     except pa.ArrowException:

@@ -34,6 +34,9 @@ class Request:
     multilabel: bool = False  # known beforehand, so a LIBSVM row without labels is an empty list
     # `[0, 1]` is a 0/1 vector, unless other rows show that 0 and 1 are the names of labels.
     shortest_vector: int = 2
+    vector_names: tuple[str, ...] | None = None  # a model's labels for the places of a vector
+    bare_inputs: bool = False  # passed as texts or a matrix, and not read from a column
+    bare_labels: bool = False  # passed as values
     index_shift: int | None = None
     block_bytes: int = 8 << 20
     max_row_bytes: int = 100 * 10**6
@@ -107,7 +110,6 @@ class Corpus(ABC):
     header = True
     vectoriser: str | None = None  # the file of the one that encoded these rows, if any did
     is_local = False  # only this process can read it
-    has_bare_labels = False  # they were passed as values, and not read from a column
 
     @abstractmethod
     def request(self, remembered: Request, *, labelled: bool) -> Request:

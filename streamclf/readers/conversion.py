@@ -9,9 +9,16 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from streamclf.arrays import Inputs, SparseRows, Strings, is_list, offsets_of, to_arrow
+from streamclf.arrays import Inputs, SparseRows, Strings, is_list, to_arrow
 from streamclf.errors import DataError
 from streamclf.readers.columns import flattened, is_text, plain
+
+_NAME_TYPE = b"name_type"  # of a label's column, whose name Arrow holds as text
+
+
+def _as_array(values: Any) -> Any:
+    """A mask is kept, since it marks values as missing."""
+    return values if hasattr(values, "compressed") else np.asarray(values)
 
 
 def _is_missing(value: Any) -> bool:
@@ -41,7 +48,7 @@ def to_column(values: Any) -> pa.Array:
         values = np.asarray(values)
     if not isinstance(values, pa.Array | pa.ChunkedArray):
         if not isinstance(values, list) and not hasattr(values, "iloc"):
-            values = np.asarray(values) if hasattr(values, "__array__") else list(values)
+            values = _as_array(values) if hasattr(values, "__array__") else list(values)
         try:
             values = pa.array(values, from_pandas=True)
         except (pa.ArrowException, UnicodeError, OverflowError):
@@ -128,7 +135,8 @@ def _matrix(data: Any) -> Inputs:
     if hasattr(data, "tocsr") and data.ndim == 2:
         return _sparse_matrix(data)
     try:
-        matrix = np.asarray(data)
+        matrix = _as_array(data)
+        matrix = matrix.astype(float).filled(np.nan) if hasattr(matrix, "filled") else matrix
         matrix = matrix.astype(np.float64) if matrix.dtype.kind in "Ob" else matrix
     except ValueError as error:
         raise DataError(
@@ -172,17 +180,23 @@ def to_inputs(data: Any) -> Inputs:
 
 
 def _label_matrix(labels: Any) -> pa.Array:
-    """A 0/1 column for each label, as lists of the columns' names or numbers."""
-    matrix = np.asarray(labels.toarray() if hasattr(labels, "toarray") else labels)
+    """A 0/1 column for each label, as vectors; or as a struct, if the columns have names."""
+    columns = named_columns(labels)
+    if columns is not None:
+        matrix = np.column_stack([np.asarray(column) for column in columns.values()])
+    else:
+        matrix = np.asarray(labels.toarray() if hasattr(labels, "toarray") else labels)
     flags = None
     with suppress(TypeError, ValueError):
         flags = matrix == 1 if ((matrix == 0) | (matrix == 1)).all() else None
     if flags is None:
         raise DataError("y must have one label, a list of labels or a 0/1 vector for each row.")
-    if not hasattr(labels, "columns"):
+    if columns is None:
         return pa.FixedSizeListArray.from_arrays(to_arrow(flags.ravel()), flags.shape[1])
-    names = to_column(list(labels.columns)).take(np.nonzero(flags)[1])
-    return pa.LargeListArray.from_arrays(offsets_of(flags.sum(axis=1)), names)
+    are_numbered = all(isinstance(name, int | np.integer) for name in labels.columns)
+    notes = {_NAME_TYPE: b"int64" if are_numbered else b"str"}
+    fields = [pa.field(name, pa.bool_(), metadata=notes) for name in columns]
+    return pa.StructArray.from_arrays([to_arrow(own) for own in flags.T.copy()], fields=fields)
 
 
 def to_labels(labels: Any) -> pa.Array:
@@ -191,13 +205,19 @@ def to_labels(labels: Any) -> pa.Array:
         raise DataError(
             f"y must hold the labels. To name their column: streamclf.read(X, label={labels!r})."
         )
+    if hasattr(type(labels), "collect_schema") and hasattr(labels, "collect"):
+        labels = labels.collect()
+    if np.isscalar(labels):
+        raise DataError(f"y must hold a label for each row. For one row, pass [{labels!r}].")
     shape: Any = getattr(labels, "shape", ())
     if len(shape) == 2 and shape[1] != 1:
         return _label_matrix(labels)
-    return to_column(np.asarray(labels)[:, 0] if len(shape) == 2 else labels)
+    return to_column(_as_array(labels)[:, 0] if len(shape) == 2 else labels)
 
 
 def label_type(column: pa.Array) -> str:
+    if pa.types.is_struct(column.type):
+        return str((column.type[0].metadata or {}).get(_NAME_TYPE, b"str"), "ascii")
     values = column.flatten() if is_list(column.type) else column
     if pa.types.is_floating(values.type):
         numbers = values.drop_null().to_numpy()

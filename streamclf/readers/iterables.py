@@ -1,5 +1,6 @@
 """A corpus that another library or a generator hands over batch by batch."""
 
+import operator
 import weakref
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
@@ -14,6 +15,7 @@ from streamclf.options import ColumnOptions
 from streamclf.readers.batch import Block, Corpus, Request
 from streamclf.readers.columns import plain
 from streamclf.readers.conversion import named_columns, to_column, to_labels
+from streamclf.readers.labels import without_unlabelled
 from streamclf.readers.memory import MemoryCorpus
 
 _ROWS_AT_ONCE = 16_384
@@ -29,6 +31,12 @@ def _batches_of_items(items: Iterator[Any]) -> Iterator[Any]:
             yield [first, *islice(items, _ROWS_AT_ONCE - 1)]
 
 
+def _batches_of_dataset(data: Any) -> Iterator[pa.Table]:
+    has_transform = getattr(data, "format", {}).get("type") == "custom"
+    for batch in (data if has_transform else data.with_format("arrow")).iter(_ROWS_AT_ONCE):
+        yield without_unlabelled(pa.table(batch))
+
+
 def batch_source(data: Any) -> Callable[[], Iterator[Any]] | None:
     """A function that starts reading `data`; None if `data` is held in memory as a whole."""
     if isinstance(data, Iterator):
@@ -38,7 +46,7 @@ def batch_source(data: Any) -> Callable[[], Iterator[Any]] | None:
     if isinstance(data, Mapping) or hasattr(data, "tocsr"):
         return None
     if hasattr(data, "with_format") and hasattr(data, "iter"):  # a Hugging Face data set
-        return lambda: data.with_format("arrow").iter(_ROWS_AT_ONCE)
+        return lambda: _batches_of_dataset(data)
     is_whole = isinstance(data, pa.ChunkedArray | pa.Table | pa.RecordBatch)
     if is_whole or (hasattr(data, "__array__") and hasattr(type(data), "__setitem__")):
         return None
@@ -56,7 +64,6 @@ class IterableCorpus(Corpus):
         source = batch_source(data)
         assert source
         self.columns, self._data, self._start = columns, data, source
-        self.has_bare_labels = labels is not None
         self._labels = None if labels is None else to_labels(labels)
         self._weights = None if weights is None else to_column(weights)
         self._started: Iterator[Any] | None = None  # a reading whose first batch was looked at
@@ -77,8 +84,14 @@ class IterableCorpus(Corpus):
             self._is_read = True
         return started or self._start()
 
+    def _check_enough_beside(self, rows: int, about: str, fails: Callable[..., bool]) -> None:
+        for name, given in [("labels", self._labels), ("weights", self._weights)]:
+            if given is not None and fails(len(given), rows):
+                raise DataError(f"There are {about}{rows:,} rows, but {len(given):,} {name}.")
+
     def _part(self, batch: Any, first_row: int, *, may_lack_columns: bool) -> MemoryCorpus:
         rows = slice(first_row, first_row + len(batch))
+        self._check_enough_beside(rows.stop, "at least ", operator.lt)
         labels, weights = (
             None if own is None else own[rows] for own in (self._labels, self._weights)
         )
@@ -121,6 +134,4 @@ class IterableCorpus(Corpus):
                 self._check_no_new_field(batch, rows, known)
             yield from self._part(batch, rows, may_lack_columns=True).blocks(request)
             rows += len(batch)
-        for name, given in [("labels", self._labels), ("weights", self._weights)]:
-            if given is not None and len(given) != rows:
-                raise DataError(f"There are {rows:,} rows, but {len(given):,} {name}.")
+        self._check_enough_beside(rows, "", operator.ne)

@@ -22,7 +22,8 @@ from streamclf.readers.conversion import label_type, named_columns, to_column, t
 from streamclf.readers.naming import LABELS, MATRIX, TEXTS, choose_columns, is_saved_index
 
 SOURCE = "the data"
-GIVEN_WEIGHTS = "sample_weight"
+GIVEN_WEIGHTS = "sample_weight argument"  # not a name that a column of the data might have
+_MOST_FIELDS = 10_000
 
 
 def _place(first: int, row: int) -> str:
@@ -41,7 +42,7 @@ class MemorySplit:
             batch.space = batch.space._replace(width=self.width)
             batch.report.indexes[SOURCE] = batch.report.indexes[SOURCE]._replace(width=self.width)
         if batch.labels and batch.labels.vector_length:
-            batch.label_type = "int64"
+            batch.label_type = "int64" if "".join(batch.labels.names).isdigit() else "str"
         elif len(request.labels) == 1:
             batch.label_type = label_type(self.cells.columns[request.labels[0]])
         return batch
@@ -70,7 +71,7 @@ class MemoryCorpus(Corpus):
         self._width = data.shape[1] if hasattr(data, "tocsr") else None
         self._labels = None if labels is None else to_labels(labels)
         self._weights = None if weights is None else to_column(np.asarray(weights).ravel())
-        self.has_bare_labels = labels is not None
+        self._row_names = getattr(data, "index", ()) if hasattr(data, "iloc") else ()
         self._converted: dict[str, pa.Array] = {}
         if self._inputs is not None:
             self.rows = row_count(self._inputs)
@@ -130,6 +131,11 @@ class MemoryCorpus(Corpus):
             return self.columns.replace(features=names)
         return self.columns.replace(text=names) if len(names) == 1 else self.columns
 
+    def _check_is_no_record(self, columns: tuple[str, ...]) -> None:
+        """A row of a DataFrame is a Series too, with the columns' names as its index."""
+        if columns and self.rows <= _MOST_FIELDS and {*columns} <= {*self._row_names}:
+            raise DataError("This looks like one row of a table. Pass table.iloc[[row]].")
+
     def request(self, remembered: Request, *, labelled: bool) -> Request:
         named = self.columns
         is_unnamed = remembered.text + remembered.features in ((), TEXTS, MATRIX)
@@ -144,6 +150,7 @@ class MemoryCorpus(Corpus):
                 "id",
                 "weight",
             )
+            self._check_is_no_record(remembered.text)
             textual = isinstance(self._inputs, Strings)
             named = named.replace(text=TEXTS) if textual else named.replace(features=MATRIX)
         elif not (named.text or named.features) and is_unnamed:
@@ -151,6 +158,8 @@ class MemoryCorpus(Corpus):
         if self._labels is not None:  # they take the place of any number of label columns
             remembered = replace(remembered, labels=remembered.labels[:1])
         request = choose_columns(named, remembered, labelled, lambda _: list(self._table or {}))
+        bare_inputs, bare_labels = self._inputs is not None, self._labels is not None
+        request = replace(request, bare_inputs=bare_inputs, bare_labels=bare_labels)
         if self._weights is not None:
             request = replace(request, weight=GIVEN_WEIGHTS)
         if self._table is not None:

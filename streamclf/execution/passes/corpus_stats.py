@@ -41,6 +41,7 @@ class CorpusStats:
     label_types: list[str] = field(default_factory=list)
     vector_lengths: list[int] = field(default_factory=list)  # of labels; 0 for labels by name
     multilabel: bool = False
+    has_label_columns: bool = False  # then `label_rows` has them in order, even those with no row
     unlabelled: int = 0
     unlabelled_libsvm: int = 0  # of those; in multi-label data, they are rows with an empty list
 
@@ -68,6 +69,7 @@ class CorpusStats:
         self.label_types = _union(self.label_types, later.label_types)
         self.vector_lengths = _union(self.vector_lengths, later.vector_lengths)
         self.multilabel |= later.multilabel
+        self.has_label_columns |= later.has_label_columns
         self.unlabelled += later.unlabelled
         self.unlabelled_libsvm += later.unlabelled_libsvm
         self.check()

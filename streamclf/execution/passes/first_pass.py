@@ -67,8 +67,9 @@ def _describe(batch: Batch, spill: Spill, stats: CorpusStats) -> None:
         stats.id_types = ["integer" if _are_integers(batch.ids) else "text"]
     if labels := spill.labels:
         counts = np.bincount(labels.codes, minlength=len(labels.names)).tolist()
-        stats.label_rows = +Counter(dict(zip(labels.names, counts, strict=True)))
-        stats.multilabel = labels.listed
+        rows = Counter(dict(zip(labels.names, counts, strict=True)))
+        stats.label_rows = rows if labels.has_columns else +rows
+        stats.multilabel, stats.has_label_columns = labels.listed, labels.has_columns
         if stats.label_rows:
             stats.label_types, stats.vector_lengths = [batch.label_type], [labels.vector_length]
 

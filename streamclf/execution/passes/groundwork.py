@@ -9,7 +9,7 @@ from streamclf.errors import DataError, OptionError
 from streamclf.execution.passes.dry_run import check_scratch_space
 from streamclf.execution.passes.first_pass import Scan, Scanner, scan
 from streamclf.execution.passes.fit_encoder import MEASURES, fit_encoder
-from streamclf.execution.passes.label_checks import check_classes, check_not_joined
+from streamclf.execution.passes.label_checks import check_classes, check_not_joined, check_one_form
 from streamclf.execution.passes.spec import FitSpec
 from streamclf.execution.runtime.blocks import sized
 from streamclf.execution.runtime.job import Job
@@ -41,14 +41,19 @@ def request_for(job: Job, corpus: Corpus, spec: FitSpec) -> Request:
     return request
 
 
-def _classes(first_pass: Scan, corpus: Corpus, request: Request, spec: FitSpec) -> Classes:
-    stats = first_pass.stats
+def _has_label_columns(first_pass: Scan, earlier: Model | None) -> bool:
+    return earlier.columns.label_vectors if earlier else first_pass.stats.has_label_columns
+
+
+def _classes(first_pass: Scan, request: Request, spec: FitSpec) -> Classes:
+    stats, ordered = first_pass.stats, _has_label_columns(first_pass, spec.earlier)
     if not spec.labelled:
         return Classes()
-    classes = spec.classes.extended(stats.label_rows, stats.label_types, stats.multilabel)
+    classes = spec.classes.extended(stats.label_rows, stats.label_types, stats.multilabel, ordered)
+    if not request.label_separator and classes.names != spec.classes.names and not ordered:
+        check_not_joined(classes, stop=not request.bare_labels)
     if spec.needs.classifies:
-        if not request.label_separator and classes.names != spec.classes.names:
-            check_not_joined(classes, stop=not corpus.has_bare_labels)
+        check_one_form(spec.classes, classes)
         may_be_unique = spec.needs.stores_rows or bool(spec.classes)
         check_classes(classes, request.labels[0], may_be_unique=may_be_unique)
     return classes
@@ -62,8 +67,11 @@ def _columns(first_pass: Scan, corpus: Corpus, request: Request, earlier: Model 
     indexes = reduce(IndexUse.plus, uses) if uses else None
     if indexes and indexes.width:
         indexes = indexes._replace(highest=indexes.width - 1)
-    vectors = any(first_pass.stats.vector_lengths)
-    names = request.text, request.features, request.labels
+    vectors = _has_label_columns(first_pass, earlier)
+    # Values that were passed bare have no names, so an update with them keeps the earlier ones.
+    inputs = earlier.columns if earlier and request.bare_inputs else request
+    labels = earlier.columns if earlier and request.bare_labels else request
+    names = inputs.text, inputs.features, labels.labels
     return Columns(*names, corpus.header, request.label_separator, vectors, indexes, libsvm)
 
 
@@ -75,6 +83,11 @@ def _check_validation(validation: Scan, model: Model, request: Request) -> None:
     if request.index_shift is None:
         model.check_indexes(validation.report, whole=True)
     stats = validation.stats
+    if any(stats.vector_lengths) and (model.classes.numbers_of(list(stats.label_rows)) < 0).any():
+        raise DataError(
+            "The validation data has 0/1 vectors whose places are not the training data's labels."
+            " Write the labels of both in one way."
+        )
     if not model.classes.multilabel and sum(stats.label_rows.values()) != stats.rows:
         raise DataError("The validation data has lists of labels, and the training data has not.")
 
@@ -100,7 +113,7 @@ def lay_groundwork(
         if spec.earlier:
             spec.earlier.check_indexes(report, whole=True)
 
-    classes = _classes(first_pass, corpus, request, spec)
+    classes = _classes(first_pass, request, spec)
     encoder, naming_sources = fit_encoder(job, first_pass, spec, len(classes))
     of_classes = f"{len(classes):,} classes, " if classes else ""
     job.phase.inform("%s rows, %s%s features.", f"{stats.rows:,}", of_classes, f"{encoder.width:,}")

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from streamclf.errors import DataError
 from streamclf.models.classes import Classes
-from streamclf.readers.labels import without_brackets
+from streamclf.readers.labels import flag_of, without_brackets
 
 log = logging.getLogger(__name__)
 
@@ -32,8 +32,9 @@ def check_not_joined(classes: Classes, *, stop: bool) -> None:
     """For labels that were read without a --label-separator."""
     if classes.multilabel and (name := next(filter(_BRACKETED.fullmatch, classes.names), None)):
         raise DataError(
-            f"Some labels were read as lists, but {name!r} is no such list. If each cell is one"
-            " label, pass --label-separator none."
+            f"Some labels were read as lists, but {name!r} is no such list. For lists without"
+            " quotes, pass --label-separator ','; if each cell is one label, pass"
+            " --label-separator none."
         )
     for joiner in _JOINERS:
         if not (name := _joined_by(classes.names, joiner)):
@@ -44,6 +45,25 @@ def check_not_joined(classes: Classes, *, stop: bool) -> None:
         raise DataError(
             f"{finding} For multi-label data, pass --label-separator {joiner!r}; if each is one"
             " class, pass --label-separator none."
+        )
+
+
+def check_one_form(earlier: Classes, classes: Classes) -> None:
+    """New labels that are the `earlier` ones written in another way would become new classes."""
+    known = set(earlier.names)
+    new = [name for name in classes.names if name not in known]
+    are_flags = [flag_of(name) is not None for name in classes.names]
+    if len(classes) > 2 and all(are_flags):
+        raise DataError("The labels are written both as true and false and as 1 and 0. Use one.")
+    if earlier and earlier.type != "str" and classes.type == "str":
+        raise DataError(
+            f"The model's classes are of type {earlier.type}, and the new label {new[0]!r} is not."
+        )
+    are_new_flags = new and all(flag_of(name) is not None for name in new)
+    if earlier.multilabel and are_new_flags and not any(map(str.isdigit, earlier.names)):
+        raise DataError(
+            f"The model's labels have names, such as {earlier.names[0]!r}, and the new ones are"
+            " only 0 and 1. Write them as they were in training."
         )
 
 

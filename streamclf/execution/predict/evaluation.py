@@ -96,6 +96,8 @@ def evaluate(inference: Inference, ks: Sequence[int] = ()) -> list[Tally]:
     known = set(inference.model.classes.names)
     unknown = {label: rows for (label,), rows in tallies[0].truths.items() if label not in known}
     if unknown:
-        message = "%s rows have labels that were never trained on, such as %r. They count as wrong."
-        log.warning(message, f"{sum(unknown.values()):,}", min(unknown))
+        message = (
+            "Labels that were never trained on, such as %r, occur %s times and count as wrong."
+        )
+        log.warning(message, min(unknown), f"{sum(unknown.values()):,}")
     return tallies

@@ -47,6 +47,8 @@ def class_weights(classes: Classes, option: str | dict[str, float] | None) -> Ar
     numbers = classes.numbers_of(names)
     if (numbers < 0).any():
         raise OptionError(f"--class-weight names {names[numbers.argmin()]!r}, which is no class.")
+    if len({*numbers}) < len(numbers):
+        raise OptionError("--class-weight names one class twice, in different spellings.")
     weights[numbers] = list(option.values())
     return weights
 

@@ -77,6 +77,8 @@ def starting_state(tasks: LaneTasks, model: Model, earlier: Model | None) -> Sta
         assert isinstance(earlier.classifier, Softmax)
         numbers = model.classes.numbers_of(earlier.classes.names)
         start = earlier.classifier.regrown(tasks.layout, numbers, tasks.recipe.initial_accumulator)
+        if not tasks.recipe.bias_rate:
+            start.bias[:] = 0
     elif bias is not None and tasks.recipe.bias_rate:
         start = tasks.model(State())
         start.bias[:] = bias

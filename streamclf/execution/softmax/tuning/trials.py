@@ -123,7 +123,7 @@ class Trials:
     def _run_fold(self, changes: Changes, fold: int, rival: list[float] | None) -> Trial | None:
         job, dataset = self.job, self._rows(self.text_options(changes), fold)
         if not (holdout := dataset.holdout).file:
-            raise DataError("There are too few distinct rows to tune on. Use train instead.")
+            raise DataError("There are too few distinct rows to tune on. Train with the defaults.")
         options = self.options.replace(**training_changes(self.options, changes, dataset.problem))
         name = f"trial{next(self._numbers)}-"
         trainer = make_trainer(job, name, dataset, self.spec, options, all_rows=False)
