@@ -1,16 +1,19 @@
 """Arrow's IPC files and streams: Feather, and what Hugging Face's `save_to_disk` writes."""
 
 import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from streamclf.arrays import Array, is_list, offsets_of, to_numpy
 from streamclf.errors import DataError
-from streamclf.readers.columns import Cells, flattened, is_text, refuse_spark_vectors
+from streamclf.readers.columns import Cells, flattened, refuse_spark_vectors
 from streamclf.readers.formats.base import COLUMN_OPTIONS, Format, Part, find_columns
 from streamclf.readers.sources import Source
 from streamclf.readers.sources.foreign import refuse_foreign
@@ -18,6 +21,7 @@ from streamclf.readers.streams import Stream
 from streamclf.wording import readable_size
 
 _FILE_MAGIC = b"ARROW1"
+_FRAME_STARTS = 0x184D2204, 0xFD2FB528  # of LZ4 and Zstandard
 _BATCH_IN_ROWS = 8  # the longest row is a fortieth of the budget, so this is a fifth of it
 
 
@@ -44,21 +48,54 @@ def _written_out(column: pa.Array) -> pa.Array:
     return column.cast(pa.large_string()) if column.type == pa.string_view() else column
 
 
-def _written_size(column: pa.Array) -> int:
-    if not pa.types.is_dictionary(column.type) or not is_text(column.type.value_type):
-        return column.nbytes
-    lengths = pc.binary_length(_written_out(column.dictionary))
-    return pc.sum(lengths.take(column.indices)).as_py() or 0
+def written_sizes(column: pa.Array) -> Array | int:
+    """The bytes of each value once nothing is shared; one number if they are all alike."""
+    kind = column.type
+    if not len(column) or pa.types.is_primitive(kind):
+        return kind.bit_width // 8 if len(column) and kind != pa.null() else 0
+    if pa.types.is_dictionary(kind):
+        sizes = written_sizes(column.dictionary)
+        return sizes if isinstance(sizes, int) else sizes[_numbers(column.indices)]
+    if kind in (pa.string_view(), pa.binary_view()):  # each view starts with its length
+        views = np.frombuffer(column.buffers()[1], np.int32, 4 * len(column), 16 * column.offset)
+        return views[::4] * to_numpy(column.is_valid())
+    if kind in (pa.string(), pa.large_string(), pa.binary(), pa.large_binary()):
+        return _numbers(pc.binary_length(column))
+    if is_list(kind):
+        lengths, sizes = _numbers(pc.list_value_length(column)), written_sizes(column.flatten())
+        if isinstance(sizes, int):
+            return lengths * sizes
+        return np.diff(offsets_of(sizes)[offsets_of(lengths)])
+    return column.nbytes // len(column)
 
 
-def part_of(
+def _numbers(column: pa.Array) -> Array:
+    """With 0 for null."""
+    numbers = np.zeros(len(column), np.int64)
+    numbers[to_numpy(column.is_valid())] = to_numpy(column.drop_null())
+    return numbers
+
+
+def parts_of(
     stream: Stream, table: pa.Table, names: dict[str, str], first_row: int, consumed: int
-) -> Part:
-    table = flattened(table)
-    columns = {name: _written_out(table[stored].chunk(0)) for name, stored in names.items()}
-    cells = Cells(columns, len(table), partial(_place, stream.source, first_row))
-    size = sum(column.nbytes for column in columns.values())
-    return Part(lambda: cells, max(size, stream.row_bytes * len(table)), consumed)
+) -> Iterator[Part]:
+    """The rows of a flat table of one chunk, cut into blocks before anything is written out."""
+    if not len(table):
+        return
+    columns = {name: table[stored].chunk(0) for name, stored in names.items()}
+    sizes = np.maximum(sum(map(written_sizes, columns.values())), stream.row_bytes)
+    offsets = offsets_of(np.broadcast_to(sizes, len(table)))
+    cuts = np.flatnonzero(np.diff(offsets[:-1] // stream.request.block_bytes, prepend=-1)).tolist()
+    for start, stop in pairwise([*cuts, len(table)]):
+        own = columns if len(cuts) == 1 else {n: c[start:stop] for n, c in columns.items()}
+        place = partial(_place, stream.source, first_row + start)
+        share = consumed * stop // len(table) - consumed * start // len(table)
+        size = int(offsets[stop] - offsets[start])
+        yield Part(partial(_cells, own, stop - start, place), size, share)
+
+
+def _cells(columns: dict[str, pa.Array], rows: int, place: Callable[[int], str]) -> Cells:
+    return Cells({name: _written_out(column) for name, column in columns.items()}, rows, place)
 
 
 @contextmanager
@@ -82,6 +119,15 @@ def _check_fits(size: int, stream: Stream) -> None:
         )
 
 
+def _unpacked_size(body: bytes) -> int:
+    """Of a record batch. If it is compressed, each buffer is its length and then a frame."""
+    words = np.frombuffer(body, "<i8", len(body) // 8)
+    if len(words) < 2 or not (words[0] == -1 or int(words[1]) & 0xFFFFFFFF in _FRAME_STARTS):
+        return len(body)
+    lengths = words[:-1][np.isin(words.view("<u4")[2::2], _FRAME_STARTS)]
+    return int(lengths[(lengths > 0) & (lengths < len(body) << 16)].sum())
+
+
 class _Bounded(io.RawIOBase):
     """Arrow asks for a whole record batch in one read, which is the time to refuse it."""
 
@@ -90,7 +136,9 @@ class _Bounded(io.RawIOBase):
 
     def read(self, size: int | None = -1) -> bytes:
         _check_fits(size or 0, self._stream)
-        return self._file.read(size)
+        data = self._file.read(size)
+        _check_fits(_unpacked_size(data), self._stream)
+        return data
 
     def seek(self, offset: int, whence: int = 0) -> int:
         return self._file.seek(offset, whence)
@@ -118,15 +166,10 @@ def _read(stream: Stream) -> Iterator[Part]:
         names, row, unreported = stored_names(stream, schema), 0, stream.source.size or 0
         for batch in batches:
             _check_fits(batch.nbytes, stream)
-            table = flattened(pa.Table.from_batches([batch])).select(list({*names.values()}))
-            written = sum(_written_size(chunk) for column in table for chunk in column.chunks)
-            size = max(written, stream.row_bytes * len(table), 1)
-            step = max(len(table) * stream.request.block_bytes // size, 1)
-            for start in range(0, len(table), step):
-                rows = table.slice(start, step)
-                consumed = min(batch.nbytes * len(rows) // len(table), unreported)
-                yield part_of(stream, rows, names, row, consumed)
-                row, unreported = row + len(rows), unreported - consumed
+            consumed = min(batch.nbytes, unreported)
+            table = flattened(pa.Table.from_batches([batch]))
+            yield from parts_of(stream, table, names, row, consumed)
+            row, unreported = row + len(batch), unreported - consumed
 
 
 ARROW = Format(

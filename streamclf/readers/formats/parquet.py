@@ -1,34 +1,51 @@
 """Parquet, streamed in bounded pieces however large its row groups are."""
 
+import tempfile
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import accumulate, pairwise
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
-from streamclf.arrays import offsets_of
+from streamclf.arrays import is_list, offsets_of
 from streamclf.errors import DataError
-from streamclf.readers.formats.arrow import column_names, part_of, reading_as, stored_names
+from streamclf.readers.columns import flattened
+from streamclf.readers.formats.arrow import (
+    column_names,
+    parts_of,
+    reading_as,
+    stored_names,
+    written_sizes,
+)
 from streamclf.readers.formats.base import COLUMN_OPTIONS, Format, Part
 from streamclf.readers.sources import Source
 from streamclf.readers.streams import Stream
 
-_MOST_ROWS = 8192  # read at once: dictionary encoding can hide how large rows really are
+_MOST_ROWS = 8192  # read at once
+_MOST_TEXTS = 1024  # likewise: long ones may lie together, and writers put so many in one page
+_UNKNOWN_TEXT_BYTES = 1 << 16  # assumed where an encoding hides how long texts are
+_PAGE_BYTES = 1 << 20  # as most writers make them
+_OPEN_BLOCKS = 16  # the room for the pages of all the columns that are being read, in blocks
 
 
-def _open(stream: Stream) -> Any:
-    import pyarrow.parquet
-
+def _stored(stream: Stream) -> Any:
     if stream.source.is_pipe:
         raise DataError(f"{stream.source.name}: Parquet must be a file, not piped.")
+    return stream.content.seekable_file()
+
+
+def _reader(file: Any, **options: Any) -> Any:
+    import pyarrow.parquet
+
     # With the defaults, Arrow would hold the whole file.
-    file = stream.content.seekable_file()
-    return pyarrow.parquet.ParquetFile(file, pre_buffer=False, buffer_size=1 << 20)
+    return pyarrow.parquet.ParquetFile(file, pre_buffer=False, buffer_size=_PAGE_BYTES, **options)
 
 
 def _columns(stream: Stream) -> list[str]:
     with reading_as("Parquet", stream):
-        return column_names(_open(stream).schema_arrow)
+        return column_names(_reader(_stored(stream)).schema_arrow)
 
 
 def _first_rows(file: Any) -> list[int]:
@@ -47,29 +64,126 @@ def _cuts(stream: Stream, places: list[int]) -> list[int]:
     if not stream.can_be_cut():
         return []
     with reading_as("Parquet", stream):
-        *firsts, rows = _first_rows(_open(stream))
+        *firsts, rows = _first_rows(_reader(_stored(stream)))
     starts = (_nominal_byte(first, rows, stream.source) for first in firsts)
     spans = {bisect_right(places, start) - 1 for start in starts}
     return [places[span] for span in sorted({0, *spans, len(places) - 1})]
+
+
+def _open_bytes(chunk: Any) -> int:
+    """What Arrow holds to read a column: a page and a dictionary, stored, unpacked and decoded."""
+    return 3 * min(chunk.total_uncompressed_size, 2 * _PAGE_BYTES) + (1 << 13)
+
+
+def _joined(tables: Iterable[pa.Table], room: int) -> Iterator[pa.Table]:
+    """Rows are read as if all were the longest, so most batches turn out small."""
+    held, size = [], 0
+    for table in tables:
+        held.append(table)
+        size += table.get_total_buffer_size() + 256 * table.num_columns
+        if size >= room:
+            yield pa.concat_tables(held).combine_chunks()
+            held, size = [], 0
+    if held:
+        yield pa.concat_tables(held).combine_chunks()
+
+
+class _RowGroups:
+    """Reads some columns of a file, in memory that follows the size of a block."""
+
+    def __init__(self, stream: Stream) -> None:
+        self._room = stream.request.block_bytes
+        stored = _stored(stream)
+        self.file = file = _reader(stored)
+        self.names = stored_names(stream, file.schema_arrow)
+        # A list is stored as the column of its items, under a longer name.
+        self._leaves: dict[str, list[int]] = {name: [] for name in self.names.values()}
+        leaves = list(map(file.schema.column, range(len(file.schema))))
+        for number, leaf in enumerate(leaves):
+            for name in accumulate(leaf.path.split("."), "{}.{}".format):
+                self._leaves.get(name, []).append(number)
+        texts = [leaf.path for leaf in leaves if leaf.physical_type == "BYTE_ARRAY"]
+        self._coded = _reader(stored, metadata=file.metadata, read_dictionary=texts)
+
+    def _longest_shared(self, number: int, name: str, chunk: Any) -> int:
+        """Of the texts that are stored once for many rows."""
+        if "DELTA_BYTE_ARRAY" in chunk.encodings:
+            return _UNKNOWN_TEXT_BYTES
+        if not any("DICTIONARY" in encoding for encoding in chunk.encodings):
+            return 0
+        if chunk.total_uncompressed_size * _MOST_TEXTS < self._room:
+            return chunk.total_uncompressed_size
+        column = next(self._tables(self._coded, number, [name], 1))[0].chunk(0)
+        while is_list(column.type):
+            column = column.values
+        if not pa.types.is_dictionary(column.type) or not len(column.dictionary):
+            return _UNKNOWN_TEXT_BYTES
+        return int(np.max(written_sizes(column.dictionary)))
+
+    def _row_bytes(self, number: int, name: str, chunk: Any, rows: int) -> float:
+        """That one column takes once it is read. Stored sizes say little where values repeat."""
+        size = max(chunk.total_uncompressed_size, 8 * chunk.num_values)
+        if chunk.physical_type != "BYTE_ARRAY":
+            return size / rows
+        # The worst case is rare, so it may take a few blocks.
+        worst = chunk.num_values * self._longest_shared(number, name, chunk) / 4
+        return max(size, worst) / rows
+
+    def _tables(self, file: Any, number: int, names: list[str], rows: int) -> Iterator[pa.Table]:
+        for batch in file.iter_batches(rows, [number], names, use_threads=False):
+            yield flattened(pa.Table.from_batches([batch]))
+
+    def _in_bands(self, number: int, bands: list[list[str]], rows: int) -> Iterator[pa.Table]:
+        """Too many columns to read side by side go through a temporary file, a band at a time."""
+        with tempfile.TemporaryFile() as file:
+            places: list[list[tuple[int, int]]] = []
+            for band in bands:
+                places.append([])
+                for table in self._tables(self.file, number, band, rows):
+                    with pa.ipc.new_stream(sink := pa.BufferOutputStream(), table.schema) as writer:
+                        writer.write_table(table)
+                    places[-1].append((file.tell(), file.write(sink.getvalue())))
+            for pieces in zip(*places, strict=True):
+                columns: dict[str, Any] = {}
+                for start, size in pieces:
+                    file.seek(start)
+                    table = pa.ipc.open_stream(file.read(size)).read_all()
+                    columns.update(zip(table.column_names, table.columns, strict=True))
+                yield pa.Table.from_arrays(list(columns.values()), list(columns))
+
+    def read(self, number: int) -> Iterator[pa.Table]:
+        group = self.file.metadata.row_group(number)
+        bands: list[list[str]] = [[]]
+        row_bytes, most_rows, band_bytes = 1.0, _MOST_ROWS, 0
+        for name, leaves in self._leaves.items():
+            if band_bytes > _OPEN_BLOCKS * max(self._room, _PAGE_BYTES // 2):
+                bands, band_bytes = [*bands, []], 0
+            bands[-1].append(name)
+            for chunk in map(group.column, leaves):
+                band_bytes += _open_bytes(chunk)
+                row_bytes += self._row_bytes(number, name, chunk, group.num_rows)
+                if chunk.physical_type == "BYTE_ARRAY":
+                    most_rows = _MOST_TEXTS
+        rows = min(max(int(self._room / row_bytes), 1), most_rows)
+        if len(bands) > 1:
+            return _joined(self._in_bands(number, bands, rows), self._room // 4)
+        return _joined(self._tables(self.file, number, bands[0], rows), self._room // 4)
 
 
 def _read(stream: Stream) -> Iterator[Part]:
     """The row groups that start within the span."""
     source, start, stop = stream.span
     with reading_as("Parquet", stream):
-        file = _open(stream)
-        names = stored_names(stream, file.schema_arrow)
-        *firsts, rows = _first_rows(file)
-        for number, row in enumerate(firsts):
-            group, byte = file.metadata.row_group(number), _nominal_byte(row, rows, source)
-            if not group.num_rows or (stop is not None and not start <= byte < stop):
+        groups = _RowGroups(stream)
+        *_, rows = firsts = _first_rows(groups.file)
+        for number, (row, end) in enumerate(pairwise(firsts)):
+            byte = _nominal_byte(row, rows, source)
+            if row == end or (stop is not None and not start <= byte < stop):
                 continue
-            fitting = stream.request.block_bytes * group.num_rows // (4 * group.total_byte_size + 1)
-            size, stored = min(max(fitting, 1), _MOST_ROWS), list(set(names.values()))
-            for batch in file.iter_batches(size, [number], stored, use_threads=False):
-                consumed = _nominal_byte(len(batch), rows, source)
-                yield part_of(stream, pa.Table.from_batches([batch]), names, row, consumed)
-                row += len(batch)
+            for table in groups.read(number):
+                consumed = _nominal_byte(len(table), rows, source)
+                yield from parts_of(stream, table, groups.names, row, consumed)
+                row += len(table)
 
 
 PARQUET = Format(
