@@ -10,7 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from streamclf.locations import absolute, is_special_file, is_url, locate, open_for_reading
+from streamclf.locations import (
+    JOB_PREFIX,
+    absolute,
+    is_special_file,
+    is_url,
+    locate,
+    open_for_reading,
+)
+from streamclf.store.drafts import Draft
 
 _PIECE = 1 << 18
 
@@ -42,21 +50,21 @@ def _remote(location: str) -> Iterator[Any]:
 def _draft_of(path: str, durable: bool) -> Iterator[str]:
     """The name of a file to make, which then takes the place of `path`."""
     path = os.path.realpath(path) if os.path.islink(path) else path
-    folder, name = os.path.split(path)
-    draft = os.path.join(folder, f".{name[:64]}.{secrets.token_hex(6)}")
+    draft = Draft.of(path, secrets.token_hex(6))
     try:
-        yield draft
+        if JOB_PREFIX not in path:  # a job's own folders are claimed whole
+            draft.claim()
+        yield draft.path
         if durable and os.path.exists(path):  # a power cut must not take the old file and the new
-            with open(draft, "rb" if os.name == "posix" else "r+b") as file:
+            with open(draft.path, "rb" if os.name == "posix" else "r+b") as file:
                 os.fsync(file.fileno())
-        os.replace(draft, path)
+        os.replace(draft.path, path)
     except OSError as error:
-        if error.filename in (None, draft):
+        if error.filename is None or str(error.filename).startswith(draft.path):
             error.filename = path
         raise
     finally:
-        with suppress(OSError):
-            os.remove(draft)
+        draft.remove()
 
 
 def _keep_mode(path: str, draft: str) -> None:

@@ -6,13 +6,13 @@ import logging
 import os
 import secrets
 from collections.abc import Iterator
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from typing import Any
-
-import locket
 
 from streamclf.errors import JobError, ModelError
 from streamclf.locations import JOB_PREFIX, absolute, inside, is_url, locate
+from streamclf.store.drafts import remove_abandoned
+from streamclf.store.locks import Lock
 from streamclf.store.workspace import SUFFIX, Workspace, remove_scratch
 
 log = logging.getLogger(__name__)
@@ -28,7 +28,8 @@ class JobFolder:
     """A workspace, locked while a job uses it. Object stores have no locks."""
 
     def __init__(self, location: str) -> None:
-        self.workspace, self._lock = Workspace(location), ExitStack()
+        self.workspace, self._lock = Workspace(location), Lock(f"{location}/lock{SUFFIX}")
+        self._process = os.getpid()
 
     @classmethod
     def create(cls, work_dir: str, marker: dict[str, Any]) -> "JobFolder":
@@ -50,24 +51,18 @@ class JobFolder:
 
     def claim(self) -> bool:
         """False if a running job has it."""
-        if not is_url(self.workspace.location):
-            try:
-                self._lock.enter_context(
-                    locket.lock_file(f"{self.workspace.location}/lock{SUFFIX}", timeout=0)
-                )
-            except locket.LockError:
-                return False
-        return True
+        return is_url(self.workspace.location) or self._lock.acquire()
 
     def has_finished_work(self) -> bool:
         return bool(self.workspace.files("done").items)
 
     def release(self) -> None:
-        self._lock.close()
+        self._lock.release()
 
     def remove(self) -> None:
-        self.release()
-        remove_scratch(self.workspace.location)
+        if os.getpid() == self._process:  # a forked child runs its parent's exit handlers too
+            self.release()
+            remove_scratch(self.workspace.location)
 
 
 def job_folders(work_dir: str) -> Iterator[JobFolder]:
@@ -102,8 +97,8 @@ def find_interrupted(work_dir: str, purpose: str, identity: str) -> JobFolder | 
 
 
 def clean(work_dir: str) -> list[str]:
-    """Remove the scratch data of jobs that are not running. Returns their folders."""
-    removed = []
+    """Remove the scratch data and drafts of jobs that are not running. Returns their paths."""
+    removed = [] if is_url(work_dir) else remove_abandoned(absolute(work_dir))
     for folder in job_folders(work_dir):
         if folder.claim():
             folder.remove()

@@ -3,7 +3,6 @@
 import json
 import os
 import posixpath
-import shutil
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
@@ -12,6 +11,7 @@ from streamclf.locations import FILE_MAGIC, absolute, inside, is_url, like, loca
 from streamclf.readers.batch import Corpus
 from streamclf.readers.sources import would_read
 from streamclf.store.atomic import copy_file, writing
+from streamclf.store.drafts import Draft, remove_abandoned
 
 COMPLETE = "_SUCCESS"
 Each = Callable[[Callable[[str], object], Sequence[str]], object]  # calls a function on each item
@@ -74,7 +74,10 @@ def _check_replaceable(output: str, kind: str) -> None:
 
 
 def check_output(output: str, kind: str, corpora: Sequence[Corpus]) -> None:
-    """Refuse, before any work, to write a "model", "file" or "folder" where it would do harm."""
+    """Refuse, before any work, to write a "model", "file" or "folder" where it would do harm.
+
+    What killed jobs wrote of the same output is removed, to make room.
+    """
     for corpus in corpora:
         if _is_among(output, corpus.locations):
             raise OptionError(f"{output} is also an input. Choose another output.")
@@ -88,6 +91,7 @@ def check_output(output: str, kind: str, corpora: Sequence[Corpus]) -> None:
         raise OptionError(f"Cannot write {output}: the folder {folder} does not exist.")
     if not os.access(path if os.path.exists(path) else folder, os.W_OK):
         raise OptionError(f"Cannot write {output}: permission denied.")
+    remove_abandoned(*os.path.split(os.path.realpath(path)))
 
 
 def _remove_published(folder: str, each: Each) -> None:
@@ -105,13 +109,14 @@ class Publication:
 
     def __init__(self, output: str, tag: str) -> None:
         self.output = absolute(output) if is_url(output) else os.path.realpath(absolute(output))
-        hidden = f"{beside(self.output)}/.{posixpath.basename(self.output)}.{tag}"
-        self.draft = self.output if is_url(output) else hidden
+        self._hidden = Draft.of(self.output, tag)
+        self.draft = self.output if is_url(output) else self._hidden.path
 
     def begin(self, each: Each) -> None:
         if is_url(self.output):
             _remove_published(self.output, each)
         else:
+            self._hidden.claim()
             os.makedirs(self.draft, exist_ok=True)
 
     def add(self, files: Sequence[tuple[str, str]]) -> None:
@@ -127,11 +132,16 @@ class Publication:
             with suppress(FileNotFoundError):
                 os.rename(self.output, replaced)
             os.rename(self.draft, self.output)
-            _remove_published(replaced, each)
+            with suppress(FileNotFoundError):  # if this job is killed now, the next one removes it
+                os.rename(replaced, self.draft)
+            _remove_published(self.draft, each)
+            with suppress(FileNotFoundError):  # files that someone else put there meanwhile
+                os.rename(self.draft, replaced)
+            self._hidden.release()
 
     def abandon(self, names: Sequence[str]) -> None:
         if self.draft != self.output:
-            shutil.rmtree(self.draft, ignore_errors=True)
+            self._hidden.remove()
         elif written := _names_in(self.output) & set(names):
             filesystem, path = locate(self.output)
             filesystem.rm([f"{path}/{name}" for name in written])
