@@ -23,10 +23,10 @@ from streamclf.locations import absolute
 from streamclf.models.model import Model
 from streamclf.models.neighbors.evidence import Votes
 from streamclf.models.neighbors.index import Index
-from streamclf.models.results import BatchPrediction, NeighborLists
+from streamclf.models.results import BatchPrediction, Formatter, NeighborLists, Predictions
 from streamclf.options import NeighborOptions, RowOptions, RunOptions, TextOptions
 from streamclf.options.keywords import ForNeighbors, Path
-from streamclf.readers.batch import Batch
+from streamclf.readers.batch import Batch, Corpus
 from streamclf.store.atomic import copy_file
 from streamclf.store.container import ArrayFile
 from streamclf.store.model import load_model
@@ -88,7 +88,7 @@ class KNeighborsClassifier(Classifier):
         folder = None if output else lasting_folder(job.run)
         location = folder.workspace.path("knn") if folder else absolute(output or "")
         copy_file(source, location, durable=True)
-        index = replace(model.classifier, file=ArrayFile(location))
+        index = replace(model.classifier, file=ArrayFile(location, held=True))
         if folder:
             weakref.finalize(index, folder.remove)
         return replace(model, classifier=index)
@@ -107,6 +107,18 @@ class KNeighborsClassifier(Classifier):
         if options.metric not in (None, metric):
             raise OptionError(f"The index was built for the {metric} metric. Fit it again.")
         return Searching(options if k is None else options.replace(k=k))
+
+    def _deliver(
+        self,
+        formatter: Formatter[pa.Table],
+        corpus: Corpus,
+        destination: tuple[Path | None, bool, bool],
+        k: int | None = None,
+        results: float = 1,
+    ) -> pa.Table | Summary:
+        if not isinstance(formatter, Predictions):  # the others show the neighbours
+            results = max(results, self._examiner(k).growth_of_ids(self._model))
+        return super()._deliver(formatter, corpus, destination, k, results)
 
     def kneighbors(self, X: Any, k: int | None = None) -> tuple[Array, Array]:
         """Distances and training row numbers, each [queries, k], nearest first.

@@ -1,14 +1,13 @@
 """Results for a Dask bag, DataFrame or array, as a lazy collection like it."""
 
 import atexit
-import secrets
 import tempfile
 import weakref
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any
 
-from streamclf.execution.broadcasting import load_ready
+from streamclf.execution.broadcasting import file_in_place, load_ready
 from streamclf.execution.dask_corpus import empty_frame, in_whole_rows, kind_of
 from streamclf.execution.runtime.broadcast import Broadcast
 from streamclf.execution.runtime.cluster import open_cluster
@@ -20,7 +19,7 @@ from streamclf.readers.batch import Batch, Corpus, Request
 from streamclf.store.job_folders import JobFolder
 from streamclf.store.model import write_model
 
-_broadcasts: weakref.WeakKeyDictionary[Model, tuple[str, str]] = weakref.WeakKeyDictionary()
+_copies: weakref.WeakKeyDictionary[Model, str] = weakref.WeakKeyDictionary()
 
 
 def lasting_folder(run: RunOptions) -> JobFolder:
@@ -32,24 +31,22 @@ def lasting_folder(run: RunOptions) -> JobFolder:
     return folder
 
 
-def _file_of(model: Model, run: RunOptions) -> str:
-    if model.location:
-        return model.location
-    workspace = lasting_folder(run).workspace
-    with workspace.create("broadcast/model") as file:
-        write_model(file, model)
-    return workspace.path("broadcast/model")
+def _copy_of(model: Model, run: RunOptions) -> str:
+    if model not in _copies:
+        workspace = lasting_folder(run).workspace
+        with workspace.create("broadcast/model") as file:
+            write_model(file, model)
+        _copies[model] = workspace.path("broadcast/model")
+    return _copies[model]
 
 
 def broadcast_lazily(model: Model, run: RunOptions) -> Broadcast[Model]:
     """For graphs that run later. They carry the model's path, and each worker loads it once."""
-    if model not in _broadcasts:  # the token tells models apart that were at one path in turn
-        _broadcasts[model] = _file_of(model, run), secrets.token_hex(8)
-    path, token = _broadcasts[model]
+    path, checksum = file_in_place(model) or (_copy_of(model, run), None)
     with open_cluster(RunOptions(cluster_timeout=run.cluster_timeout), use_active=True) as cluster:
         if cluster:
             cluster.check_reach([path])
-    return Broadcast(model.ready(), f"{path} {token}", partial(load_ready, path))
+    return Broadcast(model.ready(), f"{path} {checksum}", partial(load_ready, path, checksum))
 
 
 def _on_frame(function: Callable[[Any], Any], name: Any, part: Any) -> Any:

@@ -7,17 +7,19 @@ footer length (uint64) | footer CRC-32 (uint32) | "END\\n"
 import io
 import json
 import math
+import os
 import struct
+import weakref
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
 
 from streamclf.arrays import Array, aligned
 from streamclf.errors import ModelError, UnknownContentError
-from streamclf.locations import FILE_MAGIC, open_for_reading
+from streamclf.locations import FILE_MAGIC, is_url, open_for_reading
 
 FORMAT_VERSION = 2
 _HEADER = struct.Struct("<12sI")
@@ -51,11 +53,41 @@ class ArrayWriter:
         self._file.write(footer + _TRAILER.pack(len(footer), zlib.crc32(footer), _END))
 
 
-class ArrayFile:
-    """Reads such a file from a location, or from its bytes. Holds nothing open."""
+class _Cursor(io.RawIOBase):
+    """Reads a file that threads and forked processes share, without moving its position."""
 
-    def __init__(self, source: str | bytes) -> None:
+    def __init__(self, descriptor: int) -> None:
+        self._descriptor, self._position = descriptor, 0
+
+    def readinto(self, buffer: Any) -> int:
+        size = os.preadv(self._descriptor, [buffer], self._position)
+        self._position += size
+        return size
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._position = offset + (0, self._position, os.fstat(self._descriptor).st_size)[whence]
+        return self._position
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+
+class ArrayFile:
+    """Reads such a file from a location, or from its bytes.
+
+    A local file that is `held` stays open, and so readable after it is replaced or deleted.
+    """
+
+    def __init__(self, source: str | bytes, *, held: bool = False) -> None:
         self.source = source
+        self._descriptor: int | None = None
+        self.checksum: int | None = None  # of the footer, which has those of the arrays
+        if held and isinstance(source, str) and not is_url(source) and hasattr(os, "preadv"):
+            self._descriptor = os.open(source, os.O_RDONLY)
+            weakref.finalize(self, os.close, self._descriptor).atexit = False
         with self.opened() as file:
             header = file.read(_HEADER.size)
             if not header.startswith(FILE_MAGIC):
@@ -80,12 +112,24 @@ class ArrayFile:
             raise self.damaged("its table of contents fails its checksum")
         contents = json.loads(footer)
         self.meta, self.entries = contents["meta"], contents["arrays"]
+        self.checksum = checksum
+
+    def is_in_place(self) -> bool:
+        """Whether its location still has this very file."""
+        with suppress(OSError, ModelError):
+            return ArrayFile(self.source).checksum == self.checksum
+        return False
+
+    def replaced(self) -> ModelError:
+        return ModelError(f"{self.name} has changed since the model was loaded. Load it again.")
 
     @property
     def name(self) -> str:
         return self.source if isinstance(self.source, str) else "The model"
 
     def damaged(self, how: str) -> ModelError:
+        if self.checksum is not None and not self.is_in_place():
+            return self.replaced()
         return ModelError(f"{self.name} is damaged: {how}. Copy it again, or train again.")
 
     def _newer(self, what: str) -> ModelError:
@@ -108,8 +152,13 @@ class ArrayFile:
 
     @contextmanager
     def opened(self) -> Iterator[Any]:
-        source = self.source
-        with io.BytesIO(source) if isinstance(source, bytes) else open_for_reading(source) as file:
+        if self._descriptor is not None:
+            file: Any = io.BufferedReader(_Cursor(self._descriptor))
+        elif isinstance(self.source, bytes):
+            file = io.BytesIO(self.source)
+        else:
+            file = open_for_reading(self.source)
+        with file:
             yield file
 
     def length_of(self, name: str) -> int:

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import asdict, fields
 from typing import Any, TypeVar
 
+from streamclf.budget import machine_memory
 from streamclf.errors import ModelError, UnknownContentError, expect_only
 from streamclf.features.encoder import Arrays, Encoder
 from streamclf.features.registry import ENCODERS
@@ -18,10 +19,10 @@ from streamclf.readers.libsvm_indexes import IndexUse
 from streamclf.store.atomic import writing
 from streamclf.store.container import ArrayFile, ArrayWriter
 from streamclf.store.migrations import current_meta
+from streamclf.wording import readable_size
 
 Kind = TypeVar("Kind")
 Source = str | bytes | os.PathLike[str]
-_LARGEST_PICKLED_INDEX = 256 * 10**6  # a larger one travels as the path of its file
 
 
 def _pack_columns(columns: Columns) -> dict[str, Any]:
@@ -81,8 +82,12 @@ def model_bytes(model: Model) -> bytes:
 
 
 def _pickled(model: Model) -> tuple[Any, ...]:
-    if model.file and model.file.size > _LARGEST_PICKLED_INDEX:
-        return load_model, (model.file.source,)
+    """Whole, since a pickle may outlive any file. The index and the pickle both take memory."""
+    if model.location and model.file and model.file.size > machine_memory() // 3:
+        raise ModelError(
+            f"An index of {readable_size(model.file.size)} is too large to pickle in this"
+            " machine's memory. Call save, and streamclf.load where it is needed."
+        )
     # Through the file format, so that arrays arrive aligned and writable as kernels expect.
     return load_model, (model_bytes(model),)
 
@@ -90,14 +95,14 @@ def _pickled(model: Model) -> tuple[Any, ...]:
 copyreg.pickle(Model, _pickled)
 
 
-def open_model(source: Source) -> ArrayFile:
+def open_model(source: Source, *, held: bool = False) -> ArrayFile:
     """The file, with its `meta` in the current format."""
     if not isinstance(source, bytes):
         filesystem, path = locate(os.fspath(source))
         if not filesystem.isfile(path):
             what = "a folder, not a model file" if filesystem.isdir(path) else "no such model file"
             raise ModelError(f"{source}: {what}.")
-    file = ArrayFile(source if isinstance(source, bytes) else absolute(source))
+    file = ArrayFile(source if isinstance(source, bytes) else absolute(source), held=held)
     with file.interpreting():
         file.meta = current_meta(file)
     return file
@@ -139,8 +144,8 @@ def _unpack(file: ArrayFile) -> Model:
     return Model(encoder, classifier, classes, columns, meta["options"], meta["training"])
 
 
-def load_model(source: Source) -> Model:
-    """Reads numbers and JSON, and runs nothing. A k-NN index stays in the file."""
-    file = open_model(source)
+def load_model(source: Source, *, held: bool = True) -> Model:
+    """Reads numbers and JSON, and runs nothing. A k-NN index stays in the file, which is `held`."""
+    file = open_model(source, held=held)
     with file.interpreting():
         return _unpack(file)

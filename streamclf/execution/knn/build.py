@@ -38,4 +38,4 @@ def build_index(job: Job, corpus: Corpus, spec: FitSpec, options: NeighborOption
     with job.workspace.create("model/knn") as file:
         writer = start_file(file, starmap(as_chunk, enumerate(encoding.in_order(_chunk))))
         finish_file(writer, encoding.named_model(), {"kind": Index.kind, **facts._asdict()})
-    return load_model(job.workspace.source("model/knn"))
+    return load_model(job.workspace.source("model/knn"), held=False)

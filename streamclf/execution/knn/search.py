@@ -18,9 +18,11 @@ from streamclf.models.neighbors.evidence import Votes
 from streamclf.models.neighbors.index import Index
 from streamclf.models.neighbors.search import Neighbors, merge_neighbors
 from streamclf.options import NeighborOptions
+from streamclf.readers.batch import ROW_BYTES
 
 _FEWEST_QUERIES = 1024  # in a task, if there are that many: fewer would not repay reading the index
 _USUAL_K = 8  # neighbours that take as much room as a row's text
+_ID_BYTES = 4 * ROW_BYTES  # in a result, with their copies, take as much room as the shortest row
 
 
 def _index(model: Model) -> Index:
@@ -44,6 +46,10 @@ class Searching:
     @property
     def growth(self) -> float:
         return max(self.voting.k / _USUAL_K, 1)
+
+    def growth_of_ids(self, model: Model) -> float:
+        """How many times larger again a result is that shows the neighbours' ids."""
+        return _index(model).most_id_bytes(self.voting.k) / _ID_BYTES / self.growth
 
     def __call__(self, model: Model, rows: Rows) -> Votes:
         index = _index(model)

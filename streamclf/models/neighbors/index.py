@@ -169,6 +169,14 @@ class Index:
         ids = pa.concat_arrays([*parts, pa.nulls(1, pa.large_string())]).take(to_arrow(positions))
         return ids.cast(pa.int64()) if self.facts.id_type == "integer" else ids
 
+    def most_id_bytes(self, k: int) -> int:
+        """That the ids of one query's neighbours can take."""
+        longest = np.empty(0, np.int64)
+        for chunk in self.chunks if self.facts.id_type == "text" else ():
+            lengths = np.diff(self._read(chunk, ["id_offsets"])["id_offsets"])
+            longest = np.sort(np.concatenate([longest, lengths]))[-k:]
+        return int(longest.sum())
+
     def pack(self) -> tuple[dict[str, Any], Iterator[Arrays]]:
         names = [*self._row_arrays, *_LABELS, *(_IDS if self.facts.id_type else [])]
         return self.facts._asdict(), (as_chunk(n, self._read(n, names)) for n in self.chunks)
