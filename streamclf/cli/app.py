@@ -10,16 +10,9 @@ import click
 
 from streamclf import __version__
 from streamclf.cli.display import say
+from streamclf.cli.process import Interruption
 from streamclf.errors import OptionError, StreamclfError
 from streamclf.wording import shown
-
-
-class _Terminated(KeyboardInterrupt):
-    """A batch system's SIGTERM unwinds a job as Ctrl-C does."""
-
-
-def _terminate(number: int, frame: Any) -> None:
-    raise _Terminated
 
 
 def _explain(error: OSError) -> str:
@@ -29,31 +22,37 @@ def _explain(error: OSError) -> str:
     return shown(f"{place}{error.strerror or error}.")
 
 
+def _failure(error: BaseException, signal_number: int | None) -> tuple[str, int]:
+    """The message and exit status. A fault of the program's own is raised again."""
+    # A library may turn an interruption into any other error.
+    if signal_number or isinstance(error, KeyboardInterrupt):
+        return "Interrupted.", 128 + (signal_number or signal.SIGINT)
+    if isinstance(error, StreamclfError):
+        return f"Error: {error.in_flags}", 2 if isinstance(error, OptionError) else 1
+    if isinstance(error, OSError):
+        return f"Error: {_explain(error)}", 1
+    if isinstance(error, MemoryError):
+        return "Error: the machine ran out of memory. Lower --memory.", 1
+    raise error
+
+
 class App(click.Group):
     def list_commands(self, context: click.Context) -> list[str]:
         return list(self.commands)
 
     def invoke(self, context: click.Context) -> Any:
-        previous = signal.signal(signal.SIGTERM, _terminate)
-        try:
-            return super().invoke(context)
-        except BrokenPipeError:  # the reader has all that it wants
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-            return None
-        except KeyboardInterrupt as error:
-            message = "Interrupted."
-            status = 143 if isinstance(error, _Terminated) else 130
-        except StreamclfError as error:
-            message = f"Error: {error.in_flags}"
-            status = 2 if isinstance(error, OptionError) else 1
-        except OSError as error:
-            message, status = f"Error: {_explain(error)}", 1
-        except MemoryError:
-            message = "Error: the machine ran out of memory. Lower --memory."
-            status = 1
-        finally:
-            signal.signal(signal.SIGTERM, previous)
-        say(message)
+        with Interruption() as interruption:
+            try:
+                try:
+                    return super().invoke(context)
+                finally:
+                    interruption.disarm()
+            except BrokenPipeError:  # the reader has all that it wants
+                os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+                return None
+            except BaseException as error:
+                message, status = _failure(error, interruption.number)
+            say(message)
         context.exit(status)
 
 
