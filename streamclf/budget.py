@@ -1,5 +1,6 @@
 """How one process's memory budget is divided."""
 
+import logging
 import os
 from contextlib import suppress
 from dataclasses import dataclass
@@ -11,36 +12,50 @@ import psutil
 from streamclf.errors import JobError, OptionError
 from streamclf.wording import readable_size
 
+log = logging.getLogger(__name__)
+
 DEFAULT = 4 * 10**9
 SMALLEST = 400 * 10**6
 BASELINE = 320 * 10**6  # Python, the libraries and the compiler
 FEATURE_BYTES = 80  # beside its weights, a term has a key, name, count, accumulator and table slots
 _BLOCK_GROWTH = 32  # bytes in use for each byte of text in work, at worst
+_PAUSED_AT = 0.8  # of its limit, Dask pauses a worker
+_OWN_GROUPS, _ALL_GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
 
 @cache
-def _control_files(name: str, old_name: str) -> list[str]:
-    """What a container's control group, and those above it, say of one limit."""
-    root, texts = Path("/sys/fs/cgroup"), []
+def _control_files(controller: str, name: str, old_name: str) -> list[str]:
+    """What this process's control groups, and those above them, say of one limit."""
+    paths, texts = [], []
     with suppress(OSError):
-        own = Path(Path("/proc/self/cgroup").read_text().split(":")[-1].strip().lstrip("/"))
-        for path in [*(root / group / name for group in (own, *own.parents)), root / old_name]:
-            with suppress(OSError):
-                texts.append(path.read_text().strip())
+        for line in _OWN_GROUPS.read_text().splitlines():
+            _, controllers, group = line.split(":", 2)
+            groups = [own := Path(group.lstrip("/")), *own.parents]
+            if not controllers:  # version 2 has one tree for all
+                paths += [_ALL_GROUPS / each / name for each in groups]
+            elif controller in controllers.split(","):
+                paths += [_ALL_GROUPS / controller / each / old_name for each in groups]
+    for path in paths:
+        with suppress(OSError):
+            texts.append(path.read_text().strip())
     return texts
 
 
 @cache
 def machine_memory() -> int:
-    limits = _control_files("memory.max", "memory/memory.limit_in_bytes")
+    limits = _control_files("memory", "memory.max", "memory.limit_in_bytes")
     return min([psutil.virtual_memory().total, *(int(text) for text in limits if text.isdigit())])
+
+
+def default_memory(worker_limit: int | None) -> int:
+    return int(min(DEFAULT, machine_memory() * 0.8, (worker_limit or DEFAULT * 2) * 0.75))
 
 
 def machine_cores() -> int:
     cores = os.cpu_count() or 1
     if hasattr(os, "sched_getaffinity"):
         cores = len(os.sched_getaffinity(0))
-    for text in _control_files("cpu.max", "cpu/cpu.cfs_quota_us"):
+    for text in _control_files("cpu", "cpu.max", "cpu.cfs_quota_us"):
         quota, _, period = text.partition(" ")
         if quota.isdigit():
             cores = min(cores, -(-int(quota) // int(period or 100_000)))
@@ -55,13 +70,25 @@ class Budget:
 
     @classmethod
     def choose(cls, asked: int | None, worker_limit: int | None = None) -> "Budget":
-        if asked is not None and asked < SMALLEST:
+        if asked is None:
+            if (total := default_memory(worker_limit)) < SMALLEST * 0.9:
+                needed = readable_size(SMALLEST / 0.75)
+                raise JobError(f"Each process needs {needed} of memory or more.")
+            return cls(total)
+        if asked < SMALLEST:
             raise OptionError(f"--memory must be at least {readable_size(SMALLEST)}.")
-        # Dask pauses a worker at 80% of its limit.
-        room = min(machine_memory() * 0.8, (worker_limit or DEFAULT * 2) * 0.75)
-        if asked is None and room < SMALLEST * 0.9:
-            raise JobError(f"Each process needs {readable_size(SMALLEST / 0.8)} of memory or more.")
-        return cls(asked or int(min(DEFAULT, room)))
+        if worker_limit and asked > worker_limit * _PAUSED_AT:
+            raise OptionError(
+                f"--memory {readable_size(asked)} is more than a worker can use: its limit is"
+                f" {readable_size(worker_limit)}, and Dask pauses it at"
+                f" {readable_size(worker_limit * _PAUSED_AT)}. Lower it, or start larger workers."
+            )
+        if asked > machine_memory():  # small data may never need it
+            log.warning(
+                "--memory is more than the %s that this process may use, so it may be killed.",
+                readable_size(machine_memory()),
+            )
+        return cls(asked)
 
     @property
     def half(self) -> int:

@@ -9,6 +9,8 @@ import os
 from contextlib import suppress
 from typing import NamedTuple
 
+import psutil
+
 
 class _Setting(NamedTuple):
     parameter: int  # of mallopt, from malloc.h
@@ -26,6 +28,8 @@ _SETTINGS = [
 ]
 _DEFAULT = 128 << 10  # glibc's, for all three
 _ARENA_MAX = -8
+_MOST_KEPT = max(setting.raised for setting in _SETTINGS)  # by one heap
+_ceiling: int | None = None  # of the process's memory, above which it keeps nothing
 
 
 def _call(function: str, *arguments: int) -> None:
@@ -39,10 +43,26 @@ def share_one_heap() -> None:
     _call("mallopt", _ARENA_MAX, 1)
 
 
-def keep_freed_memory() -> None:
-    """Keep freed memory in the process, for reuse."""
+def keep_freed_memory(most: int = _MOST_KEPT, ceiling: int | None = None) -> None:
+    """Keep freed memory for reuse: `most` bytes in each heap, and see `trim_if_high`."""
+    global _ceiling
+    _ceiling = ceiling
     for setting in _SETTINGS:
-        _call("mallopt", setting.parameter, setting.raised)
+        scaled = setting.raised * min(most, _MOST_KEPT) // _MOST_KEPT
+        _call("mallopt", setting.parameter, max(scaled, _DEFAULT))
+
+
+def _trim() -> None:
+    import pyarrow  # not earlier: the command line tunes the process before it loads NumPy
+
+    pyarrow.default_memory_pool().release_unused()
+    _call("malloc_trim", 0)
+
+
+def trim_if_high() -> None:
+    """Each thread's heap stays as large as it ever was, if one small object lies at its end."""
+    if _ceiling and psutil.Process().memory_info().rss > _ceiling:
+        _trim()
 
 
 def return_freed_memory() -> None:
@@ -51,7 +71,9 @@ def return_freed_memory() -> None:
     glibc cannot report its settings, so they go back to the environment's values or the defaults.
     Nor can it resume adapting its thresholds, which Dask's workers have turned off in any case.
     """
+    global _ceiling
+    _ceiling = None
     for setting in _SETTINGS:
         value = os.environ.get(setting.variable, "")
         _call("mallopt", setting.parameter, int(value) if value.isdecimal() else _DEFAULT)
-    _call("malloc_trim", 0)
+    _trim()

@@ -1,5 +1,6 @@
 """Runs a function on every block of a corpus."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -67,11 +68,15 @@ class _BlockWork:
     def on_split(self, helpers: int, fold: Fold, number: int, split: Split) -> Results:
         """A split that cannot be divided, such as a compressed file, feeds `helpers` threads."""
         turns, total = current_turns(), Results([], RowReport())
-        work, threads = partial(self.on_block, turns), min(helpers, turns.threads)
-        for results, consumed in ordered_map(work, self.blocks(number, split), threads):
-            total.values.extend(results.values)
-            total.report.add(results.report)
-            report_progress(consumed)
+        load = self.budget.load_of_block(self.request.block_bytes * self.request.growth)
+        threads = min(helpers, turns.threads, math.ceil(1 / load))
+        work, blocks = partial(self.on_block, turns), self.blocks(number, split)
+        # The helpers of one split seldom all have work, so they count for half.
+        with turns.read(load * max(threads / 2, 1)):
+            for results, consumed in ordered_map(work, blocks, threads):
+                total.values.extend(results.values)
+                total.report.add(results.report)
+                report_progress(consumed)
         return Results(fold(total.values), total.report)
 
 

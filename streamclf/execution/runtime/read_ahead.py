@@ -35,7 +35,8 @@ def ordered_map(
         except BaseException as error:
             pending.put(error)
 
-    threading.Thread(target=feed, daemon=True).start()
+    feeder = threading.Thread(target=feed, daemon=True)
+    feeder.start()
     try:
         while (entry := pending.get()) is not None:
             if isinstance(entry, BaseException):
@@ -45,3 +46,5 @@ def ordered_map(
     finally:
         pool.shutdown(cancel_futures=True)
         room.release()
+        # Python may crash if it exits while a thread is inside Arrow. A silent pipe is left behind.
+        feeder.join(timeout=1)

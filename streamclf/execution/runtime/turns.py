@@ -6,27 +6,53 @@ from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from functools import cache
 
+from streamclf import heap
+
+
+class _Room:
+    """Something of which threads take parts, and wait while too little is left."""
+
+    def __init__(self) -> None:
+        self._taken, self._changed = 0.0, threading.Condition()
+
+    @contextmanager
+    def take(self, part: float) -> Iterator[None]:
+        part = min(part, 1)
+        with self._changed:
+            self._changed.wait_for(lambda: self._taken + part < 1 + 1e-9)
+            self._taken += part
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._taken -= part
+                self._changed.notify_all()
+
 
 class Turns:
     def __init__(self, threads: int) -> None:
         self.threads = threads
-        self._taken, self._changed = 0.0, threading.Condition()
+        self._working, self._reading = _Room(), _Room()
         self._is_cancelled = False
 
     @contextmanager
     def take(self, load: float) -> Iterator[None]:
         """Wait for a core, and for the `load`'s part of the memory. A load of 1 runs alone."""
-        load = min(max(load, 1 / self.threads), 1)
-        with self._changed:
-            self._changed.wait_for(lambda: self._taken + load < 1 + 1e-9)
-            self._taken += load
-        try:
+        with self._working.take(max(load, 1 / self.threads)):
             self.check()
             yield
-        finally:
-            with self._changed:
-                self._taken -= load
-                self._changed.notify_all()
+            heap.trim_if_high()
+
+    @contextmanager
+    def read(self, load: float) -> Iterator[None]:
+        """Wait to read blocks whose work will take this `load`.
+
+        A block's own load is known only once it is read. Without this wait, every thread would
+        hold a block and an open file while it waited for its turn.
+        """
+        with self._reading.take(load):
+            self.check()
+            yield
 
     def cancel(self) -> None:
         self._is_cancelled = True
