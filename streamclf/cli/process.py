@@ -28,6 +28,10 @@ def prepare_process() -> None:
     gc.set_threshold(1_000_000)  # importing makes many objects and no garbage
 
 
+class _Signalled(KeyboardInterrupt):
+    """Python would exit as if by Ctrl-C once a plain one had passed through `exec`."""
+
+
 def _is_unwinding() -> bool:
     error = sys.exception()
     while error and not isinstance(error, KeyboardInterrupt):
@@ -72,7 +76,7 @@ class Interruption(ExitStack):
                 self.callback(signal.setitimer, signal.ITIMER_REAL, 0)
                 signal.setitimer(signal.ITIMER_REAL, 0.2, 0.2)
         if not _is_unwinding():
-            raise KeyboardInterrupt
+            raise _Signalled
 
     def _on_unraisable(self, unraisable: Any) -> None:
         if self.number is None:

@@ -71,8 +71,8 @@ class _BlockWork:
         load = self.budget.load_of_block(self.request.block_bytes * self.request.growth)
         threads = min(helpers, turns.threads, math.ceil(1 / load))
         work, blocks = partial(self.on_block, turns), self.blocks(number, split)
-        # The helpers of one split seldom all have work, so they count for half.
-        with turns.read(load * max(threads / 2, 1)):
+        # Somewhat more is read than can be worked on, so that no turn goes unused.
+        with turns.read(load * (threads + 1) / 3):
             for results, consumed in ordered_map(work, blocks, threads):
                 total.values.extend(results.values)
                 total.report.add(results.report)

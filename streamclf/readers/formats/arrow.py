@@ -122,6 +122,8 @@ def _check_fits(size: int, stream: Stream) -> None:
 def _unpacked_size(body: bytes) -> int:
     """Of a record batch. If it is compressed, each buffer is its length and then a frame."""
     words = np.frombuffer(body, "<i8", len(body) // 8)
+    if len(words) and body.startswith(b"\xff" * 4) and words[0] > 0:  # its header comes first
+        words = words[1 + (words[0] >> 32) // 8 :]
     if len(words) < 2 or not (words[0] == -1 or int(words[1]) & 0xFFFFFFFF in _FRAME_STARTS):
         return len(body)
     lengths = words[:-1][np.isin(words.view("<u4")[2::2], _FRAME_STARTS)]
