@@ -77,18 +77,22 @@ class Budget:
             return cls(total)
         if asked < SMALLEST:
             raise OptionError(f"--memory must be at least {readable_size(SMALLEST)}.")
-        if worker_limit and asked > worker_limit * _PAUSED_AT:
-            raise OptionError(
-                f"--memory {readable_size(asked)} is more than a worker can use: its limit is"
-                f" {readable_size(worker_limit)}, and Dask pauses it at"
-                f" {readable_size(worker_limit * _PAUSED_AT)}. Lower it, or start larger workers."
-            )
+        cls(asked).check_within(worker_limit)
         if asked > machine_memory():  # small data may never need it
             log.warning(
                 "--memory is more than the %s that this process may use, so it may be killed.",
                 readable_size(machine_memory()),
             )
         return cls(asked)
+
+    def check_within(self, worker_limit: int | None) -> None:
+        if worker_limit and self.total > worker_limit * _PAUSED_AT:
+            raise OptionError(
+                f"A budget of {readable_size(self.total)} is more than a worker can use: its limit"
+                f" is {readable_size(worker_limit)}, and Dask pauses it at"
+                f" {readable_size(worker_limit * _PAUSED_AT)}. Lower --memory, or start larger"
+                " workers."
+            )
 
     @property
     def half(self) -> int:

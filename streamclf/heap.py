@@ -1,4 +1,4 @@
-"""Tunes glibc's allocator. With any other C library, these functions do nothing.
+"""Tunes glibc's allocator. With any other C library, that does nothing.
 
 Each block of rows needs much the same arrays as the last. If the allocator keeps freed memory
 instead of returning it to the system, the next block's arrays cost no page faults.
@@ -52,10 +52,15 @@ def keep_freed_memory(most: int = _MOST_KEPT, ceiling: int | None = None) -> Non
         _call("mallopt", setting.parameter, max(scaled, _DEFAULT))
 
 
-def _trim() -> None:
+def trim_arrow() -> None:
+    """Arrow has an allocator of its own, which keeps tens of megabytes for each thread."""
     import pyarrow  # not earlier: the command line tunes the process before it loads NumPy
 
     pyarrow.default_memory_pool().release_unused()
+
+
+def _trim() -> None:
+    trim_arrow()
     _call("malloc_trim", 0)
 
 

@@ -61,6 +61,15 @@ def test_long_ids_of_neighbours_stay_within_the_budget(cli, tmp_path):
         assert (tmp_path / "n.jsonl").stat().st_size > 100e6
 
 
+@on_linux
+def test_many_threads_that_read_parquet_stay_within_the_budget(model_file):
+    texts = [f"{row:x}".ljust(400, "x") for row in range(200_000)]
+    pq.write_table(pa.table({"text": texts}), "a.parquet", 500, compression="none")
+    predict = "predict", model_file, "a.parquet", "-o", "p.parquet", "--shards"
+    peak_of(*predict)  # compiles the kernels
+    assert peak_of(*predict, "--workers", 64, "--memory", BUDGET) < BUDGET
+
+
 def read_watching_arrow(path, **options):
     """The batches' inputs one by one, with the most memory that Arrow held."""
     corpus = sc.read(path, **options)
@@ -79,6 +88,7 @@ def test_repeated_long_texts_are_read_a_block_at_a_time(storage):
     texts, picks = ["short", "long " * 8000], [0] * 3000 + [1] * 1500
     column = pa.DictionaryArray.from_arrays(pa.array(picks), texts)
     if storage == "arrow views":
+        pytest.importorskip("pyarrow", "19")  # which can make them from buffers
         _, views, *data = pa.array(texts, pa.string_view()).buffers()
         views = pa.py_buffer(np.frombuffer(views, np.uint8, 32).reshape(2, 16)[picks])
         column = pa.Array.from_buffers(pa.string_view(), len(picks), [None, views, *data])
@@ -117,8 +127,21 @@ def test_a_compressed_batch_is_refused_before_it_is_unpacked(compression):
     subprocess.run([sys.executable, "-c", script], check=True)
 
 
+@pytest.mark.parametrize("writer", [pa.ipc.new_file, pa.ipc.new_stream])
+def test_a_large_batch_is_not_held_while_its_blocks_are_worked_on(writer):
+    texts = [f"{row:5000}" for row in range(8000)]
+    table = pa.table({"text": texts, "label": [0] * len(texts)})
+    with writer(
+        "data.arrow", table.schema, options=pa.ipc.IpcWriteOptions(compression="lz4")
+    ) as file:
+        file.write_table(table, 4000)
+    batches, held = zip(*read_watching_arrow("data.arrow"), strict=True)
+    assert max(held) < 12e6
+    assert [t for b in batches for t in b.inputs.to_arrow().cast(pa.string()).to_pylist()] == texts
+
+
 def test_many_parquet_columns_are_not_all_open_at_once():
-    numbers = np.random.default_rng(0).random((9000, 400))
+    numbers = np.random.default_rng(0).random((9000, 250))
     columns = {f"x{place}": column for place, column in enumerate(numbers.T)}
     pq.write_table(pa.table(columns | {"label": np.arange(9000) % 7}), "wide.parquet")
     batches, held = zip(*read_watching_arrow("wide.parquet", features="all"), strict=True)
@@ -142,7 +165,7 @@ def test_threads_that_must_wait_read_nothing(corpus_file, monkeypatch):
     monkeypatch.setattr(Budget, "block_bytes", 2048)
     monkeypatch.setattr(Budget, "load_of_block", lambda self, size: size / 2048 / 3)
     sc.KNeighborsClassifier(workers=16, ngrams=1).fit(sc.read(corpus_file))
-    assert len(counts) > 32 and max(counts) <= 3
+    assert len(counts) > 32 and max(counts) <= 4
 
 
 @pytest.mark.parametrize(

@@ -53,6 +53,8 @@ class Turns:
         with self._reading.take(load):
             self.check()
             yield
+            if load * self.threads > 1:  # the next to read will be another thread
+                heap.trim_arrow()
 
     def cancel(self) -> None:
         self._is_cancelled = True

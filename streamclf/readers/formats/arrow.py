@@ -1,8 +1,9 @@
 """Arrow's IPC files and streams: Feather, and what Hugging Face's `save_to_disk` writes."""
 
 import io
+import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from itertools import pairwise
 from typing import Any
@@ -11,10 +12,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from streamclf import heap
 from streamclf.arrays import Array, is_list, offsets_of, to_numpy
 from streamclf.errors import DataError
 from streamclf.readers.columns import Cells, flattened, refuse_spark_vectors
 from streamclf.readers.formats.base import COLUMN_OPTIONS, Format, Part, find_columns
+from streamclf.readers.formats.shelf import Shelf
 from streamclf.readers.sources import Source
 from streamclf.readers.sources.foreign import refuse_foreign
 from streamclf.readers.streams import Stream
@@ -23,6 +26,7 @@ from streamclf.wording import readable_size
 _FILE_MAGIC = b"ARROW1"
 _FRAME_STARTS = 0x184D2204, 0xFD2FB528  # of LZ4 and Zstandard
 _BATCH_IN_ROWS = 8  # the longest row is a fortieth of the budget, so this is a fifth of it
+_large_batch = threading.RLock()  # a process has room for one, however many files it reads
 
 
 def column_names(schema: pa.Schema) -> list[str]:
@@ -131,15 +135,20 @@ def _unpacked_size(body: bytes) -> int:
 
 
 class _Bounded(io.RawIOBase):
-    """Arrow asks for a whole record batch in one read, which is the time to refuse it."""
+    """Arrow asks for a whole record batch in one read: the time to refuse it, or wait for room."""
 
-    def __init__(self, file: Any, stream: Stream) -> None:
-        self._file, self._stream = file, stream
+    def __init__(self, file: Any, stream: Stream, room: ExitStack | None) -> None:
+        self._file, self._stream, self._room = file, stream, room
+
+    def _admit(self, size: int) -> None:
+        _check_fits(size, self._stream)
+        if self._room and size > self._stream.request.max_row_bytes:
+            self._room.enter_context(_large_batch)
 
     def read(self, size: int | None = -1) -> bytes:
-        _check_fits(size or 0, self._stream)
+        self._admit(size or 0)
         data = self._file.read(size)
-        _check_fits(_unpacked_size(data), self._stream)
+        self._admit(_unpacked_size(data))
         return data
 
     def seek(self, offset: int, whence: int = 0) -> int:
@@ -149,11 +158,17 @@ class _Bounded(io.RawIOBase):
         return True
 
 
-def _open(stream: Stream) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
-    if not stream.content.start.startswith(_FILE_MAGIC):
-        reader = pa.ipc.open_stream(pa.PythonFile(_Bounded(stream.content.file, stream), "r"))
+def _open(
+    stream: Stream, room: ExitStack | None = None
+) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
+    """The room for a large batch is taken as it is read, and is free once `room` is closed."""
+    is_file = stream.content.start.startswith(_FILE_MAGIC)
+    stored = stream.content.seekable_file() if is_file else stream.content.file
+    bounded = pa.PythonFile(_Bounded(stored, stream, room), "r")
+    if not is_file:
+        reader = pa.ipc.open_stream(bounded)
         return reader.schema, iter(reader)
-    file = pa.ipc.open_file(pa.PythonFile(_Bounded(stream.content.seekable_file(), stream), "r"))
+    file = pa.ipc.open_file(bounded)
     return file.schema, map(file.get_batch, range(file.num_record_batches))
 
 
@@ -162,16 +177,36 @@ def _columns(stream: Stream) -> Sequence[str]:
         return column_names(_open(stream)[0])
 
 
+def _tables(
+    stream: Stream, batches: Iterator[pa.RecordBatch], names: dict[str, str], room: ExitStack
+) -> Iterator[tuple[pa.Table, int]]:
+    """The wanted columns, and the bytes that they stand for. A large batch waits on disk."""
+    for batch in batches:
+        _check_fits(size := batch.nbytes, stream)
+        table = flattened(pa.Table.from_batches([batch])).select(list({*names.values()}))
+        del batch
+        if size <= stream.request.max_row_bytes or not table.num_columns:
+            room.close()
+            yield table, size
+            continue
+        with Shelf() as shelf:
+            own = {name: name for name in table.column_names}
+            parts = parts_of(stream, table, own, 0, size)
+            shelved = [(shelf.put(pa.table(part.parse().columns)), part.consumed) for part in parts]
+            del table
+            heap.trim_arrow()
+            room.close()
+            yield from ((get(), consumed) for get, consumed in shelved)
+
+
 def _read(stream: Stream) -> Iterator[Part]:
-    with reading_as("Arrow", stream):
-        schema, batches = _open(stream)
+    with reading_as("Arrow", stream), ExitStack() as room:
+        schema, batches = _open(stream, room)
         names, row, unreported = stored_names(stream, schema), 0, stream.source.size or 0
-        for batch in batches:
-            _check_fits(batch.nbytes, stream)
-            consumed = min(batch.nbytes, unreported)
-            table = flattened(pa.Table.from_batches([batch]))
+        for table, size in _tables(stream, batches, names, room):
+            consumed = min(size, unreported)
             yield from parts_of(stream, table, names, row, consumed)
-            row, unreported = row + len(batch), unreported - consumed
+            row, unreported = row + len(table), unreported - consumed
 
 
 ARROW = Format(

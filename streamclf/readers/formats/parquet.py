@@ -1,6 +1,5 @@
 """Parquet, streamed in bounded pieces however large its row groups are."""
 
-import tempfile
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from itertools import accumulate, pairwise
@@ -20,6 +19,7 @@ from streamclf.readers.formats.arrow import (
     written_sizes,
 )
 from streamclf.readers.formats.base import COLUMN_OPTIONS, Format, Part
+from streamclf.readers.formats.shelf import Shelf
 from streamclf.readers.sources import Source
 from streamclf.readers.streams import Stream
 
@@ -92,13 +92,16 @@ class _RowGroups:
     """Reads some columns of a file, in memory that follows the size of a block."""
 
     def __init__(self, stream: Stream) -> None:
+        from pyarrow.parquet import ParquetSchema
+
         self._room = stream.request.block_bytes
         stored = _stored(stream)
         self.file = file = _reader(stored)
         self.names = stored_names(stream, file.schema_arrow)
         # A list is stored as the column of its items, under a longer name.
         self._leaves: dict[str, list[int]] = {name: [] for name in self.names.values()}
-        leaves = list(map(file.schema.column, range(len(file.schema))))
+        # `file.schema` would tie the footer into a cycle, which stays until garbage is collected.
+        leaves = list(ParquetSchema(file.metadata))
         for number, leaf in enumerate(leaves):
             for name in accumulate(leaf.path.split("."), "{}.{}".format):
                 self._leaves.get(name, []).append(number)
@@ -135,19 +138,11 @@ class _RowGroups:
 
     def _in_bands(self, number: int, bands: list[list[str]], rows: int) -> Iterator[pa.Table]:
         """Too many columns to read side by side go through a temporary file, a band at a time."""
-        with tempfile.TemporaryFile() as file:
-            places: list[list[tuple[int, int]]] = []
-            for band in bands:
-                places.append([])
-                for table in self._tables(self.file, number, band, rows):
-                    with pa.ipc.new_stream(sink := pa.BufferOutputStream(), table.schema) as writer:
-                        writer.write_table(table)
-                    places[-1].append((file.tell(), file.write(sink.getvalue())))
-            for pieces in zip(*places, strict=True):
+        with Shelf() as shelf:
+            tables = (self._tables(self.file, number, band, rows) for band in bands)
+            for pieces in zip(*[list(map(shelf.put, band)) for band in tables], strict=True):
                 columns: dict[str, Any] = {}
-                for start, size in pieces:
-                    file.seek(start)
-                    table = pa.ipc.open_stream(file.read(size)).read_all()
+                for table in (get() for get in pieces):
                     columns.update(zip(table.column_names, table.columns, strict=True))
                 yield pa.Table.from_arrays(list(columns.values()), list(columns))
 
