@@ -28,7 +28,7 @@ def python(script, *arguments):
 
 
 def knn(label):
-    return sc.KNeighborsClassifier(k=1).fit(["a b", "c d"], [label, "other"])
+    return sc.KNeighborsClassifier(k=1).fit(["a b", " ".join(label)], [label, "other"])
 
 
 def test_an_index_outlives_a_forked_child(corpus_file):
