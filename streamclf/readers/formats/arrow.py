@@ -70,7 +70,7 @@ def written_sizes(column: pa.Array) -> Array | int:
         if isinstance(sizes, int):
             return lengths * sizes
         return np.diff(offsets_of(sizes)[offsets_of(lengths)])
-    return column.nbytes // len(column)
+    return column.get_total_buffer_size() // len(column)
 
 
 def _numbers(column: pa.Array) -> Array:
@@ -182,7 +182,7 @@ def _tables(
 ) -> Iterator[tuple[pa.Table, int]]:
     """The wanted columns, and the bytes that they stand for. A large batch waits on disk."""
     for batch in batches:
-        _check_fits(size := batch.nbytes, stream)
+        _check_fits(size := batch.get_total_buffer_size(), stream)
         table = flattened(pa.Table.from_batches([batch])).select(list({*names.values()}))
         del batch
         if size <= stream.request.max_row_bytes or not table.num_columns:
