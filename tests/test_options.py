@@ -168,3 +168,19 @@ def test_tuning_numbers_reports_the_objective_that_was_asked_for(objective):
         plain.evaluate(*validation)[objective], rel=1e-4
     )
     assert model.tuned_.keys() <= {"rate", "epochs", "l2"}
+
+
+def test_a_models_own_columns_go_by_name_in_any_order(cli, tmp_path):
+    rows = [(n % 2, n % 3, n % 5, n % 5, f"p{n % 2}", f"q{n % 3}", n % 2) for n in range(60)]
+    write_csv(tmp_path / "a.csv", [("a", "b", "c", "new", "s", "t", "label"), *rows])
+    for own, other in [
+        (["--text", "s", "--text", "t"], ["--text", "t", "--text", "s"]),
+        (["--features", "a,b,c"], ["--features", "C,b,a"]),
+    ]:
+        cli("train", "a.csv", *own, "-o", "m")
+        expected = cli("predict", "m", "a.csv").stdout
+        assert cli("predict", "m", "a.csv", *other).stdout == expected
+    cli("train", "a.csv", "--from", "m", "--features", "c,b,a", "-o", "n")
+    assert sc.load("n").model_.columns.features == ("a", "b", "c")
+    assert cli("predict", "m", "a.csv", "--features", "a,b,new").stdout == expected
+    assert "model's order" in cli("predict", "m", "a.csv", "--features", "b,a,new", status=2).stderr

@@ -19,6 +19,27 @@ def is_saved_index(name: str) -> bool:
     return bool(re.fullmatch(r"Unnamed: \d+(\.\d+)?|__index_level_\d+__", name))
 
 
+def _in_known_order(named: tuple[str, ...], known: tuple[str, ...]) -> tuple[str, ...]:
+    """A model's own names go by name, in any order. Other names stand in for them by position."""
+    for spelled in str, plain:
+        if sorted(map(spelled, named)) == sorted(order := list(map(spelled, known))):
+            places = {name: place for place, name in enumerate(order)}
+            return tuple(sorted(named, key=lambda name: places[spelled(name)]))
+    return named
+
+
+def _refuse_misplaced(named: tuple[str, ...], known: tuple[str, ...]) -> None:
+    """Among new names, one of the model's own in another place could be meant either way."""
+    places = {plain(name): place for place, name in enumerate(known)}
+    for place, (name, usual) in enumerate(zip(named, known, strict=False)):
+        if len(named) == len(known) and plain(name) != plain(usual) and plain(name) in places:
+            raise OptionError(
+                f"--features has {name!r} in place {place + 1}, and the model has it in place"
+                f" {places[plain(name)] + 1}. With new names among them, columns go by position:"
+                " list them in the model's order."
+            )
+
+
 def choose_columns(
     named: ColumnOptions,
     remembered: Request,
@@ -49,7 +70,12 @@ def choose_columns(
             raise DataError("--features all found no column beside the label.")
         return replace(request, text=(), features=features)
     if named.text or named.features:
-        request = replace(request, text=named.text or (), features=named.features or ())
+        text, features = named.text or (), named.features or ()
+        if remembered.header:  # without one, a column's number says only where it stands
+            text = _in_known_order(text, remembered.text)
+            features = _in_known_order(features, remembered.features)
+            _refuse_misplaced(features, remembered.features)
+        request = replace(request, text=text, features=features)
     elif not request.text and not request.features:
         request = replace(request, text=TEXTS)
     for label in request.labels:
