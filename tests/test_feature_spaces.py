@@ -170,3 +170,34 @@ def test_the_weights_of_an_update_count_against_those_of_earlier_rows(corpus):
 
     assert accuracy_after_lies(1e-6) > 0.95
     assert accuracy_after_lies(1000) < 0.5
+
+
+def write_inner_indexes(name, shift, ends=100):
+    """Indexes 10 to 49, plus the shift. So many rows have each end."""
+    pairs = [(10 if n < ends else 20 + n % 2, 49 if n < ends else 30) for n in range(200)]
+    with open(name, "w") as file:
+        file.writelines(f"{n % 2} {a + shift}:1 {b + shift}:1\n" for n, (a, b) in enumerate(pairs))
+
+
+def test_libsvm_files_that_count_differently_and_never_use_index_0(cli):
+    write_inner_indexes("zero.svm", 0)
+    write_inner_indexes("one.svm", 1)
+    for trained, other, shift in ("zero.svm", "one.svm", -1), ("one.svm", "zero.svm", 1):
+        cli("train", trained, "-o", "m")
+        refused = cli("predict", "m", other, status=1)
+        assert f"--index-shift {shift};" in refused.stderr
+        assert not refused.stdout
+        expected = cli("predict", "m", trained).stdout
+        assert cli("predict", "m", other, "--index-shift", shift).stdout == expected
+        for together in [other], ["--validation", other]:
+            errors = cli("train", trained, *together, "-o", "n", status=1).stderr
+            assert "Write both the same way" in errors
+            assert f"--index-shift {shift}" not in errors
+
+
+def test_sparse_tails_are_no_sign_of_another_count(cli):
+    write_inner_indexes("a.svm", 0, ends=2)
+    write_inner_indexes("b.svm", 1, ends=2)
+    cli("train", "a.svm", "b.svm", "-o", "m")
+    cli("train", "a.svm", "--validation", "b.svm", "-o", "m")
+    cli("predict", "m", "b.svm")

@@ -1,6 +1,8 @@
 """The commands that make models."""
 
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import click
@@ -45,6 +47,19 @@ def _corpora(values: Values) -> tuple[Any, Any]:
     """The training data, and the validation data if there is any."""
     read, validation = take_reading(values), values.pop("validation", None)
     return read(values.pop("data")), validation and read(validation)
+
+
+@contextmanager
+def _advising_on_validation(corpus: Any, validation: Any) -> Iterator[None]:
+    """In Python each corpus has a shift of its own, but --index-shift moves both."""
+    from streamclf.readers.libsvm_indexes import IndexBaseError, counted_differently
+
+    try:
+        yield
+    except IndexBaseError as error:
+        if not validation or any(error.source == source.name for source in corpus.sources):
+            raise
+        raise counted_differently(error.source, "the training data") from None
 
 
 def _refuse_idle_id(values: Values) -> None:
@@ -125,7 +140,8 @@ def train(values: Values) -> Values:
     if dry_run:
         return _dry_run(estimator, corpus, as_json)
     extras = {} if is_knn else {"validation": validation, "start_from": start_from}
-    return _finished(estimator.fit(corpus, output=output, **extras), output)
+    with _advising_on_validation(corpus, validation):
+        return _finished(estimator.fit(corpus, output=output, **extras), output)
 
 
 @command(
@@ -148,7 +164,8 @@ def tune(values: Values) -> Values:
     _refuse_idle_id(values)
     given, output = dict(values), _output(values)
     corpus, validation = _corpora(values)
-    estimator = sc.tune(corpus, validation=validation, output=output, **values)
+    with _advising_on_validation(corpus, validation):
+        estimator = sc.tune(corpus, validation=validation, output=output, **values)
     take(given, TuneOptions)
     given.pop("storage_options", None)  # keys do not belong in a log
     recipe = shown(train_command(train, given | estimator.tuned_))

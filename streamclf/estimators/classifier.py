@@ -147,7 +147,7 @@ class Classifier(ClassifierConventions, Estimator):
             inference = Inference(
                 job, model, corpus, examiner, results=results, large_blocks=shards
             )
-            return delivery.send(inference, formatter)
+            return delivery.send(inference, formatter, is_awaited=corpus.size is None)
 
     @overload
     def predictions(

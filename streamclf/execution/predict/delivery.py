@@ -5,6 +5,7 @@ import sys
 from contextlib import closing, nullcontext
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain, islice
 from typing import NamedTuple, TypedDict
 
 import pyarrow as pa
@@ -78,11 +79,15 @@ class Delivery:
         if self.location:
             check_output(self.location, "folder" if self.shards else "file", [corpus])
 
-    def _write_file(self, inference: Inference, formatter: Formatter[pa.Table]) -> tuple[int, int]:
+    def _write_file(
+        self, inference: Inference, formatter: Formatter[pa.Table], is_awaited: bool
+    ) -> tuple[int, int]:
         output = writing(self.location) if self.location else nullcontext(sys.stdout.buffer)
         tables = inference.tables(_TITLE, formatter, self.writer.encode)
         with output as file, closing(tables):
-            return self.writer.write(file, tables)
+            # Some faults show only at the input's end, and what is printed cannot be taken back.
+            ahead = iter([*islice(tables, 0 if is_awaited or self.location else 2)])
+            return self.writer.write(file, chain(ahead, tables))
 
     def _write_shards(
         self, inference: Inference, formatter: Formatter[pa.Table]
@@ -94,13 +99,20 @@ class Delivery:
         publish(inference.job, self.output, shard_names(names, self.writer.format), rows)
         return rows, sum(shard.guarded_cells for shard in shards)
 
-    def send(self, inference: Inference, formatter: Formatter[pa.Table]) -> pa.Table | Summary:
-        """Returns the whole table if there is no output, and otherwise a summary."""
+    def send(
+        self, inference: Inference, formatter: Formatter[pa.Table], *, is_awaited: bool
+    ) -> pa.Table | Summary:
+        """Returns the whole table if there is no output, and otherwise a summary.
+
+        `is_awaited` if the input's writer may wait for each result before it goes on.
+        """
         if self.output is None:
             tables = inference.tables(_TITLE, formatter, self.writer.encode)
             return _joined([table.content for table in tables] or [NO_ROWS])
-        write = self._write_shards if self.shards else self._write_file
-        rows, guarded = write(inference, formatter)
+        if self.shards:
+            rows, guarded = self._write_shards(inference, formatter)
+        else:
+            rows, guarded = self._write_file(inference, formatter, is_awaited)
         if guarded:
             message = "Put an apostrophe before %s CSV cells that a spreadsheet would run; see %s."
             log.warning(message, f"{guarded:,}", "--verbatim")
