@@ -184,3 +184,27 @@ def test_a_models_own_columns_go_by_name_in_any_order(cli, tmp_path):
     assert sc.load("n").model_.columns.features == ("a", "b", "c")
     assert cli("predict", "m", "a.csv", "--features", "a,b,new").stdout == expected
     assert "model's order" in cli("predict", "m", "a.csv", "--features", "b,a,new", status=2).stderr
+
+
+def test_a_variable_is_named_after_its_flag(cli, corpus_file, model_file, monkeypatch):
+    monkeypatch.setenv("STREAMCLF_FROM", str(model_file))
+    monkeypatch.setenv("STREAMCLF_TOP_K", "2")  # of another command
+    errors = cli("train", corpus_file, "-o", "m", "--ngrams", 1, status=2).stderr
+    assert "settled by the earlier model" in errors
+
+
+@pytest.mark.parametrize(
+    ("name", "advice"),
+    [("NO_BIAS", "STREAMCLF_BIAS=0"), ("EPOCH", "STREAMCLF_EPOCHS?"), ("XYZZY", "Unset it")],
+)
+def test_an_unknown_variable_is_refused(cli, corpus_file, monkeypatch, name, advice):
+    monkeypatch.setenv(f"STREAMCLF_{name}", "1")
+    errors = cli("train", corpus_file, "-o", "m", status=2).stderr
+    assert f"STREAMCLF_{name} names no option" in errors
+    assert advice in errors
+
+
+def test_a_config_file_may_not_spell_an_option_twice(cli, corpus_file, tmp_path):
+    (tmp_path / "a.toml").write_text("[train]\nmax-df = 0.5\nmax_df = 0.9\n")
+    errors = cli("train", corpus_file, "-o", "m", "--config", "a.toml", status=2).stderr
+    assert "'max-df' and 'max_df' are the same option" in errors

@@ -1,7 +1,9 @@
 """Builds commands from the declared options, and fills them from a file and the environment."""
 
+import difflib
 import functools
 import json
+import os
 import time
 import tomllib
 from collections.abc import Callable, Mapping, Sequence
@@ -27,7 +29,13 @@ _LOCATIONS = (
     "report",
     "summary",
 )
+_PREFIX = "STREAMCLF_"
+_OWN_VARIABLES = {"STREAMCLF_CACHE_DIR"}  # that are no options
 Values = dict[str, Any]  # the options that were given, by name
+
+
+def _variable(flag: str) -> str:
+    return _PREFIX + flag.lstrip("-").replace("-", "_").upper()
 
 
 class Flag(click.Option):
@@ -40,7 +48,7 @@ class Flag(click.Option):
         # Every value is collected, since click would keep only the last without a word.
         takes_value = not details.get("is_flag") and "/" not in names[0]
         super().__init__(names, default=None, multiple=takes_value, **details)
-        self.heading, self.envvar = heading, f"STREAMCLF_{str(self.name).upper()}"
+        self.heading, self.envvar = heading, _variable(self.opts[-1])
 
     def value_from_envvar(self, context: click.Context) -> Any:
         """One value, even if it has spaces."""
@@ -89,6 +97,24 @@ def flags(
     return [_flag(each, str(group.__doc__)) for each in chosen]
 
 
+def _commands(context: click.Context) -> dict[str, click.Command]:
+    return context.find_root().command.commands  # type: ignore[attr-defined]
+
+
+def _refuse_unknown_variables(context: click.Context) -> None:
+    """One that belongs to another command may be set for a whole session."""
+    every = [p for own in _commands(context).values() for p in own.params if isinstance(p, Flag)]
+    known = _OWN_VARIABLES | {str(flag.envvar) for flag in every}
+    negated = {_variable(no): flag.envvar for flag in every for no in flag.secondary_opts}
+    for name, value in sorted(os.environ.items()):
+        if name.startswith(_PREFIX) and value and name not in known:
+            endings = [each.removeprefix(_PREFIX) for each in known]
+            near = difflib.get_close_matches(name.removeprefix(_PREFIX).upper(), endings, 1)
+            advice = f"Did you mean {_PREFIX}{near[0]}?" if near else "Unset it."
+            advice = f"Set {negated[name]}=0 instead." if name in negated else advice
+            raise OptionError(f"The environment variable {name} names no option. {advice}")
+
+
 def _read_config(context: click.Context, parameter: Flag, paths: tuple[str, ...]) -> None:
     """Top-level keys apply to every command that has them; a [table] to the command of its name."""
     if not (path := parameter.settled(paths)):
@@ -98,7 +124,7 @@ def _read_config(context: click.Context, parameter: Flag, paths: tuple[str, ...]
             config = tomllib.loads(file.read())
     except (OSError, ValueError) as error:
         raise OptionError(f"--config {path}: {error}") from None
-    commands = context.find_root().command.commands  # type: ignore[attr-defined]
+    commands = _commands(context)
     sections = {name: config.pop(name) for name in commands if isinstance(config.get(name), dict)}
     context.default_map = {}
     for section, values in [(None, config), *sections.items()]:
@@ -110,9 +136,14 @@ def _read_config(context: click.Context, parameter: Flag, paths: tuple[str, ...]
             for each in owner.params
             for flag in each.opts
         }
+        keys: dict[str, str] = {}  # by flag, which has several spellings
         for key, value in values.items():
             if not isinstance(flag := known.get(key.replace("_", "-")), Flag):
                 raise OptionError(f"--config {path}: there is no option {key!r}.")
+            if (first := keys.setdefault(flag.opts[-1], key)) != key:
+                raise OptionError(
+                    f"--config {path}: {first!r} and {key!r} are the same option. Keep one."
+                )
             if section in (None, context.command.name):
                 context.default_map[flag.name] = _as_typed(value, flag)
 
@@ -198,7 +229,8 @@ def command(
     def decorate(function: Callable[[Values], Any]) -> Command:
         @functools.wraps(function)
         def run(**everything: Any) -> None:
-            for flag in click.get_current_context().command.params:
+            _refuse_unknown_variables(context := click.get_current_context())
+            for flag in context.command.params:
                 if isinstance(flag, Flag) and flag.name in everything:
                     everything[flag.name] = flag.settled(everything[flag.name])
             values = {name: value for name, value in everything.items() if value not in (None, ())}
