@@ -249,3 +249,13 @@ def test_tune_finds_what_the_defaults_miss_and_prints_its_recipe(cli, tmp_path):
     (tmp_path / "a.model").unlink()
     cli(*shlex.split(recipe)[1:])
     assert (tmp_path / "a.model").read_bytes() == tuned
+
+
+def test_a_piped_table_of_one_column_keeps_its_header(cli, model_file, tmp_path):
+    def piped(text):
+        return start("predict", model_file, "-", "-q", stdin=subprocess.PIPE).communicate(text)
+
+    (tmp_path / "q.csv").write_text(table := 'text\nw400\n"w420,\nw421"\n\nw440\n')
+    assert piped(table)[0] == cli("predict", model_file, "q.csv").stdout
+    assert len(json_lines(piped("text\n")[0])) == 1
+    assert "--format csv or --format lines" in piped("text\nw400, w401\n")[1]

@@ -144,6 +144,24 @@ def has_numbered_columns(stream: Stream, wanted: list[str]) -> bool:
     return has_columns and dialect.evenness > 0.9 and not is_prose
 
 
+def _header_in_doubt(stream: Stream, line: int) -> DataError:
+    return DataError(
+        f"{stream.source.name}: cannot tell whether line {line} is a header or a text."
+        " Pass --format csv or --format lines."
+    )
+
+
+def is_one_named_column(stream: Stream, wanted: list[str]) -> bool:
+    """Whether the first line is just the name of the only wanted column, with rows below it."""
+    first = re.split(rb"[\r\n]", stream.opening, maxsplit=1)[0].decode()
+    if [plain(first.strip('"'))] != list(map(plain, wanted)):
+        return False
+    records = Dialect(",", kernel.EITHER).find_records(*padded(stream.head(lines=2)), True)
+    if (records.fields > 1).any():  # CSV would have quoted that comma
+        raise _header_in_doubt(stream, 1)
+    return len(records.fields) > 1
+
+
 def has_named_columns(stream: Stream, wanted: list[str]) -> bool:
     """Whether a line that names the wanted columns is a header, and not just a sentence."""
     opening = plain(stream.opening.decode())
@@ -165,8 +183,5 @@ def has_named_columns(stream: Stream, wanted: list[str]) -> bool:
     if is_even and is_table:
         return True
     if is_possible and (is_first or not dialect.spaced):
-        raise DataError(
-            f"{stream.source.name}: cannot tell whether line {first_row} is a header or a text."
-            " Pass --format csv or --format lines."
-        )
+        raise _header_in_doubt(stream, first_row)
     return False
