@@ -58,6 +58,14 @@ def _last_link(location: str) -> str:
     return re.split(r"::(?=\w+://)", location)[-1]
 
 
+def refuse_read_only(location: str, what: str) -> None:
+    if is_http(_last_link(location)):
+        raise OptionError(
+            f"Cannot write {what} to {location}: HTTP is for reading only. Name a local path, or a"
+            " URL such as s3://bucket/name."
+        )
+
+
 def around_path(location: str) -> tuple[str, str, str]:
     """The part that names the file, between what comes before and after it.
 

@@ -9,7 +9,7 @@ import re
 import sys
 import threading
 import zipfile
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler, SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import fsspec
 import pyarrow as pa
@@ -189,3 +189,31 @@ def test_ftp_keeps_its_host_and_hides_its_password(ftp, tmp_path):
 )
 def test_a_file_in_a_folder_keeps_host_chain_and_query(folder, file):
     assert locations.inside(folder, "a") == file
+
+
+def test_a_web_servers_folder_is_not_read_as_text(web, tmp_path):
+    web.RequestHandlerClass = SimpleHTTPRequestHandler
+    (tmp_path / "d").mkdir()
+    (tmp_path / "d/a.jsonl").write_bytes(JSON_LINES)
+    for folder in "/d/", "/d", "/":
+        with pytest.raises(sc.OptionError, match=r"is a web page.*glob"):
+            sc.read(web.url + folder)
+    assert read_rows(f"{web.url}/d/*.jsonl") == ROWS
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "predict MODEL DATA -o",
+        "predict MODEL DATA --summary",
+        "evaluate MODEL DATA --report",
+        "train DATA -o",
+        "train DATA -o m --work-dir",
+        "tune DATA -o",
+        "vectorize DATA -o",
+    ],
+)
+def test_nothing_is_written_over_http(cli, web, corpus_file, model_file, arguments):
+    words = [{"DATA": corpus_file, "MODEL": model_file}.get(w, w) for w in arguments.split()]
+    assert f"{web.url}/out: HTTP is for reading" in cli(*words, f"{web.url}/out", status=2).stderr
+    assert not web.requests

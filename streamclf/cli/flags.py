@@ -256,9 +256,11 @@ def command(
 
 
 def _check_summary(path: str, values: Values) -> None:
+    from streamclf.locations import refuse_read_only
     from streamclf.readers.sources import would_read
     from streamclf.store.outputs import check_output
 
+    refuse_read_only(path, "--summary")
     others = [
         *values.get("data", ()),
         *values.get("validation", ()),

@@ -16,7 +16,7 @@ from streamclf.execution.runtime.job import Job
 from streamclf.execution.runtime.scratch import Purpose
 from streamclf.features.stop_words import with_stop_words_read
 from streamclf.features.text import TextEncoder
-from streamclf.locations import Location, absolute
+from streamclf.locations import Location, absolute, refuse_read_only
 from streamclf.models.model import Model
 from streamclf.options import Group, RowOptions, RunOptions, TextOptions, check_names
 from streamclf.options.keywords import ForLoad, Path
@@ -128,9 +128,13 @@ class Estimator:
     def _location(self, path: Path) -> str:
         return Location(os.fspath(path), self._options(RunOptions).storage_options)
 
+    def _destination(self, path: Path) -> str:
+        refuse_read_only(location := self._location(path), "output")
+        return location
+
     def save(self, path: Path) -> None:
         """Write the model as one file, which `streamclf.load` opens."""
-        check_output(location := self._location(path), "model", [])
+        check_output(location := self._destination(path), "model", [])
         save_model(self._model, location)
 
     @classmethod
@@ -158,6 +162,7 @@ class Estimator:
     ) -> Job:
         """With `settings`, the job can be resumed. Scratch data goes beside the output."""
         run = self._options(RunOptions)
+        refuse_read_only(run.work_dir or "", "the scratch data of --work-dir")
         if output and not run.work_dir:
             run = run.replace(work_dir=str(beside(output)))
         if settings is None:
@@ -190,7 +195,7 @@ class Estimator:
         train: Callable[[Job], Model],
     ) -> Self:
         """The model is saved before the job ends, so that a failure to save loses no work."""
-        location = None if output is None else self._location(output)
+        location = None if output is None else self._destination(output)
         if location:
             check_output(location, "model", corpora)
         settings = [self.kind, spec.options, spec.earlier and spec.earlier.fingerprint()]

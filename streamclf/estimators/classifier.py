@@ -139,7 +139,8 @@ class Classifier(ClassifierConventions, Estimator):
     ) -> pa.Table | Summary:
         """`results` tells how much larger than plain predictions the tables are."""
         model, examiner, (output, shards, verbatim) = self._model, self._examiner(k), destination
-        delivery = Delivery.to(None if output is None else self._location(output), shards, verbatim)
+        location = None if output is None else self._destination(output)
+        delivery = Delivery.to(location, shards, verbatim)
         delivery.check(corpus, resuming=vars(self)["resume"])
         shards = delivery.shards
         settings = repr([formatter, delivery, examiner, model.fingerprint()]) if shards else None
@@ -225,13 +226,13 @@ class Classifier(ClassifierConventions, Estimator):
     ) -> list[dict[str, Any]]:
         model, classes = self._model, self._model.classes
         if report:
-            check_output(self._location(report), "file", [corpus])
+            check_output(self._destination(report), "file", [corpus])
         tallies = self._tallies(corpus, ks)
         results = [figures(own, classes.names, classes.rows, classes.multilabel) for own in tallies]
         if report:
             terms = dict(zip(classes.names, model.strongest_terms(_REPORTED_TERMS), strict=False))
             page = render_report(results[0], tallies[0], model.training.get("history", []), terms)
-            with writing(self._location(report)) as file:
+            with writing(self._destination(report)) as file:
                 file.write(page.encode())
         return results
 

@@ -35,7 +35,7 @@ def tune(
         raise OptionError(
             "tune reads its input more than once, which a pipe or an iterator does not allow."
         )
-    location = None if output is None else classifier._location(output)
+    location = None if output is None else classifier._destination(output)
     if location:
         check_output(location, "model", corpora)
     spec = classifier._spec(corpora[0])

@@ -87,7 +87,7 @@ class Vectorizer(Estimator):
 
         An unfitted vectoriser is fitted in the same two passes.
         """
-        corpus, location = as_corpus(data, y), self._location(output)
+        corpus, location = as_corpus(data, y), self._destination(output)
         if corpus.vectoriser:
             raise OptionError(f"{corpus.paths[0]} is already vectorize's output.")
         check_output(location, "folder", [corpus])

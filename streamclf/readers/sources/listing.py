@@ -4,9 +4,9 @@ import os
 import re
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from streamclf.errors import DataError
+from streamclf.errors import DataError, OptionError
 from streamclf.locations import (
     absolute,
     around_path,
@@ -107,7 +107,17 @@ def _list_local(path: str) -> Listing:
     return Listing(root, pattern, list(_walk(root, (), {pattern}, (os.path.realpath(root),))))
 
 
-def _list_remote(location: str) -> Listing:
+def _refuse_index_page(written: str, details: dict[str, Any]) -> None:
+    """A web server answers for a folder with a page of links. Data may be served as HTML too."""
+    paths = [around_path(url)[1] for url in (written, details.get("url", ""))]  # after redirects
+    if details.get("mimetype") == "text/html" and any(path.endswith("/") for path in paths):
+        raise OptionError(
+            f"{written} is a web page, not data. If it lists a folder, name the files in it, or"
+            f" use a glob such as '{paths[0].rstrip('/')}/*.csv'."
+        )
+
+
+def _list_remote(location: str, written: str) -> Listing:
     filesystem, path = locate(location)
     filesystem.invalidate_cache()  # this process may have listed the folder before it changed
     root, pattern = _split_glob(location)
@@ -117,6 +127,7 @@ def _list_remote(location: str) -> Listing:
             if details["type"] == "directory":
                 found |= filesystem.find(name, detail=True)
     elif (details := filesystem.info(path))["type"] != "directory":
+        _refuse_index_page(written, details)
         return Listing(location, (), [Entry((), Version.remote(details))])
     else:
         root, pattern, found = location, (), filesystem.find(path, detail=True)
@@ -133,7 +144,7 @@ def list_files(location: str, name: str) -> Listing:
     """In order of name. `location` is absolute, and `name` is how the user wrote it."""
     try:
         if is_url(location):
-            listing = retrying(location, lambda: _list_remote(location))
+            listing = retrying(location, lambda: _list_remote(location, name))
         else:
             listing = _list_local(location)
     except OSError as error:
