@@ -259,3 +259,19 @@ def test_a_piped_table_of_one_column_keeps_its_header(cli, model_file, tmp_path)
     assert piped(table)[0] == cli("predict", model_file, "q.csv").stdout
     assert len(json_lines(piped("text\n")[0])) == 1
     assert "--format csv or --format lines" in piped("text\nw400, w401\n")[1]
+
+
+def test_all_blocks_give_the_ids_one_type(cli, model_file, block_bytes, tmp_path):
+    def types(name, *more):
+        cli("predict", model_file, "a.jsonl", "--id", "id", "-o", name, *more)
+        files = list((tmp_path / name).glob("*.parquet")) or [name]
+        return {str(pq.read_schema(file).types[0]) for file in files}
+
+    block_bytes(20_000)
+    write_jsonl(tmp_path / "a.jsonl", ["w1"] * 2001, ["c0"] * 2001, id=[None] * 2000 + [7])
+    assert types("late.parquet") == types("lates.parquet", "--shards") == {"int64"}
+    write_jsonl(tmp_path / "a.jsonl", ["w1"] * 2001, ["c0"] * 2001, id=[*range(2000), "abc"])
+    assert types("mixed.parquet", "--shards") == {"large_string"}
+    assert pq.read_table("mixed.parquet")["id"].to_pylist() == [*map(str, range(2000)), "abc"]
+    refused = cli("predict", model_file, "a.jsonl", "--id", "id", "-o", "one.parquet", status=1)
+    assert "pass --shards" in refused.stderr

@@ -1,5 +1,6 @@
 """What must be known of the files before a job reads them. It reads no further than it has to."""
 
+import re
 from collections.abc import Generator, Sequence
 from contextlib import closing
 from dataclasses import replace
@@ -8,12 +9,15 @@ from streamclf.errors import OptionError
 from streamclf.options import ColumnOptions, FileOptions
 from streamclf.readers import formats
 from streamclf.readers.batch import Request
-from streamclf.readers.columns import no_column, plain
+from streamclf.readers.columns import Cells, no_column, plain
 from streamclf.readers.formats.base import Format, has_hive_key
 from streamclf.readers.formats.json_lines import ONE_OBJECT_ADVICE
 from streamclf.readers.naming import LABELS, TEXTS
+from streamclf.readers.pieces import Span
 from streamclf.readers.sources import Source
-from streamclf.readers.streams import Stream
+from streamclf.readers.streams import HEAD_BYTES, Stream
+
+_INTEGER = r"-?\d{1,18}"  # that fits in 64 bits
 
 
 class Survey:
@@ -104,7 +108,26 @@ class Survey:
             others = f" and {len(files) - 1:,} more" if len(files) > 1 else ""
             hint = f" If this is one JSON object: {ONE_OBJECT_ADVICE}" if lacking == wanted else ""
             raise no_column(lacking[0], names, files[0].name + others, hint)
-        return [self._without_shadowed_keys(source, request) for source in self._sources]
+        sources = [self._without_shadowed_keys(source, request) for source in self._sources]
+        if not request.id or self._has_pipe:
+            return sources
+        integer_ids = self._starts_with_integer(request.id, sources, request)
+        return [replace(source, integer_ids=integer_ids) for source in sources]
+
+    def _cells(self, sources: Sequence[Source], request: Request) -> Generator[Cells, None, None]:
+        """A little at a time."""
+        small = replace(request, block_bytes=min(request.block_bytes, HEAD_BYTES))
+        for source in sources:
+            for part in formats.read_parts(Span(source), self._options, self._columns, small):
+                yield part.parse()
+
+    def _starts_with_integer(self, name: str, sources: Sequence[Source], request: Request) -> bool:
+        """Blocks that have no id must give the column the same type as those that do."""
+        with closing(self._cells(sources, request)) as stretches:
+            for cells in stretches:
+                if len(ids := cells.columns[name].drop_null()):
+                    return name in cells.integers and bool(re.fullmatch(_INTEGER, str(ids[0])))
+        return False
 
     def _without_shadowed_keys(self, source: Source, request: Request) -> Source:
         """A folder above the input must not fill the gaps in a field that the file has itself."""

@@ -187,6 +187,7 @@ class Writer:
                     parquet.write_table(own.content.cast(parquet.schema))
                 except pa.ArrowInvalid as error:
                     raise DataError(
-                        f"The ids change type midway, which Parquet cannot hold: {error}"
+                        f"The ids change type midway, which one Parquet file cannot hold: {error}."
+                        " Write .jsonl or .csv, or pass --shards, or make every id a string."
                     ) from None
         return rows, guarded

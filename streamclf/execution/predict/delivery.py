@@ -13,6 +13,7 @@ import pyarrow as pa
 from streamclf.errors import OptionError
 from streamclf.execution.predict.inference import Inference
 from streamclf.execution.publishing import publish, shard_names
+from streamclf.locations import open_for_reading
 from streamclf.models.results import Formatter
 from streamclf.readers.batch import Corpus
 from streamclf.records import record
@@ -37,18 +38,32 @@ class WrittenShard(NamedTuple):
     name: str
     rows: int
     guarded_cells: int
+    id_type: str = ""  # in Parquet, where all shards must agree on it
 
 
 def _write_shard(workspace: Workspace, writer: Writer, table: pa.Table, block: str) -> WrittenShard:
+    encoded = writer.encode(table)
+    id_type = str(encoded.content.schema[0].type) if writer.format == "parquet" else ""
     with workspace.create(name := f"shards/{block}") as file:
-        return WrittenShard(name, *writer.write(file, [writer.encode(table)]))
+        return WrittenShard(name, *writer.write(file, [encoded]), id_type)
+
+
+def _with_text_ids(table: pa.Table) -> pa.Table:
+    """Blocks may disagree on the type of the ids, which come first. Text can hold them all."""
+    return table.set_column(0, table.column_names[0], table[0].cast(pa.large_string()))
+
+
+def _rewrite_with_text_ids(workspace: Workspace, writer: Writer, shard: str) -> str:
+    from pyarrow.parquet import ParquetFile
+
+    with open_for_reading(workspace.path(shard)) as file:
+        table = _with_text_ids(ParquetFile(pa.BufferReader(file.read())).read())
+    return _write_shard(workspace, writer, table, f"text-{shard.rpartition('/')[2]}").name
 
 
 def _joined(tables: list[pa.Table]) -> pa.Table:
-    """Files may disagree on the type of the ids, which come first. Text can hold them all."""
     if len({table.schema[0].type for table in tables}) > 1:
-        name = tables[0].column_names[0]
-        tables = [own.set_column(0, name, own[0].cast(pa.large_string())) for own in tables]
+        tables = list(map(_with_text_ids, tables))
     return pa.concat_tables(tables)
 
 
@@ -96,6 +111,9 @@ class Delivery:
         write = partial(_write_shard, inference.job.workspace, self.writer)
         shards: list[WrittenShard] = inference.map(_TITLE, formatter, write, "shards")
         rows, names = sum(shard.rows for shard in shards), [shard.name for shard in shards]
+        if len({shard.id_type for shard in shards}) > 1:
+            rewrite = partial(_rewrite_with_text_ids, inference.job.workspace, self.writer)
+            names = inference.job.map(rewrite, names)
         publish(inference.job, self.output, shard_names(names, self.writer.format), rows)
         return rows, sum(shard.guarded_cells for shard in shards)
 

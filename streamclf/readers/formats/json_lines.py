@@ -77,6 +77,8 @@ class JsonLines(Parser):
             first = Extraction(data, size, self._usual_names)
         is_id = [plain(name) == plain(self.request.id or "") for name in first.wanted]
         self._first_ids = first.fields.kinds[:, np.array(is_id, bool)]
+        if self.source.integer_ids is not None and not (self._first_ids > kernel.NULL).any():
+            self._first_ids = np.array([kernel.BARE if self.source.integer_ids else kernel.STRING])
 
     def _first_lines(self, stream: Stream) -> tuple[Array, int]:
         head = stream.head()
