@@ -275,3 +275,18 @@ def test_all_blocks_give_the_ids_one_type(cli, model_file, block_bytes, tmp_path
     assert pq.read_table("mixed.parquet")["id"].to_pylist() == [*map(str, range(2000)), "abc"]
     refused = cli("predict", model_file, "a.jsonl", "--id", "id", "-o", "one.parquet", status=1)
     assert "pass --shards" in refused.stderr
+
+
+def test_a_list_in_place_of_text_is_one_bad_row(cli, model_file, tmp_path):
+    write_jsonl(tmp_path / "a.jsonl", ["w400", "w420", ["a", "b"]], ["c0"] * 3)
+    errors = cli("predict", model_file, "a.jsonl", status=1).stderr
+    assert "line 3: field 'text' holds a list" in errors
+    rows = json_lines(cli("predict", model_file, "a.jsonl", "--skip-bad-rows").stdout)
+    assert [row["label"] for row in rows] == ["c0", "c1", None]
+
+
+def test_a_fault_in_every_row_is_reported_at_the_first(cli, corpus, block_bytes, tmp_path):
+    block_bytes(5000)
+    write_jsonl(tmp_path / "a.jsonl", *corpus, w=[None] * 899 + [5])
+    errors = cli("train", "a.jsonl", "--weight", "w", "-o", "m", "--workers", 1, status=1).stderr
+    assert "line 1: the weight" in errors

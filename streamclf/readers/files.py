@@ -97,4 +97,6 @@ class FileCorpus(Corpus):
     def splits(self, request: Request) -> list[FileSplit]:
         sources = self._survey.sources_for(request)
         groups = divide(sources, request.block_bytes, partial(self._survey.cuts, request=request))
+        if len(groups) > 1 and not self.options.skip_bad_rows:
+            self._survey.check_first_rows(sources[0], request)
         return [FileSplit(spans, self.options, self.columns) for spans in groups]

@@ -4,10 +4,12 @@ import re
 from collections.abc import Generator, Sequence
 from contextlib import closing
 from dataclasses import replace
+from itertools import islice
 
 from streamclf.errors import OptionError
 from streamclf.options import ColumnOptions, FileOptions
 from streamclf.readers import formats
+from streamclf.readers.assembly import assemble
 from streamclf.readers.batch import Request
 from streamclf.readers.columns import Cells, no_column, plain
 from streamclf.readers.formats.base import Format, has_hive_key
@@ -120,6 +122,15 @@ class Survey:
         for source in sources:
             for part in formats.read_parts(Span(source), self._options, self._columns, small):
                 yield part.parse()
+
+    def check_first_rows(self, source: Source, request: Request) -> None:
+        """Tasks run in any order, so a fault in every row would be reported from the middle."""
+        if source.is_pipe or not source.size or self._options.format == "folders":
+            return
+        if not self._likely_format(source, request).is_binary:
+            with closing(self._cells([source], request)) as stretches:
+                for cells in islice(stretches, 1):
+                    assemble([cells], request, skip_bad_rows=False)
 
     def _starts_with_integer(self, name: str, sources: Sequence[Source], request: Request) -> bool:
         """Blocks that have no id must give the column the same type as those that do."""

@@ -165,6 +165,10 @@ class JsonLines(Parser):
         for name, written in spellings.items():
             kinds, *rest = _first_present(found.fields, [places[n] for n in written], cells, name)
             cells.reject(kinds == kernel.NESTED, f"field {name!r} holds an object or nested lists")
+            if name in self.request.text:
+                cause = f"field {name!r} holds a list, not text (for numbers, use --features)"
+                cells.reject(kinds == kernel.LIST, cause)
+                kinds = np.where(kinds == kernel.LIST, kernel.NULL, kinds)
             cells.columns[name] = self._or_hive_key(found.column(kinds, *rest), kinds, name)
             if name == self.request.id:
                 seen = np.append(self._first_ids, kinds)
