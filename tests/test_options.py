@@ -208,3 +208,19 @@ def test_a_config_file_may_not_spell_an_option_twice(cli, corpus_file, tmp_path)
     (tmp_path / "a.toml").write_text("[train]\nmax-df = 0.5\nmax_df = 0.9\n")
     errors = cli("train", corpus_file, "-o", "m", "--config", "a.toml", status=2).stderr
     assert "'max-df' and 'max_df' are the same option" in errors
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("train a.svm -o m --label-separator |", "--label-separator does not apply to a.svm"),
+        ("predict MODEL a.csv --cluster-timeout 3", "--cluster-timeout needs --scheduler"),
+        ("predict MODEL a.csv --decimal comma", "--decimal applies to --features"),
+        ("train a.csv -o m --decimal point", "--decimal applies to --features"),
+    ],
+)
+def test_an_option_that_this_job_has_no_use_for(cli, model_file, tmp_path, arguments, message):
+    (tmp_path / "a.svm").write_text("0 1:1\n1 2:1\n")
+    (tmp_path / "a.csv").write_text("text,label\na,x\nb,y\n")
+    words = [model_file if word == "MODEL" else word for word in arguments.split()]
+    assert message in cli(*words, status=2).stderr

@@ -237,6 +237,8 @@ def command(
             path, started = values.pop("summary", None), time.perf_counter()
             if not any(_has_url(own) for name, own in everything.items() if name in _LOCATIONS):
                 refuse(values, "applies to URLs only", "storage_options")
+            if "scheduler" not in values:  # in Python, a client may be active without it
+                refuse(values, "needs --scheduler", "cluster_timeout")
             if path:
                 _check_summary(path := location(path, values), values)
             with reporting(values.pop("quiet", False)):

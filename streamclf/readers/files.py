@@ -92,7 +92,10 @@ class FileCorpus(Corpus):
         if options.header and not header and self._survey.has_own_names(request):
             request = replace(request, text=(), labels=(), header=True)
         self.header = request.header
-        return choose_columns(columns, request, labelled, self._survey.all_columns)
+        request = choose_columns(columns, request, labelled, self._survey.all_columns)
+        if not (request.features or request.weight):
+            options.refuse("applies to --features and --weight, and this job reads text", "decimal")
+        return request
 
     def splits(self, request: Request) -> list[FileSplit]:
         sources = self._survey.sources_for(request)

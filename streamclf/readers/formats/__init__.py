@@ -20,6 +20,7 @@ from streamclf.readers.formats.json_array import JSON
 from streamclf.readers.formats.json_lines import JSON_LINES
 from streamclf.readers.formats.line_formats import FASTTEXT, LIBSVM, LINES
 from streamclf.readers.formats.parquet import PARQUET
+from streamclf.readers.labels import AS_WRITTEN
 from streamclf.readers.pieces import Span
 from streamclf.readers.sources import Source
 from streamclf.readers.sources.source import format_suffix
@@ -87,6 +88,8 @@ def named_options(source: Source, options: FileOptions, columns: ColumnOptions) 
     names = {each.name for each in options.chosen()}
     if columns.text:
         names.add("text")
+    if columns.label_separator not in (None, AS_WRITTEN):
+        names.add("label_separator")
     if columns.features:
         names.add("all_features" if columns.features == ("all",) else "features")
     if any(plain(n) != "label" and not has_hive_key(source, n) for n in columns.label or ()):
@@ -97,6 +100,11 @@ def named_options(source: Source, options: FileOptions, columns: ColumnOptions) 
 def refusal(name: str, options: FileOptions, source: Source, found: Format) -> OptionError:
     flags = {each.name: each.flag_for(getattr(options, each.name)) for each in options.declared()}
     flag = flags.get(name, "--features" if name == "all_features" else f"--{name}")
+    if name == "label_separator":
+        return OptionError(
+            f"--label-separator does not apply to {source.name}: in {found.title}, it is always a"
+            " comma that joins labels."
+        )
     *most, last = (each.title for each in FORMATS.values() if name in each.options)
     reach = "text formats" if name == "encoding" else f"{', '.join(most)} and {last}"
     return OptionError(f"{flag} applies to {reach} only, and {source.name} is {found.title}.")

@@ -14,7 +14,7 @@ from streamclf.readers.pieces import Piece, cut_at_line
 from streamclf.readers.sources import Source
 from streamclf.readers.streams import Stream
 
-COLUMN_OPTIONS = frozenset({"text", "label", "features", "all_features"})
+COLUMN_OPTIONS = frozenset({"text", "label", "label_separator", "features", "all_features"})
 
 
 class Part(NamedTuple):

@@ -58,5 +58,5 @@ FOLDERS = Format(
     "a document in a folder",
     read=lambda stream: read_documents([stream.span], stream.options, stream.request),
     columns=lambda stream: ["label"],
-    options=frozenset({"encoding"}),
+    options=frozenset({"encoding", "label_separator"}),
 )

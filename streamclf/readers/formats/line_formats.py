@@ -128,7 +128,7 @@ FASTTEXT = Format(
     columns=FastText.columns,
     cuts=FastText.cuts,
     signature=rb"(?s).*?(^|\s)__label__\S",
-    options=frozenset({"encoding"}),
+    options=frozenset({"encoding", "label_separator"}),
 )
 LIBSVM = Format(
     "libsvm",
@@ -149,5 +149,5 @@ LINES = Format(
     read=PlainLines.read,
     columns=PlainLines.columns,
     cuts=PlainLines.cuts,
-    options=frozenset({"encoding"}),
+    options=frozenset({"encoding", "label_separator"}),
 )
