@@ -201,3 +201,15 @@ def test_sparse_tails_are_no_sign_of_another_count(cli):
     cli("train", "a.svm", "b.svm", "-o", "m")
     cli("train", "a.svm", "--validation", "b.svm", "-o", "m")
     cli("predict", "m", "b.svm")
+
+
+def test_inputs_that_do_not_go_together_say_what_to_do(cli, blobs, tmp_path):
+    (tmp_path / "a.csv").write_text("a,b,label\n1,2,0\n2,1,1\n")
+    cli("train", "one.svm", "-o", "m")
+    for arguments, status, message in [
+        ("evaluate m a.csv --features all", 1, "as input. Give it the columns"),
+        ("train a.csv one.svm --features all -o n", 1, "Write both in the same format"),
+        ("train - --validation - -o n", 2, "Standard input (-) is used twice"),
+        ("predict m - -", 2, "Standard input (-) is used twice"),
+    ]:
+        assert message in cli(*arguments.split(), status=status).stderr

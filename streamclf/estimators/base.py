@@ -21,6 +21,7 @@ from streamclf.models.model import Model
 from streamclf.options import Group, RowOptions, RunOptions, TextOptions, check_names
 from streamclf.options.keywords import ForLoad, Path
 from streamclf.readers.batch import Corpus
+from streamclf.readers.sources import STDIN
 from streamclf.store.model import load_model, save_model
 from streamclf.store.outputs import beside, check_output
 from streamclf.store.vectors import model_file_of
@@ -161,6 +162,10 @@ class Estimator:
         on_disk: bool = False,
     ) -> Job:
         """With `settings`, the job can be resumed. Scratch data goes beside the output."""
+        if sum(corpus.paths.count(STDIN) for corpus in corpora) > 1:
+            raise OptionError(
+                "Standard input (-) is used twice, and can be read only once. Save it as a file."
+            )
         run = self._options(RunOptions)
         refuse_read_only(run.work_dir or "", "the scratch data of --work-dir")
         if output and not run.work_dir:

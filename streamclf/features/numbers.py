@@ -192,7 +192,7 @@ class NumberEncoder(Encoder):
         if space.width not in (None, self.width):
             raise DataError(
                 f"X has {space.width} features, but streamclf is expecting {self.width} features"
-                " as input."
+                " as input. Give it the columns that it was trained on, or train a model on these."
             )
 
     def _encode_sparse(self, rows: SparseRows) -> SparseRows:

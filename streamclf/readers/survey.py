@@ -6,7 +6,7 @@ from contextlib import closing
 from dataclasses import replace
 from itertools import islice
 
-from streamclf.errors import OptionError
+from streamclf.errors import DataError, OptionError
 from streamclf.options import ColumnOptions, FileOptions
 from streamclf.readers import formats
 from streamclf.readers.assembly import assemble
@@ -14,6 +14,7 @@ from streamclf.readers.batch import Request
 from streamclf.readers.columns import Cells, no_column, plain
 from streamclf.readers.formats.base import Format, has_hive_key
 from streamclf.readers.formats.json_lines import ONE_OBJECT_ADVICE
+from streamclf.readers.formats.line_formats import LIBSVM
 from streamclf.readers.naming import LABELS, TEXTS
 from streamclf.readers.pieces import Span
 from streamclf.readers.sources import Source
@@ -91,6 +92,12 @@ class Survey:
         """Of every file, in order. A name that files spell in different cases is one column."""
         if self._has_pipe:
             raise OptionError("--features all cannot look ahead in a pipe. Name the columns.")
+        examples = {self._likely_format(s, request) is LIBSVM: s.name for s in self._files}
+        if len(examples) > 1:
+            raise DataError(
+                f"{examples[True]} is LIBSVM, whose columns have no names to match with those of"
+                f" {examples[False]}. Write both in the same format."
+            )
         columns: dict[str, list[str]] = {}  # by plain name
         for source in self._files:
             own: dict[str, list[str]] = {}
