@@ -77,7 +77,8 @@ def identify(stream: Stream, columns: ColumnOptions) -> Format:
     if set(own) - set(request.text):  # only a table could have them
         has_separators = re.search(f"[{dialects.SEPARATORS}]".encode(), stream.opening)
         return TSV if has_separators else LINES
-    if stream.has_header and dialects.is_one_named_column(stream, own):
+    is_named_text = format_suffix(stream.source.file_name) == ".txt"
+    if stream.has_header and not is_named_text and dialects.is_one_named_column(stream, own):
         return CSV
     is_table = dialects.has_named_columns if stream.has_header else dialects.has_numbered_columns
     return TSV if is_table(stream, own) else LINES
