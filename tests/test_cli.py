@@ -249,3 +249,44 @@ def test_tune_finds_what_the_defaults_miss_and_prints_its_recipe(cli, tmp_path):
     (tmp_path / "a.model").unlink()
     cli(*shlex.split(recipe)[1:])
     assert (tmp_path / "a.model").read_bytes() == tuned
+
+
+def test_a_piped_table_of_one_column_keeps_its_header(cli, model_file, tmp_path):
+    def piped(text):
+        return start("predict", model_file, "-", "-q", stdin=subprocess.PIPE).communicate(text)
+
+    (tmp_path / "q.csv").write_text(table := 'text\nw400\n"w420,\nw421"\n\nw440\n')
+    assert piped(table)[0] == cli("predict", model_file, "q.csv").stdout
+    assert len(json_lines(piped("text\n")[0])) == 1
+    assert "--format csv or --format lines" in piped("text\nw400, w401\n")[1]
+
+
+def test_all_blocks_give_the_ids_one_type(cli, model_file, block_bytes, tmp_path):
+    def types(name, *more):
+        cli("predict", model_file, "a.jsonl", "--id", "id", "-o", name, *more)
+        files = list((tmp_path / name).glob("*.parquet")) or [name]
+        return {str(pq.read_schema(file).types[0]) for file in files}
+
+    block_bytes(20_000)
+    write_jsonl(tmp_path / "a.jsonl", ["w1"] * 2001, ["c0"] * 2001, id=[None] * 2000 + [7])
+    assert types("late.parquet") == types("lates.parquet", "--shards") == {"int64"}
+    write_jsonl(tmp_path / "a.jsonl", ["w1"] * 2001, ["c0"] * 2001, id=[*range(2000), "abc"])
+    assert types("mixed.parquet", "--shards") == {"large_string"}
+    assert pq.read_table("mixed.parquet")["id"].to_pylist() == [*map(str, range(2000)), "abc"]
+    refused = cli("predict", model_file, "a.jsonl", "--id", "id", "-o", "one.parquet", status=1)
+    assert "pass --shards" in refused.stderr
+
+
+def test_a_list_in_place_of_text_is_one_bad_row(cli, model_file, tmp_path):
+    write_jsonl(tmp_path / "a.jsonl", ["w400", "w420", ["a", "b"]], ["c0"] * 3)
+    errors = cli("predict", model_file, "a.jsonl", status=1).stderr
+    assert "line 3: field 'text' holds a list" in errors
+    rows = json_lines(cli("predict", model_file, "a.jsonl", "--skip-bad-rows").stdout)
+    assert [row["label"] for row in rows] == ["c0", "c1", None]
+
+
+def test_a_fault_in_every_row_is_reported_at_the_first(cli, corpus, block_bytes, tmp_path):
+    block_bytes(5000)
+    write_jsonl(tmp_path / "a.jsonl", *corpus, w=[None] * 899 + [5])
+    errors = cli("train", "a.jsonl", "--weight", "w", "-o", "m", "--workers", 1, status=1).stderr
+    assert "line 1: the weight" in errors

@@ -168,3 +168,59 @@ def test_tuning_numbers_reports_the_objective_that_was_asked_for(objective):
         plain.evaluate(*validation)[objective], rel=1e-4
     )
     assert model.tuned_.keys() <= {"rate", "epochs", "l2"}
+
+
+def test_a_models_own_columns_go_by_name_in_any_order(cli, tmp_path):
+    rows = [(n % 2, n % 3, n % 5, n % 5, f"p{n % 2}", f"q{n % 3}", n % 2) for n in range(60)]
+    write_csv(tmp_path / "a.csv", [("a", "b", "c", "new", "s", "t", "label"), *rows])
+    for own, other in [
+        (["--text", "s", "--text", "t"], ["--text", "t", "--text", "s"]),
+        (["--features", "a,b,c"], ["--features", "C,b,a"]),
+    ]:
+        cli("train", "a.csv", *own, "-o", "m")
+        expected = cli("predict", "m", "a.csv").stdout
+        assert cli("predict", "m", "a.csv", *other).stdout == expected
+    cli("train", "a.csv", "--from", "m", "--features", "c,b,a", "-o", "n")
+    assert sc.load("n").model_.columns.features == ("a", "b", "c")
+    assert cli("predict", "m", "a.csv", "--features", "a,b,new").stdout == expected
+    assert "model's order" in cli("predict", "m", "a.csv", "--features", "b,a,new", status=2).stderr
+
+
+def test_a_variable_is_named_after_its_flag(cli, corpus_file, model_file, monkeypatch):
+    monkeypatch.setenv("STREAMCLF_FROM", str(model_file))
+    monkeypatch.setenv("STREAMCLF_TOP_K", "2")  # of another command
+    errors = cli("train", corpus_file, "-o", "m", "--ngrams", 1, status=2).stderr
+    assert "settled by the earlier model" in errors
+
+
+@pytest.mark.parametrize(
+    ("name", "advice"),
+    [("NO_BIAS", "STREAMCLF_BIAS=0"), ("EPOCH", "STREAMCLF_EPOCHS?"), ("XYZZY", "Unset it")],
+)
+def test_an_unknown_variable_is_refused(cli, corpus_file, monkeypatch, name, advice):
+    monkeypatch.setenv(f"STREAMCLF_{name}", "1")
+    errors = cli("train", corpus_file, "-o", "m", status=2).stderr
+    assert f"STREAMCLF_{name} names no option" in errors
+    assert advice in errors
+
+
+def test_a_config_file_may_not_spell_an_option_twice(cli, corpus_file, tmp_path):
+    (tmp_path / "a.toml").write_text("[train]\nmax-df = 0.5\nmax_df = 0.9\n")
+    errors = cli("train", corpus_file, "-o", "m", "--config", "a.toml", status=2).stderr
+    assert "'max-df' and 'max_df' are the same option" in errors
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("train a.svm -o m --label-separator |", "--label-separator does not apply to a.svm"),
+        ("predict MODEL a.csv --cluster-timeout 3", "--cluster-timeout needs --scheduler"),
+        ("predict MODEL a.csv --decimal comma", "--decimal applies to --features"),
+        ("train a.csv -o m --decimal point", "--decimal applies to --features"),
+    ],
+)
+def test_an_option_that_this_job_has_no_use_for(cli, model_file, tmp_path, arguments, message):
+    (tmp_path / "a.svm").write_text("0 1:1\n1 2:1\n")
+    (tmp_path / "a.csv").write_text("text,label\na,x\nb,y\n")
+    words = [model_file if word == "MODEL" else word for word in arguments.split()]
+    assert message in cli(*words, status=2).stderr

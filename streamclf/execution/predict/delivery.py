@@ -5,6 +5,7 @@ import sys
 from contextlib import closing, nullcontext
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain, islice
 from typing import NamedTuple, TypedDict
 
 import pyarrow as pa
@@ -12,6 +13,7 @@ import pyarrow as pa
 from streamclf.errors import OptionError
 from streamclf.execution.predict.inference import Inference
 from streamclf.execution.publishing import publish, shard_names
+from streamclf.locations import open_for_reading
 from streamclf.models.results import Formatter
 from streamclf.readers.batch import Corpus
 from streamclf.records import record
@@ -36,18 +38,32 @@ class WrittenShard(NamedTuple):
     name: str
     rows: int
     guarded_cells: int
+    id_type: str = ""  # in Parquet, where all shards must agree on it
 
 
 def _write_shard(workspace: Workspace, writer: Writer, table: pa.Table, block: str) -> WrittenShard:
+    encoded = writer.encode(table)
+    id_type = str(encoded.content.schema[0].type) if writer.format == "parquet" else ""
     with workspace.create(name := f"shards/{block}") as file:
-        return WrittenShard(name, *writer.write(file, [writer.encode(table)]))
+        return WrittenShard(name, *writer.write(file, [encoded]), id_type)
+
+
+def _with_text_ids(table: pa.Table) -> pa.Table:
+    """Blocks may disagree on the type of the ids, which come first. Text can hold them all."""
+    return table.set_column(0, table.column_names[0], table[0].cast(pa.large_string()))
+
+
+def _rewrite_with_text_ids(workspace: Workspace, writer: Writer, shard: str) -> str:
+    from pyarrow.parquet import ParquetFile
+
+    with open_for_reading(workspace.path(shard)) as file:
+        table = _with_text_ids(ParquetFile(pa.BufferReader(file.read())).read())
+    return _write_shard(workspace, writer, table, f"text-{shard.rpartition('/')[2]}").name
 
 
 def _joined(tables: list[pa.Table]) -> pa.Table:
-    """Files may disagree on the type of the ids, which come first. Text can hold them all."""
     if len({table.schema[0].type for table in tables}) > 1:
-        name = tables[0].column_names[0]
-        tables = [own.set_column(0, name, own[0].cast(pa.large_string())) for own in tables]
+        tables = list(map(_with_text_ids, tables))
     return pa.concat_tables(tables)
 
 
@@ -78,11 +94,15 @@ class Delivery:
         if self.location:
             check_output(self.location, "folder" if self.shards else "file", [corpus])
 
-    def _write_file(self, inference: Inference, formatter: Formatter[pa.Table]) -> tuple[int, int]:
+    def _write_file(
+        self, inference: Inference, formatter: Formatter[pa.Table], is_awaited: bool
+    ) -> tuple[int, int]:
         output = writing(self.location) if self.location else nullcontext(sys.stdout.buffer)
         tables = inference.tables(_TITLE, formatter, self.writer.encode)
         with output as file, closing(tables):
-            return self.writer.write(file, tables)
+            # Some faults show only at the input's end, and what is printed cannot be taken back.
+            ahead = iter([*islice(tables, 0 if is_awaited or self.location else 2)])
+            return self.writer.write(file, chain(ahead, tables))
 
     def _write_shards(
         self, inference: Inference, formatter: Formatter[pa.Table]
@@ -91,16 +111,26 @@ class Delivery:
         write = partial(_write_shard, inference.job.workspace, self.writer)
         shards: list[WrittenShard] = inference.map(_TITLE, formatter, write, "shards")
         rows, names = sum(shard.rows for shard in shards), [shard.name for shard in shards]
+        if len({shard.id_type for shard in shards}) > 1:
+            rewrite = partial(_rewrite_with_text_ids, inference.job.workspace, self.writer)
+            names = inference.job.map(rewrite, names)
         publish(inference.job, self.output, shard_names(names, self.writer.format), rows)
         return rows, sum(shard.guarded_cells for shard in shards)
 
-    def send(self, inference: Inference, formatter: Formatter[pa.Table]) -> pa.Table | Summary:
-        """Returns the whole table if there is no output, and otherwise a summary."""
+    def send(
+        self, inference: Inference, formatter: Formatter[pa.Table], *, is_awaited: bool
+    ) -> pa.Table | Summary:
+        """Returns the whole table if there is no output, and otherwise a summary.
+
+        `is_awaited` if the input's writer may wait for each result before it goes on.
+        """
         if self.output is None:
             tables = inference.tables(_TITLE, formatter, self.writer.encode)
             return _joined([table.content for table in tables] or [NO_ROWS])
-        write = self._write_shards if self.shards else self._write_file
-        rows, guarded = write(inference, formatter)
+        if self.shards:
+            rows, guarded = self._write_shards(inference, formatter)
+        else:
+            rows, guarded = self._write_file(inference, formatter, is_awaited)
         if guarded:
             message = "Put an apostrophe before %s CSV cells that a spreadsheet would run; see %s."
             log.warning(message, f"{guarded:,}", "--verbatim")

@@ -20,6 +20,7 @@ from streamclf.readers.formats.json_array import JSON
 from streamclf.readers.formats.json_lines import JSON_LINES
 from streamclf.readers.formats.line_formats import FASTTEXT, LIBSVM, LINES
 from streamclf.readers.formats.parquet import PARQUET
+from streamclf.readers.labels import AS_WRITTEN
 from streamclf.readers.pieces import Span
 from streamclf.readers.sources import Source
 from streamclf.readers.sources.source import format_suffix
@@ -76,6 +77,9 @@ def identify(stream: Stream, columns: ColumnOptions) -> Format:
     if set(own) - set(request.text):  # only a table could have them
         has_separators = re.search(f"[{dialects.SEPARATORS}]".encode(), stream.opening)
         return TSV if has_separators else LINES
+    is_named_text = format_suffix(stream.source.file_name) == ".txt"
+    if stream.has_header and not is_named_text and dialects.is_one_named_column(stream, own):
+        return CSV
     is_table = dialects.has_named_columns if stream.has_header else dialects.has_numbered_columns
     return TSV if is_table(stream, own) else LINES
 
@@ -85,6 +89,8 @@ def named_options(source: Source, options: FileOptions, columns: ColumnOptions) 
     names = {each.name for each in options.chosen()}
     if columns.text:
         names.add("text")
+    if columns.label_separator not in (None, AS_WRITTEN):
+        names.add("label_separator")
     if columns.features:
         names.add("all_features" if columns.features == ("all",) else "features")
     if any(plain(n) != "label" and not has_hive_key(source, n) for n in columns.label or ()):
@@ -95,6 +101,11 @@ def named_options(source: Source, options: FileOptions, columns: ColumnOptions) 
 def refusal(name: str, options: FileOptions, source: Source, found: Format) -> OptionError:
     flags = {each.name: each.flag_for(getattr(options, each.name)) for each in options.declared()}
     flag = flags.get(name, "--features" if name == "all_features" else f"--{name}")
+    if name == "label_separator":
+        return OptionError(
+            f"--label-separator does not apply to {source.name}: in {found.title}, it is always a"
+            " comma that joins labels."
+        )
     *most, last = (each.title for each in FORMATS.values() if name in each.options)
     reach = "text formats" if name == "encoding" else f"{', '.join(most)} and {last}"
     return OptionError(f"{flag} applies to {reach} only, and {source.name} is {found.title}.")

@@ -77,6 +77,8 @@ class JsonLines(Parser):
             first = Extraction(data, size, self._usual_names)
         is_id = [plain(name) == plain(self.request.id or "") for name in first.wanted]
         self._first_ids = first.fields.kinds[:, np.array(is_id, bool)]
+        if self.source.integer_ids is not None and not (self._first_ids > kernel.NULL).any():
+            self._first_ids = np.array([kernel.BARE if self.source.integer_ids else kernel.STRING])
 
     def _first_lines(self, stream: Stream) -> tuple[Array, int]:
         head = stream.head()
@@ -163,6 +165,10 @@ class JsonLines(Parser):
         for name, written in spellings.items():
             kinds, *rest = _first_present(found.fields, [places[n] for n in written], cells, name)
             cells.reject(kinds == kernel.NESTED, f"field {name!r} holds an object or nested lists")
+            if name in self.request.text:
+                cause = f"field {name!r} holds a list, not text (for numbers, use --features)"
+                cells.reject(kinds == kernel.LIST, cause)
+                kinds = np.where(kinds == kernel.LIST, kernel.NULL, kinds)
             cells.columns[name] = self._or_hive_key(found.column(kinds, *rest), kinds, name)
             if name == self.request.id:
                 seen = np.append(self._first_ids, kinds)
