@@ -189,13 +189,14 @@ def test_a_models_own_columns_go_by_name_in_any_order(cli, tmp_path):
 def test_a_variable_is_named_after_its_flag(cli, corpus_file, model_file, monkeypatch):
     monkeypatch.setenv("STREAMCLF_FROM", str(model_file))
     monkeypatch.setenv("STREAMCLF_TOP_K", "2")  # of another command
+    monkeypatch.setenv("STREAMCLF_SCHEDULER_PORT", "8786")  # as Kubernetes sets it
     errors = cli("train", corpus_file, "-o", "m", "--ngrams", 1, status=2).stderr
     assert "settled by the earlier model" in errors
 
 
 @pytest.mark.parametrize(
     ("name", "advice"),
-    [("NO_BIAS", "STREAMCLF_BIAS=0"), ("EPOCH", "STREAMCLF_EPOCHS?"), ("XYZZY", "Unset it")],
+    [("NO_BIAS", "STREAMCLF_BIAS=0"), ("EPOCH", "STREAMCLF_EPOCHS?")],
 )
 def test_an_unknown_variable_is_refused(cli, corpus_file, monkeypatch, name, advice):
     monkeypatch.setenv(f"STREAMCLF_{name}", "1")

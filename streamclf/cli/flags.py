@@ -102,17 +102,19 @@ def _commands(context: click.Context) -> dict[str, click.Command]:
 
 
 def _refuse_unknown_variables(context: click.Context) -> None:
-    """One that belongs to another command may be set for a whole session."""
+    """Only near misses: Kubernetes, for one, sets many variables from the name of a service."""
     every = [p for own in _commands(context).values() for p in own.params if isinstance(p, Flag)]
     known = _OWN_VARIABLES | {str(flag.envvar) for flag in every}
     negated = {_variable(no): flag.envvar for flag in every for no in flag.secondary_opts}
     for name, value in sorted(os.environ.items()):
         if name.startswith(_PREFIX) and value and name not in known:
             endings = [each.removeprefix(_PREFIX) for each in known]
-            near = difflib.get_close_matches(name.removeprefix(_PREFIX).upper(), endings, 1)
-            advice = f"Did you mean {_PREFIX}{near[0]}?" if near else "Unset it."
-            advice = f"Set {negated[name]}=0 instead." if name in negated else advice
-            raise OptionError(f"The environment variable {name} names no option. {advice}")
+            near = difflib.get_close_matches(name.removeprefix(_PREFIX).upper(), endings, 1, 0.85)
+            fault = f"The environment variable {name} names no option."
+            if name in negated:
+                raise OptionError(f"{fault} Set {negated[name]}=0 instead.")
+            if near:
+                raise OptionError(f"{fault} Did you mean {_PREFIX}{near[0]}?")
 
 
 def _read_config(context: click.Context, parameter: Flag, paths: tuple[str, ...]) -> None:

@@ -73,6 +73,7 @@ class Job:
             # What a first run found shaped the work that it did, so a resumed job plans alike.
             self.resources = (self.run.resume and self.scratch.take_over()) or own
             self.budget = Budget(self.resources.memory)
+            self.budget.check_within(self.executor.memory_limit)  # a resumed job keeps its own
             self._stack = stack.pop_all()
         return self
 
