@@ -15,8 +15,9 @@ from streamclf.arrays import byte_count, row_count
 from streamclf.features.terms import count_terms
 from streamclf.features.tokens import tokenise
 from streamclf.kernels.losses import Targets
-from streamclf.models.linear.descent import Problem, choose_recipe, descend
+from streamclf.models.linear.descent import Problem, choose_recipe
 from streamclf.models.linear.examples import Examples
+from streamclf.models.linear.team import Team
 from streamclf.models.neighbors.search import search
 from streamclf.options import SoftmaxOptions
 
@@ -108,13 +109,9 @@ def text_phases(model_path, pattern):
         count = row_count(own)
         classes = random.integers(len(model.classes), size=count, dtype=np.uint32)
         targets = Targets(np.arange(count + 1), classes, np.ones(count, np.float32))
-        descend(
-            weights,
-            Examples(own, targets, None, None),
-            random.permutation(count),
-            recipe,
-            (0.1, 0.1),
-        )
+        with Team(weights, recipe, 1) as team:
+            lesson = team.lesson(Examples(own, targets, None, None), random.permutation(count))
+            team.descend(lesson, (0.1, 0.1), lambda rows: None)
 
     yield (
         "SGD, entries: streaming as many weights from memory",

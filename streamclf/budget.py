@@ -19,6 +19,7 @@ SMALLEST = 400 * 10**6
 BASELINE = 320 * 10**6  # Python, the libraries and the compiler
 FEATURE_BYTES = 80  # beside its weights, a term has a key, name, count, accumulator and table slots
 _BLOCK_GROWTH = 32  # bytes in use for each byte of text in work, at worst
+_CHUNK_GROWTH = 2.2  # a chunk is held as read, and as dealt out to stripes
 _PAUSED_AT = 0.8  # of its limit, Dask pauses a worker
 _OWN_GROUPS, _ALL_GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
@@ -118,7 +119,12 @@ class Budget:
 
     def load_of_lane(self, weight_bytes: int) -> float:
         """Lanes have both halves, less a fifth for the dictionary."""
-        return (weight_bytes + 1.5 * self.chunk_bytes) / (1.6 * self.half)
+        return (weight_bytes + _CHUNK_GROWTH * self.chunk_bytes) / (1.6 * self.half)
+
+    def chunks_at_once(self, weight_bytes: int) -> int:
+        """That lanes with so many weights may prepare side by side."""
+        room = min(1.6 * self.half - weight_bytes, self.half)
+        return max(int(room / (_CHUNK_GROWTH * self.chunk_bytes)), 1)
 
     def max_features(self, weights_per_feature: int) -> int:
         return self.half // (4 * weights_per_feature + FEATURE_BYTES)

@@ -12,11 +12,12 @@ import streamclf as sc
 from streamclf.arrays import SparseRows
 from streamclf.kernels.losses import Targets
 from streamclf.models.linear.calibration import UNCALIBRATED, HeldOut, assess
-from streamclf.models.linear.descent import Recipe, descend, merge
+from streamclf.models.linear.descent import Recipe, merge
 from streamclf.models.linear.examples import Examples
 from streamclf.models.linear.layout import Layout, to_pairs
 from streamclf.models.linear.losses import LOSSES
 from streamclf.models.linear.softmax import Softmax
+from streamclf.models.linear.team import Team
 
 SOFTMAX, SIGMOIDS = LOSSES["softmax"], LOSSES["sigmoids"]
 EXACT = {"holdout": 0, "epochs": 300}
@@ -24,6 +25,12 @@ EXACT = {"holdout": 0, "epochs": 300}
 
 def padded(scores):
     return np.pad(np.float32(scores), [(0, 0), (0, -np.shape(scores)[1] % 16)])
+
+
+def descend(model, rows, targets, recipe, threads):
+    with Team(model, recipe, threads) as team:
+        lesson = team.lesson(Examples(rows, targets, None, None), np.arange(len(targets.weights)))
+        team.descend(lesson, (recipe.rate, recipe.rate), lambda rows: None)
 
 
 def test_extreme_scores_give_exact_probabilities():
@@ -72,9 +79,50 @@ def test_a_step_follows_the_finite_difference_gradient(form, independent, classe
     rows = matrix if form == "dense" else SparseRows.from_scipy(sparse.csr_matrix(matrix))
     targets = Targets(np.arange(7), labels.astype(np.uint32), row_weights.astype(np.float32))
     recipe = Recipe(1, 1e5, 6, 1e10, np.mean(row_weights**2), 0.0, 0.0, 0.0)
-    descend(model, Examples(rows, targets, None, None), np.arange(6), recipe, (1e5, 1e5))
+    descend(model, rows, targets, recipe, threads=2)
     expected = [(loss(start + h) - loss(start - h)) / 2e-6 for h in np.eye(layout.size) * 1e-6]
     np.testing.assert_allclose(start - model.parameters, expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("classes", [2, 16, 37])
+@pytest.mark.parametrize("head", [500, 100])
+def test_any_number_of_threads_gives_the_same_bits(classes, head):
+    random = np.random.default_rng(0)
+    rows = SparseRows.from_scipy(sparse.random(700, 500, 0.08, "csr", np.float32, 0))
+    labels = random.integers(0, classes, 700, np.uint32)
+    targets = Targets(np.arange(701), labels, np.ones(700, np.float32))
+    tail = np.arange(head, 500)
+    layout = Layout.from_pairs(500, classes, head, to_pairs(tail, tail % classes))
+    results = set()
+    for threads in (1, 2, 3, 7):
+        model = Softmax(layout, np.zeros(layout.size, np.float32), np.ones(501, "f4"), SOFTMAX)
+        descend(model, rows, targets, Recipe(1, 1.0, 24, 1, 0.1, 1e-3, 0, 0, 2.0), threads)
+        assert model.parameters[: layout.weight_count].all()
+        results.add(model.parameters.tobytes() + model.accumulators.tobytes())
+    assert len(results) == 1
+
+
+def test_a_margin_is_taken_off_the_true_score():
+    layout, rows = Layout.dense(1, 2), SparseRows.from_scipy(sparse.csr_matrix([[1.0]]))
+    model = Softmax(layout, np.zeros(layout.size, np.float32), np.full(2, 1e10, "f4"), SOFTMAX)
+    targets = Targets(np.arange(2), np.zeros(1, np.uint32), np.ones(1, np.float32))
+    descend(model, rows, targets, Recipe(1, 1e5, 1, 1e10, 0, 0, 0, 0, margin=3), threads=1)
+    np.testing.assert_allclose(model.parameters[:2], [expit(3), -expit(3)], rtol=1e-4)
+
+
+def test_a_huge_value_that_is_classified_right_moves_nothing():
+    layout, rows = Layout.dense(1, 2), SparseRows.from_scipy(sparse.csr_matrix([[1e6]]))
+    model = Softmax(layout, np.zeros(layout.size, np.float32), np.ones(2, "f4"), SOFTMAX)
+    model.parameters[:2] = 1, -1
+    targets = Targets(np.arange(2), np.zeros(1, np.uint32), np.ones(1, np.float32))
+    descend(model, rows, targets, Recipe(1, 1, 1, 1, 0, 1e-3, 0, 0), threads=1)
+    assert model.parameters[:2].tolist() == [1, -1]
+
+
+def test_the_default_model_does_not_depend_on_the_workers():
+    texts, labels = make_corpus(120_000)
+    one, many = (sc.SoftmaxClassifier(workers=n, epochs=1).fit(texts, labels) for n in (1, 8))
+    assert np.array_equal(one.coef_, many.coef_)
 
 
 def test_a_merge_adds_up_small_changes_and_averages_finished_ones():

@@ -53,8 +53,8 @@ def fingerprint(data: Array, start: int, stop: int, seed: np.uint64) -> np.uint6
 
 @step
 def home(key: np.uint64, slots: int) -> int:
-    """The first slot to try for a key, from its top bits."""
-    return np.int64((key >> np.uint64(32)) * np.uint64(slots) >> np.uint64(32))
+    """The first slot to try. From the low bits, since a capped dictionary favours small keys."""
+    return np.int64((key & np.uint64(0xFFFFFFFF)) * np.uint64(slots) >> np.uint64(32))
 
 
 @step

@@ -8,6 +8,8 @@ from streamclf.arrays import Array, SparseRows
 from streamclf.kernels.jit import kernel, step
 from streamclf.kernels.simd import VECTOR_SIZE, load, prefetch, splat, store
 
+ENTRIES_AHEAD = 120  # whose weights are on their way from memory, which takes that long to answer
+
 
 class Weights(NamedTuple):
     """The first `head` features have a weight for every class; the rest for a few classes each."""
@@ -44,11 +46,11 @@ def tail_of(weights: Weights, feature: int) -> tuple[Array, Array]:
 
 
 @step
-def score(columns: Array, values: Array, upcoming: Array, weights: Weights, scores: Array) -> None:
-    """scores = Wx + b. Meanwhile the weights of the `upcoming` columns are fetched."""
+def _score(rows: SparseRows, row: int, weights: Weights, scores: Array) -> None:
+    """scores = Wx + b. Meanwhile the weights of later entries are fetched."""
     classes, head = weights.classes, weights.head
-    for at in range(len(columns), len(upcoming)):
-        prefetch_weights(weights, np.int64(upcoming[at]))
+    columns, values = entries_of(rows, row)
+    upcoming = rows.columns[rows.offsets[row] + ENTRIES_AHEAD :]
     if is_one_vector(weights):  # the sum stays in a register
         total = load(weights.bias, 0)
         for at in range(len(columns)):
@@ -90,6 +92,4 @@ def entries_of(rows: SparseRows, row: int) -> tuple[Array, Array]:
 def score_rows(rows: SparseRows, weights: Weights, scores: Array) -> None:
     """`scores` is [rows, len(weights.bias)]."""
     for row in range(len(scores)):
-        columns, values = entries_of(rows, row)
-        upcoming, _ = entries_of(rows, min(row + 1, len(scores) - 1))
-        score(columns, values, upcoming, weights, scores[row])
+        _score(rows, row, weights, scores[row])

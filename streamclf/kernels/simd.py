@@ -19,6 +19,7 @@ WINDOW = 64  # bytes compared at once
 
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
 _FLOATS = ir.VectorType(ir.FloatType(), VECTOR_SIZE)
+_INTEGERS = ir.VectorType(_I32, VECTOR_SIZE)
 _BYTES = ir.VectorType(ir.IntType(8), WINDOW)
 
 
@@ -83,6 +84,78 @@ def store(typing: Any, array: Any, index: Any, value: Any) -> Any:
     return types.void(array, types.int64, vector), emit
 
 
+def _first_places(builder: Any, count: Any) -> Any:
+    limit = _broadcast(builder, count, _INTEGERS)
+    return builder.icmp_signed("<", _INTEGERS(list(range(VECTOR_SIZE))), limit)
+
+
+@intrinsic
+def store_first(typing: Any, array: Any, index: Any, value: Any, count: Any) -> Any:
+    """As `store`, of the first `count` items. What follows them may be another thread's."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        address = _pointer(context, builder, signature, args, _FLOATS, VECTOR_SIZE)
+        operands = [args[2], address, _I32(4), _first_places(builder, args[3])]
+        kind = ir.FunctionType(ir.VoidType(), [each.type for each in operands])
+        name = f"llvm.masked.store.v{VECTOR_SIZE}f32.p0"
+        builder.call(cgutils.get_or_insert_function(builder.module, kind, name), operands)
+
+    return types.void(array, types.int64, vector, types.int32), emit
+
+
+@intrinsic
+def to_integers(typing: Any, value: Any, limit: Any) -> Any:
+    """Cut to ±limit and rounded towards zero. The result holds int32s, for `add_integers`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        cut = args[0]
+        for side, bound in [("<", args[1]), (">", builder.fneg(args[1]))]:
+            bound = _broadcast(builder, bound, _FLOATS)
+            cut = builder.select(builder.fcmp_ordered(side, cut, bound), cut, bound)
+        return builder.bitcast(builder.fptosi(cut, _INTEGERS), _FLOATS)
+
+    return vector(vector, types.float32), emit
+
+
+@intrinsic
+def add_integers(typing: Any, left: Any, right: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        total = builder.add(*(builder.bitcast(each, _INTEGERS) for each in args))
+        return builder.bitcast(total, _FLOATS)
+
+    return vector(vector, vector), emit
+
+
+@intrinsic
+def from_integers(typing: Any, value: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.sitofp(builder.bitcast(args[0], _INTEGERS), _FLOATS)
+
+    return vector(vector), emit
+
+
+@intrinsic
+def publish(typing: Any, array: Any, index: Any, value: Any) -> Any:
+    """`array[index] = value` in int64. A thread that observes it sees all earlier writes too."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        address = _pointer(context, builder, signature, args, _I64, 1)
+        builder.store_atomic(args[2], address, "release", 8)
+
+    return types.void(array, types.int64, types.int64), emit
+
+
+@intrinsic
+def observe(typing: Any, array: Any, index: Any) -> Any:
+    """`array[index]`, as another thread may have published it."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address = _pointer(context, builder, signature, args, _I64, 1)
+        return builder.load_atomic(address, "acquire", 8)
+
+    return types.int64(array, types.int64), emit
+
+
 @intrinsic
 def splat(typing: Any, value: Any) -> Any:
     """A vector with `value` in every place."""
@@ -113,6 +186,15 @@ _define_arithmetic(operator.truediv, "fdiv")
 
 
 @intrinsic
+def square_root(typing: Any, value: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind, name = ir.FunctionType(_FLOATS, [_FLOATS]), f"llvm.sqrt.v{VECTOR_SIZE}f32"
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args)
+
+    return vector(vector), emit
+
+
+@intrinsic
 def maximum(typing: Any, left: Any, right: Any) -> Any:
     """Item by item. A NaN in `right` stays."""
 
@@ -127,9 +209,7 @@ def first_items(typing: Any, value: Any, count: Any, padding: Any) -> Any:
     """The first `count` items of a vector, and `padding` in the others."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        integers = ir.VectorType(_I32, VECTOR_SIZE)
-        limit = _broadcast(builder, args[1], integers)
-        kept = builder.icmp_signed("<", integers(list(range(VECTOR_SIZE))), limit)
+        kept = _first_places(builder, args[1])
         return builder.select(kept, args[0], _broadcast(builder, args[2], _FLOATS))
 
     return vector(vector, types.int32, types.float32), emit
@@ -158,10 +238,9 @@ def split_power(typing: Any, value: Any) -> Any:
     """(2 ** n, x - n), where n is x rounded towards zero. For |x| < 126."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        integers = ir.VectorType(_I32, VECTOR_SIZE)
-        whole = builder.fptosi(args[0], integers)
+        whole = builder.fptosi(args[0], _INTEGERS)
         bits = builder.shl(
-            builder.add(whole, integers([127] * VECTOR_SIZE)), integers([23] * VECTOR_SIZE)
+            builder.add(whole, _INTEGERS([127] * VECTOR_SIZE)), _INTEGERS([23] * VECTOR_SIZE)
         )
         parts = (
             builder.bitcast(bits, _FLOATS),

@@ -86,7 +86,7 @@ def estimate(job: Job, corpus: Corpus, request: Request, spec: FitSpec) -> dict[
         features, spilled, encoded = _number_sizes(inputs, scale)
     is_index = spec.needs.classifies and spec.needs.stores_rows
     model = features * (_STORED_TERM_BYTES + (0 if spec.needs.stores_rows else 4 * weights))
-    lanes = min(job.executor.threads, math.ceil(encoded / budget.chunk_bytes))
+    lanes = min(job.executor.processes, math.ceil(encoded / budget.chunk_bytes))
     copies = 2 if spilled > 32 * request.block_bytes else 1  # mixing many blocks takes a second one
     in_work = min(20 * spilled, 16 * job.executor.threads * budget.block_bytes)
     return {

@@ -9,11 +9,19 @@ from streamclf.store.workspace import Workspace
 Value = TypeVar("Value")
 
 
+def _file_of(name: str) -> str:
+    return "done/" + name.replace("/", "-")
+
+
+def is_finished(workspace: Workspace | None, name: str) -> bool:
+    return workspace is not None and workspace.has(_file_of(name))
+
+
 def remembered(workspace: Workspace | None, name: str, compute: Callable[[], Value]) -> Value:
     """`compute()`, unless an earlier run finished it. The result is made of JSON and records."""
     if workspace is None:
         return compute()
-    name = "done/" + name.replace("/", "-")
+    name = _file_of(name)
     if workspace.has(name):
         return from_json(workspace.open(name).meta)
     try:

@@ -10,7 +10,7 @@ from streamclf.budget import Budget, machine_cores
 from streamclf.errors import OptionError
 from streamclf.execution.runtime.blas import one_blas_thread
 from streamclf.execution.runtime.broadcast import Broadcast
-from streamclf.execution.runtime.checkpoints import remembered
+from streamclf.execution.runtime.checkpoints import is_finished, remembered
 from streamclf.execution.runtime.cluster import open_cluster
 from streamclf.execution.runtime.executor import Executor
 from streamclf.execution.runtime.phases import Phases
@@ -113,6 +113,9 @@ class Job:
 
     def checkpoints(self, step: str | None) -> Workspace | None:
         return self.workspace if step and self.scratch.identity else None
+
+    def has_finished(self, step: str) -> bool:
+        return is_finished(self.checkpoints(step), step)
 
     def remember(self, step: str, compute: Callable[[], Value]) -> Value:
         """`compute()`, unless an earlier run finished it."""

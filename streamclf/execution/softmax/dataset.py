@@ -16,7 +16,10 @@ from streamclf.models.linear.losses import loss_for
 from streamclf.models.model import Model
 from streamclf.options import SoftmaxOptions
 
-_ROWS_PER_LANE = 50_000  # by default; fewer are not worth a merge
+# By default a lane has at least this many rows in all, and for each class. With fewer it learns too
+# little on its own, and the merged model is worse than one that saw them in turn.
+_LANE_ROWS, _LANE_ROWS_PER_CLASS = 250_000, 2000
+_DENSE_LANE_ROWS = 50_000  # dense rows have few weights to learn
 
 
 class Dataset(NamedTuple):
@@ -27,18 +30,27 @@ class Dataset(NamedTuple):
     layout: Layout
     lanes: int
     holdout: Holdout
+    continues: bool  # see `Problem`
 
     @property
     def problem(self) -> Problem:
         classes, chunks = self.model.classes, self.chunks
         squares = None if self.model.encoder.unit_rows else chunks.mean_squares
         loss = loss_for(classes.multilabel)
-        return Problem(chunks.rows, chunks.entries, len(classes), loss, squares)
+        return Problem(chunks.rows, chunks.entries, len(classes), loss, squares, self.continues)
 
 
 def _fewest_chunks(lanes: int) -> int:
     """Chunks come in powers of two. Other numbers of lanes need small ones to get like loads."""
     return lanes if lanes.bit_count() == 1 else 4 * lanes
+
+
+def _default_lanes(job: Job, model: Model, rows: int) -> int:
+    """On sparse rows, all the threads of a process share one lane."""
+    if not model.encoder.sparse:
+        return max(min(job.resources.threads, rows // _DENSE_LANE_ROWS), 1)
+    repaid = rows // max(_LANE_ROWS, _LANE_ROWS_PER_CLASS * len(model.classes))
+    return max(min(job.resources.processes, repaid), 1)
 
 
 def _is_fitted_on(ground: Groundwork, spec: FitSpec) -> bool:
@@ -62,12 +74,9 @@ def prepare(
     if not spec.tuning:
         job.workspace.delete_group(ground.scan.group)
 
-    rows, (_, threads, processes) = ground.scan.stats.rows, job.resources
-    lanes = options.lanes or max(min(threads, rows // _ROWS_PER_LANE), 1)
+    lanes = options.lanes or _default_lanes(job, model, ground.scan.stats.rows)
     chunks = mix(job, name, blocks, _fewest_chunks(lanes))
     layout = choose_layout(job, name, model, chunks, spec.earlier)
-    if not options.lanes:
-        lanes = min(lanes, processes * max(int(1 / job.budget.load_of_lane(4 * layout.size)), 1))
     fitted = _is_fitted_on(ground, spec)
     holdout = holdout or choose_holdout(job, name, blocks, model, fitted_on_them=fitted)
-    return Dataset(model, chunks, layout, lanes, holdout)
+    return Dataset(model, chunks, layout, lanes, holdout, bool(spec.earlier) or spec.incremental)

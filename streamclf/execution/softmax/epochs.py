@@ -23,7 +23,7 @@ _CLEARLY_WORSE = 0.02  # of the best loss; less may be noise, which the falling 
 
 
 class Outcome(NamedTuple):
-    state: State
+    state: Snapshot
     epochs: int  # that made the state
     history: list[Assessment]
 
@@ -60,12 +60,15 @@ def run_epochs(
     job, recipe = trainer.job, trainer.tasks.recipe
     rates = np.linspace(recipe.rate, 0, recipe.epochs + 1)
     rates = np.full_like(rates, recipe.rate / 2) if constant_rate else rates
-    epochs, state = stop_after or recipe.epochs, start
+    epochs = stop_after or recipe.epochs
+    state: Snapshot = start
     kept = Outcome(start, 0, [])
     with job.phase("Training", rows * epochs, "rows"):
         for epoch in range(1, epochs + 1):
             before, best = (state, kept.state), epoch
-            state = trainer.run_epoch(epoch, state, (rates[epoch - 1], rates[epoch]), rows)
+            assert isinstance(state, State)
+            own_rates = rates[epoch - 1], rates[epoch]
+            state = trainer.run_epoch(epoch, state, own_rates, rows, epoch == epochs)
             if holdout and holdout.file:
                 work = partial(_assess, trainer.tasks, holdout, fallback)
                 step = f"{trainer.name}{epoch}-assess"
@@ -79,7 +82,7 @@ def run_epochs(
                 kept = Outcome(state, epoch, kept.history)
             for old in before:
                 if old not in (start, kept.state):
-                    trainer.discard(old)
+                    trainer.discard(old, state)
             if epoch - best >= _PATIENCE or give_up(kept.history):
                 break
     if kept.epochs < len(kept.history):

@@ -9,22 +9,22 @@ from typing import NamedTuple
 import numpy as np
 
 from streamclf.arrays import Array, aligned
+from streamclf.budget import machine_cores
 from streamclf.errors import DataError
 from streamclf.execution.reduce.shuffle import Slab
 from streamclf.execution.runtime.broadcast import Broadcast
-from streamclf.execution.runtime.tasks import report_progress
+from streamclf.execution.runtime.tasks import current_turns, report_progress
 from streamclf.execution.softmax.holdout import Holdout
 from streamclf.execution.softmax.mixing import read_examples
 from streamclf.features.encoder import Arrays
 from streamclf.features.randomness import scramble
-from streamclf.models.linear.descent import Recipe, descend, merge
+from streamclf.models.linear.descent import Recipe, merge
 from streamclf.models.linear.layout import Layout
 from streamclf.models.linear.losses import Loss
 from streamclf.models.linear.softmax import Softmax
+from streamclf.models.linear.team import Lesson, Team
 from streamclf.records import record
 from streamclf.store.workspace import Files, Workspace
-
-_ROWS_BETWEEN_REPORTS = 1 << 14
 
 
 @record
@@ -44,6 +44,7 @@ class Round(NamedTuple):
     start: State
     rates: tuple[float, float]
     penalised_steps: float  # see `merge`
+    load: float  # a lane's part of its process's threads and memory
 
     def needs_merge(self, lanes: int) -> bool:
         return lanes > 1 or self.penalised_steps > 0
@@ -62,6 +63,8 @@ class LaneTasks:
     visits: Array | None  # see `Loss.visits`
     seed: int
     left_out: Holdout | None
+    most_threads: int  # that one minibatch has work for
+    chunks_at_once: int  # that a lane may hold, if it has its process to itself
 
     @property
     def layout(self) -> Layout:
@@ -72,7 +75,8 @@ class LaneTasks:
         """The parameters and accumulators of a range of features."""
         start, stop = self.layout.starts(np.array([first, last]))
         parameters = aligned(stop - start, np.float32, zeroed=not state.cuts)
-        accumulators = np.full(last - first, self.recipe.initial_accumulator, np.float32)
+        accumulators = aligned(last - first, np.float32, zeroed=False)  # a band to a cache line
+        accumulators.fill(self.recipe.initial_accumulator)
         for name, (own_first, own_last) in zip(
             state.files.names, pairwise(state.cuts), strict=True
         ):
@@ -101,8 +105,8 @@ class LaneTasks:
         parameters, accumulators = self.read(state, 0, self.layout.features + 1)
         return Softmax(self.layout, parameters, accumulators, self.loss)
 
-    def _descend(self, model: Softmax, slab: Slab, epoch: int, rates: Array) -> None:
-        examples = read_examples(self.workspace, slab)
+    def _lesson(self, team: Team, epoch: int, chunk: Slab) -> Lesson:
+        examples = read_examples(self.workspace, chunk)
         order = np.argsort(scramble(examples.keys, self.seed + epoch))
         order = order[~self.left_out.leaves_out(examples)[order]] if self.left_out else order
         targets = examples.targets
@@ -110,20 +114,21 @@ class LaneTasks:
         if self.visits is not None:
             visits = self.visits[targets.classes]
         np.divide(targets.weights, np.float32(self.mean_weight) * visits, out=targets.weights)
-        order = order.repeat(visits[order])
-        cuts = np.append(np.arange(0, len(order), _ROWS_BETWEEN_REPORTS), len(order))
-        at_cuts = np.interp(cuts, [0, max(len(order), 1)], rates).tolist()
-        for (start, stop), own_rates in zip(pairwise(cuts), pairwise(at_cuts), strict=True):
-            descend(model, examples, order[start:stop], self.recipe, own_rates)
-            report_progress(int(stop - start))
+        return team.lesson(examples, order.repeat(visits[order]))
 
     def run_lane(self, this_round: Round, lane: tuple[Snapshot, Sequence[Slab]]) -> Softmax:
         """Weights that are in memory change in place."""
-        start, slabs = lane
+        start, chunks = lane
         model = self.model(start)
-        rates = np.linspace(*this_round.rates, len(slabs) + 1)
-        for number, slab in enumerate(slabs):
-            self._descend(model, slab, this_round.epoch, rates[number : number + 2])
+        rates = pairwise(np.linspace(*this_round.rates, len(chunks) + 1).tolist())
+        threads = min(int(current_turns().threads * this_round.load), machine_cores())
+        with Team(model, self.recipe, max(min(threads, self.most_threads), 1)) as team:
+            at_once = max(min(team.threads, int(self.chunks_at_once * this_round.load)), 1)
+            prepare = partial(self._lesson, team, this_round.epoch)
+            for first in range(0, len(chunks), at_once):
+                for lesson in team.each(prepare, chunks[first : first + at_once]):
+                    team.descend(lesson, next(rates), report_progress)
+                del lesson  # before the next ones are read
         return model
 
     def run_and_write_lane(self, this_round: Round, lane: tuple[str, Sequence[Slab]]) -> None:

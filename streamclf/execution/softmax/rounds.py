@@ -41,8 +41,10 @@ class Trainer:
         self._cuts = _shard_cuts(tasks.layout, job.budget.chunk_bytes // 16)
         self._in_memory: tuple[State, list[Softmax]] = State(), []  # lanes that equal that state
 
-    def snapshot(self, state: State) -> Snapshot:
+    def snapshot(self, state: Snapshot) -> Snapshot:
         """The state, from memory if it is there. Otherwise this frees the lanes, to make room."""
+        if isinstance(state, Softmax):
+            return state
         if self._in_memory[0] != state:
             self._in_memory = state, []
         return next(iter(self._in_memory[1]), state)
@@ -55,12 +57,15 @@ class Trainer:
         self.job.map(partial(self.tasks.merge_shard, this_round, lanes), shards, step=step)
         return State(files, self._cuts)
 
-    def _run_in_memory(self, this_round: Round, portions: Sequence[Sequence[Slab]]) -> State:
-        """The lanes fit in this process together, so only their merge need be written."""
+    def _run_lanes(self, this_round: Round, portions: Sequence[Sequence[Slab]]) -> list[Softmax]:
         starts = self._in_memory[1] if self._in_memory[0] == this_round.start else []
         self._in_memory = State(), []
         items = list(zip(chain(starts, repeat(this_round.start)), portions, strict=False))
-        lanes = self.job.map(partial(self.tasks.run_lane, this_round), items, load=self.load)
+        return self.job.map(partial(self.tasks.run_lane, this_round), items, load=this_round.load)
+
+    def _run_in_memory(self, this_round: Round, portions: Sequence[Sequence[Slab]]) -> State:
+        """The lanes fit in this process together, so only their merge need be written."""
+        lanes = self._run_lanes(this_round, portions)
         self._in_memory = self._merge(this_round, lanes), lanes
         return self._in_memory[0]
 
@@ -69,7 +74,7 @@ class Trainer:
         files = Files(name, [f"lane{lane}" for lane in range(len(portions))])
         work = partial(self.tasks.run_and_write_lane, this_round)
         items = list(zip(files.names, portions, strict=True))
-        self.job.map(work, items, step=f"{name}-lanes", load=self.load)
+        self.job.map(work, items, step=f"{name}-lanes", load=this_round.load)
         lanes = [self.tasks.whole_state(name, item) for item in files.items]
         if not this_round.needs_merge(len(lanes)):
             return lanes[0]
@@ -78,15 +83,20 @@ class Trainer:
             self.job.workspace.delete(file)
         return state
 
-    def _run_round(self, this_round: Round, slabs: Sequence[Slab]) -> State:
-        """Either way gives the same weights, so a job may resume in the other."""
-        portions = [slabs[lane :: self.lanes] for lane in range(min(self.lanes, len(slabs)))]
+    def _run_round(self, this_round: Round, chunks: Sequence[Slab], is_last: bool) -> Snapshot:
+        """Every way gives the same weights, so a job may resume in another."""
+        portions = [chunks[lane :: self.lanes] for lane in range(min(self.lanes, len(chunks)))]
         fits_here = self.job.executor.shares_memory and len(portions) * self.load <= 1
+        step = f"{this_round.name}-state"
+        is_final = is_last and not this_round.needs_merge(len(portions))
+        if is_final and fits_here and not self.job.has_finished(step):
+            return self._run_lanes(this_round, portions)[0]  # the model's file is about to hold it
         run = self._run_in_memory if fits_here else self._run_through_files
-        return self.job.remember(f"{this_round.name}-state", partial(run, this_round, portions))
+        return self.job.remember(step, partial(run, this_round, portions))
 
-    def discard(self, state: State) -> None:
-        if state.cuts:
+    def discard(self, state: Snapshot, successor: Snapshot | None = None) -> None:
+        """Unless its successor is only in memory, since a resumed job then needs this state."""
+        if isinstance(state, State) and state.cuts and not isinstance(successor, Softmax):
             self.job.workspace.delete_group(state.files.group)
 
     def _steps(
@@ -111,7 +121,9 @@ class Trainer:
             ]
             yield from steps[::-1] if self.tasks.recipe.is_penalised else steps
 
-    def run_epoch(self, epoch: int, start: State, rates: tuple[float, float], rows: int) -> State:
+    def run_epoch(
+        self, epoch: int, start: State, rates: tuple[float, float], rows: int, is_last: bool
+    ) -> Snapshot:
         """The state after one pass over `rows` rows. `start` is left in place."""
         mean_rate, is_penalised = sum(rates) / 2, self.tasks.recipe.is_penalised
         if is_penalised:  # a penalty is weighed against all rows' gradients equally
@@ -119,10 +131,13 @@ class Trainer:
         steps, state = list(self._steps(epoch, rates)), start
         for number, (slabs, own_rates) in enumerate(steps, 1):
             penalised_steps = rows * mean_rate if is_penalised and number == len(steps) else 0
-            this_round = Round(
-                f"{self.name}{epoch}.{number}", epoch, state, own_rates, penalised_steps
-            )
-            state = self._run_round(this_round, slabs)
-            if this_round.start != start:
-                self.discard(this_round.start)
+            side_by_side = -(-min(self.lanes, len(slabs)) // self.job.executor.processes)
+            name, load = f"{self.name}{epoch}.{number}", max(self.load, 1 / side_by_side)
+            this_round = Round(name, epoch, state, own_rates, penalised_steps, load)
+            after = self._run_round(this_round, slabs, is_last and number == len(steps))
+            if state != start:
+                self.discard(state, after)
+            if isinstance(after, Softmax):
+                return after
+            state = after
         return state

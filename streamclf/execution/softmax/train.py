@@ -16,7 +16,7 @@ from streamclf.execution.softmax.lane_tasks import LaneTasks, State
 from streamclf.execution.softmax.mixing import read_examples
 from streamclf.execution.softmax.rounds import Trainer
 from streamclf.models.linear.calibration import UNCALIBRATED, Calibration
-from streamclf.models.linear.descent import choose_recipe
+from streamclf.models.linear.descent import choose_recipe, useful_threads
 from streamclf.models.linear.shrinking import shrink
 from streamclf.models.linear.softmax import Softmax
 from streamclf.models.model import Model, Training
@@ -53,16 +53,19 @@ def make_trainer(
 ) -> Trainer:
     layout, loss = dataset.layout, dataset.problem.loss
     tail = {"tail_offsets": layout.tail_offsets, "tail_classes": layout.tail_classes}
+    recipe = choose_recipe(options, dataset.problem)
     tasks = LaneTasks(
         workspace=job.workspace,
         shape=(layout.classes, layout.head),
         tail=job.broadcast_arrays(f"{name}-tail", tail),
-        recipe=choose_recipe(options, dataset.problem),
+        recipe=recipe,
         loss=loss,
         mean_weight=_mean_weight(dataset, spec.earlier),
         visits=loss.visits(dataset.model.classes.rows),
         seed=spec.rows.seed,
         left_out=None if all_rows or not dataset.holdout.rows else dataset.holdout,
+        most_threads=useful_threads(recipe, dataset.problem),
+        chunks_at_once=job.budget.chunks_at_once(4 * (layout.size + layout.features)),
     )
     return Trainer(job, name, tasks, dataset.chunks, dataset.lanes)
 

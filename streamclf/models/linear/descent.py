@@ -1,4 +1,4 @@
-"""Stochastic gradient descent: its defaults, one lane's pass over a chunk, and merging lanes."""
+"""Stochastic gradient descent: its defaults, and merging lanes."""
 
 import math
 from collections.abc import Iterable
@@ -6,12 +6,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamclf.arrays import Array, SparseRows
+from streamclf.arrays import Array
 from streamclf.kernels import sgd
-from streamclf.models.linear.examples import Examples
+from streamclf.kernels.simd import VECTOR_SIZE
 from streamclf.models.linear.losses import Loss
-from streamclf.models.linear.softmax import Softmax
 from streamclf.options import SoftmaxOptions
+
+# Larger minibatches let threads meet less often. They cost no accuracy while an epoch has thousands
+# of them, and no time while their scores fit in a core's cache.
+_SMALLEST_BATCH, _BATCHES_IN_AN_EPOCH, _SCORES_IN_A_BATCH = 16, 4000, 1 << 15
+# A margin leaves raw probabilities too sure, which only enough held-out rows can correct.
+_ROWS_FOR_FULL_MARGIN = 250_000
+_VECTORS_PER_MEETING = 2000  # of weights; some 10 µs of work, where a meeting takes about one
+_MOST_THREADS = 256  # stripes are numbered in a byte
 
 
 class Recipe(NamedTuple):
@@ -25,6 +32,7 @@ class Recipe(NamedTuple):
     negligible: float
     l1: float
     l2: float
+    margin: float = 0.0  # see `Settings`; this is its size at the full rate
 
     @property
     def is_penalised(self) -> bool:
@@ -39,6 +47,7 @@ class Problem(NamedTuple):
     classes: int
     loss: Loss
     squared_length: float | None  # of a mean numeric row; None for text, whose rows have length 1
+    continues: bool = False  # the weights are an earlier model's, or more rows will follow
 
 
 def _default_epochs(problem: Problem) -> int:
@@ -48,14 +57,25 @@ def _default_epochs(problem: Problem) -> int:
     return min(max(round(10 * (3e6 / max(effort, 1)) ** 0.37), 2), 40)
 
 
+def _default_batch_size(problem: Problem) -> int:
+    most = _SCORES_IN_A_BATCH // max(problem.classes, VECTOR_SIZE)
+    return max(min(int(problem.rows) // _BATCHES_IN_AN_EPOCH, most), _SMALLEST_BATCH)
+
+
 def choose_recipe(options: SoftmaxOptions, problem: Problem) -> Recipe:
     epochs = options.epochs or _default_epochs(problem)
     rate, accumulator, bias_rate, negligible = problem.loss.pace(problem.classes, epochs)
-    batch_size = 16
+    batch_size = _default_batch_size(problem)
+    margin = 0.0
     if problem.squared_length is not None:
         # Each standardised value moves a score as much as a whole row of text does.
         rate, accumulator = 3 / math.sqrt(max(problem.squared_length, 1e-6)), 1.0
         batch_size = min(max(int(problem.rows) // 50, 1), 64)
+    elif not (options.l1 or options.l2 or problem.continues):
+        # A margin needs room to move, and the steadier first steps of a larger accumulator.
+        share = min(problem.rows / _ROWS_FOR_FULL_MARGIN, 1) if problem.loss.margin else 0
+        margin = share * problem.loss.margin
+        rate, accumulator = rate * (1 + 0.2 * share), accumulator * (1 + 3 * share)
     batch_size = options.batch_size or batch_size
     return Recipe(
         epochs,
@@ -66,24 +86,19 @@ def choose_recipe(options: SoftmaxOptions, problem: Problem) -> Recipe:
         0.0 if options.l1 or options.l2 else negligible,  # a penalty asks for the exact optimum
         options.l1,
         options.l2,
+        margin,
     )
 
 
-def descend(
-    model: Softmax, examples: Examples, order: Array, recipe: Recipe, rates: tuple[float, float]
-) -> None:
-    """Update `model` in place from `examples[order]`, the rate moving between `rates`."""
-    # Heavy rows must not throw the bias about.
-    heaviness = max(float(np.square(examples.targets.weights[order]).mean()), 1)
-    pace = recipe.bias_rate / recipe.rate / heaviness
-    settings = sgd.Settings(*rates, recipe.batch_size, model.loss.code, pace, recipe.negligible)
-    errors = np.zeros((recipe.batch_size, len(model.weights.bias)), np.float32)
-    common = examples.targets, order, settings, model.weights, model.accumulators, errors
-    if isinstance(examples.rows, SparseRows):
-        moves = np.empty_like(examples.rows.values)  # only the longest row's worth is touched
-        sgd.descend_sparse(examples.rows, *common, np.empty(errors.shape[1], np.int64), moves)
-    else:
-        sgd.descend_dense(examples.rows, *common, model.layout.matrix(model.parameters))
+def useful_threads(recipe: Recipe, problem: Problem) -> int:
+    """Threads meet twice for each minibatch, which must have enough work to repay that."""
+    vectors = (
+        recipe.batch_size
+        * problem.entries
+        / problem.rows
+        * math.ceil(problem.classes / VECTOR_SIZE)
+    )
+    return min(int(vectors / _VECTORS_PER_MEETING) + 1, _MOST_THREADS)
 
 
 def _damping(before: Array, total: Array, squares: Array, rate: float) -> Array:

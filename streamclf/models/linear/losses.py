@@ -27,6 +27,7 @@ class Pace(NamedTuple):
 class Loss(ABC):
     kind: ClassVar[str]  # as stored
     code: ClassVar[int]  # as kernels know it
+    margin: ClassVar[float] = 0  # that large corpora of text start with; see `kernels.sgd.Settings`
 
     @abstractmethod
     def probabilities(self, scores: Array, classes: int, calibration: Calibration) -> Array:
@@ -62,6 +63,7 @@ class SoftmaxLoss(Loss):
     """Cross-entropy of one softmax over all classes."""
 
     kind, code = "softmax", kernels.SOFTMAX
+    margin = 4
 
     def probabilities(self, scores: Array, classes: int, calibration: Calibration) -> Array:
         out, own = np.empty_like(scores), calibration

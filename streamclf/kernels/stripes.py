@@ -1,0 +1,275 @@
+"""SGD on sparse rows by several threads, with the same result for any number of them.
+
+The features are divided into stripes, and a thread reads and writes the weights of its own stripe
+only. For each minibatch:
+
+1. Each thread sums its stripe's part of every row's scores. It does so in fixed point, where the
+   order of additions makes no difference.
+2. Each thread adds those parts up for some of the rows, and turns them into errors.
+3. Each thread updates its stripe, row after row.
+
+The threads meet before and after step 2.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from streamclf.arrays import Array, SparseRows
+from streamclf.kernels.jit import kernel, step
+from streamclf.kernels.linear import (
+    ENTRIES_AHEAD,
+    Weights,
+    entries_of,
+    is_one_vector,
+    prefetch_weights,
+    tail_of,
+)
+from streamclf.kernels.losses import Targets, to_errors
+from streamclf.kernels.sgd import Settings, descend_bias, rate_at
+from streamclf.kernels.simd import (
+    VECTOR_SIZE,
+    add_integers,
+    from_integers,
+    load,
+    not_below,
+    observe,
+    prefetch,
+    publish,
+    splat,
+    square_root,
+    store,
+    store_first,
+    to_integers,
+)
+
+# Neighbouring features share cache lines, so stripes are made of bands of 16. Band b is in the same
+# stripe as band b + BANDS.
+BAND_BITS, BANDS = 4, 4096
+APART = 16  # int64s between two threads' counters, so that they share no cache line
+_UNIT = np.float32(1 << 19)  # a score of 1 in fixed point, which then reaches ±4096
+_LIMIT = np.float32(512 << 19)  # of one entry's part, so that an outlier does not wrap around
+_SPINS = 200_000  # looks at a late thread before this one gives up its core: some 50 µs
+
+
+class Exchange(NamedTuple):
+    """What the threads share for one minibatch. `width` is the classes, padded to whole vectors."""
+
+    steps: Array  # int64 [threads * APART]: how many each thread has finished
+    sums: Array  # float32 [threads, rows, width], which holds int32s
+    integer_sums: Array  # the same memory as int32
+    errors: Array  # float32 [rows, width]
+    squares: Array  # float32 [rows]: of a row's errors
+    blocks: Array  # int32 [rows, 1 + width / VECTOR_SIZE]: a count, and the vectors that matter
+
+
+@step
+def _stripe_of(column: int, owners: Array) -> int:
+    return owners[column >> np.uint32(BAND_BITS) & np.uint32(BANDS - 1)]
+
+
+@kernel
+def count_bands(rows: SparseRows, visits: Array, counts: Array) -> None:
+    """Add up the entries in each band, for rows that are visited so many times."""
+    for row in range(len(visits)):
+        for column in rows.columns[rows.offsets[row] : rows.offsets[row + 1]]:
+            counts[column >> np.uint32(BAND_BITS) & np.uint32(BANDS - 1)] += visits[row]
+
+
+@kernel
+def split_rows(rows: SparseRows, order: Array, owners: Array, ends: Array, out: SparseRows) -> None:
+    """Deal `rows[order]` out to stripes. `out.offsets` is [stripes, rows + 1], and stripe s starts
+    at `ends[s]`.
+    """
+    last = len(order) - 1
+    for place in range(len(order)):
+        prefetch(rows.offsets, order[min(place + 8, last)])
+        later = order[min(place + 4, last)]
+        for at in range(rows.offsets[later], rows.offsets[later + 1] + VECTOR_SIZE, VECTOR_SIZE):
+            prefetch(rows.columns, at)
+            prefetch(rows.values, at)
+        for at in range(
+            np.uint64(rows.offsets[order[place]]), np.uint64(rows.offsets[order[place] + 1])
+        ):
+            stripe = _stripe_of(rows.columns[at], owners)
+            end = ends[stripe]
+            out.columns[end], out.values[end] = rows.columns[at], rows.values[at]
+            ends[stripe] = end + np.uint64(1)
+        for stripe in range(len(ends)):
+            out.offsets[stripe, place + 1] = ends[stripe]
+
+
+@step
+def _sum_one_vector(
+    stripe: SparseRows, row: int, weights: Weights, accumulators: Array, sums: Array
+) -> None:
+    total = splat(0)
+    for at in range(np.uint64(stripe.offsets[row]), np.uint64(stripe.offsets[row + 1])):
+        later = np.int64(stripe.columns[at + np.uint64(ENTRIES_AHEAD)])
+        prefetch(weights.values, later * weights.classes)
+        prefetch(accumulators, later)
+        own = load(weights.values, np.int64(stripe.columns[at]) * weights.classes)
+        total = add_integers(total, to_integers(splat(stripe.values[at] * _UNIT) * own, _LIMIT))
+    store(sums, 0, total)
+
+
+@step
+def _sum_any(
+    stripe: SparseRows,
+    row: int,
+    weights: Weights,
+    accumulators: Array,
+    sums: Array,
+    integers: Array,
+) -> None:
+    classes, head = weights.classes, weights.head
+    start, stop = stripe.offsets[row], stripe.offsets[row + 1]
+    for block in range(0, classes, VECTOR_SIZE):
+        store(sums, block, splat(0))
+    for at in range(start, stop):
+        prefetch_weights(weights, np.int64(stripe.columns[at + ENTRIES_AHEAD]))
+        prefetch(accumulators, np.int64(stripe.columns[at + ENTRIES_AHEAD]))
+        feature, value = np.int64(stripe.columns[at]), splat(stripe.values[at] * _UNIT)
+        if feature < head:
+            for block in range(0, classes, VECTOR_SIZE):
+                term = to_integers(value * load(weights.values, feature * classes + block), _LIMIT)
+                store(sums, block, add_integers(load(sums, block), term))
+        else:
+            first = weights.tail_offsets[feature - head]
+            prefetch(weights.tail_classes, first)
+            prefetch(weights.values, head * classes + first)
+    for at in range(start, stop):
+        if stripe.columns[at] >= head:
+            own_classes, own_weights = tail_of(weights, np.int64(stripe.columns[at]))
+            scaled = stripe.values[at] * _UNIT
+            for entry in range(len(own_classes)):
+                cut = min(max(scaled * own_weights[entry], -_LIMIT), _LIMIT)
+                integers[own_classes[entry]] += np.int32(cut)
+
+
+@step
+def _find_errors(
+    row: int, member: int, targets: Targets, settings: Settings, weights: Weights, shared: Exchange
+) -> None:
+    errors, blocks = shared.errors[member], shared.blocks[member]
+    for block in range(0, len(errors), VECTOR_SIZE):
+        total = load(shared.sums[0, member], block)
+        for thread in range(1, len(shared.sums)):
+            total = add_integers(total, load(shared.sums[thread, member], block))
+        store(errors, block, from_integers(total) * splat(1 / _UNIT) + load(weights.bias, block))
+    if settings.margin_pace:
+        margin = settings.margin_pace * rate_at(settings, row / len(targets.weights))
+        errors[targets.classes[targets.offsets[row]]] -= margin
+    shared.squares[member] = to_errors(errors, weights.classes, targets, row, settings.loss)
+    count, least = 0, splat((settings.negligible * targets.weights[row]) ** 2)
+    for block in range(0, len(errors), VECTOR_SIZE):
+        blocks[count + 1] = block
+        count += not_below(load(errors, block) * load(errors, block), least) != 0
+    blocks[0] = count
+
+
+@step
+def _find_moves(
+    stripe: SparseRows, row: int, squares: float, rate: float, accumulators: Array, moves: Array
+) -> None:
+    """Each entry's value times its AdaGrad stride."""
+    columns, values = entries_of(stripe, row)
+    for at in range(len(columns)):
+        accumulators[columns[at]] += values[at] * values[at] * squares
+        moves[at] = accumulators[columns[at]]
+    # In whole vectors: the compiler would round differently in a loop's last few turns.
+    for at in range(0, len(columns), VECTOR_SIZE):
+        scaled = load(stripe.values, stripe.offsets[row] + at) * splat(rate)
+        store(moves, at, scaled / square_root(load(moves, at)))
+
+
+@step
+def _descend_block(weights: Weights, feature: int, block: int, move: float, errors: Array) -> None:
+    place = feature * weights.classes + block
+    moved = load(weights.values, place) - splat(move) * load(errors, block)
+    if block + VECTOR_SIZE <= weights.classes:
+        store(weights.values, place, moved)
+    else:
+        store_first(weights.values, place, moved, weights.classes - block)
+
+
+@step
+def _descend_row(
+    columns: Array, moves: Array, errors: Array, blocks: Array, weights: Weights
+) -> None:
+    if is_one_vector(weights):
+        for at in range(len(columns)):
+            _descend_block(weights, np.int64(columns[at]), 0, moves[at], errors)
+        return
+    for at in range(len(columns)):
+        feature, move = np.int64(columns[at]), moves[at]
+        if feature < weights.head:
+            for block in blocks:
+                _descend_block(weights, feature, np.int64(block), move, errors)
+        else:
+            own_classes, own_weights = tail_of(weights, feature)
+            for entry in range(len(own_classes)):
+                own_weights[entry] -= move * errors[own_classes[entry]]
+
+
+@step
+def _have_all_finished(steps: Array, count: int) -> bool:
+    spins = 0
+    for counter in range(0, len(steps), APART):
+        while observe(steps, counter) < count:
+            spins += 1
+            if spins > _SPINS:
+                return False
+    return True
+
+
+@kernel
+def descend_stripe(
+    stripe: SparseRows,
+    targets: Targets,
+    settings: Settings,
+    weights: Weights,
+    accumulators: Array,
+    shared: Exchange,
+    thread: int,
+    most_steps: int,
+    moves: Array,
+) -> bool:
+    """Go on with one thread's part of a pass over all the rows. Returns whether it is finished.
+
+    It stops after `most_steps`, or if another thread keeps it waiting. `moves` [longest row] is
+    scratch, and `stripe.columns` needs `ENTRIES_AHEAD` entries of slack.
+    """
+    rows, size, threads = len(targets.weights), settings.batch_size, len(shared.sums)
+    begun = shared.steps[thread * APART]
+    for number in range(begun, begun + most_steps):
+        if not _have_all_finished(shared.steps, number):
+            return False
+        first = number // 2 * size
+        members = min(size, rows - first)
+        if number % 2:
+            for member in range(members * thread // threads, members * (thread + 1) // threads):
+                _find_errors(first + member, member, targets, settings, weights, shared)
+        else:
+            earlier = first - size
+            rate = rate_at(settings, earlier / rows)
+            for row in range(max(earlier, 0), min(first, rows)):
+                errors, blocks = shared.errors[row - earlier], shared.blocks[row - earlier]
+                if blocks[0]:
+                    squares = shared.squares[row - earlier]
+                    _find_moves(stripe, row, squares, rate, accumulators, moves)
+                    columns, _ = entries_of(stripe, row)
+                    _descend_row(columns, moves, errors, blocks[1 : 1 + blocks[0]], weights)
+                    if thread == 0:
+                        descend_bias(weights.bias, errors, rate * settings.bias_pace)
+            if members <= 0:
+                return True
+            for member in range(members):
+                sums = shared.sums[thread, member]
+                if is_one_vector(weights):
+                    _sum_one_vector(stripe, first + member, weights, accumulators, sums)
+                else:
+                    integers = shared.integer_sums[thread, member]
+                    _sum_any(stripe, first + member, weights, accumulators, sums, integers)
+        publish(shared.steps, thread * APART, number + 1)
+    return False
