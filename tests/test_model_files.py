@@ -32,8 +32,9 @@ def test_what_users_have_stored_still_opens_and_predicts(name):
         assert model.predict(case["inputs"]).tolist() == case["labels"]
 
 
-def test_a_stored_folder_of_features_still_trains():
-    model = sc.SoftmaxClassifier().fit(sc.read(SAVED / "features-1"))
+@pytest.mark.parametrize("folder", ["features-1", "features-2"])
+def test_a_stored_folder_of_features_still_trains(folder):
+    model = sc.SoftmaxClassifier().fit(sc.read(SAVED / folder))
     assert model.predict(["parcel", "invoice"]).tolist() == ["delivery", "billing"]
 
 
