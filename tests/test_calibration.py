@@ -91,3 +91,13 @@ def test_multilabel_probabilities_are_calibrated_end_to_end():
     calibrated, plain = (m.evaluate(*tagged(1)) for m in both(tagged(0)))
     assert calibrated["log_loss"] < plain["log_loss"]
     assert calibrated["calibration_error"] < 0.04
+
+
+def test_a_handful_of_lucky_validation_rows_changes_little():
+    labels = np.arange(2000) % 2
+    matrix = np.random.default_rng(0).normal(0.5 * labels[:, None], 1, (2000, 2))
+    plain = sc.SoftmaxClassifier(calibrate=False, holdout=0).fit(matrix, labels)
+    lucky = np.flatnonzero(plain.predict(matrix) == labels)[:12]
+    model = sc.SoftmaxClassifier().fit(matrix, labels, validation=(matrix[lucky], labels[lucky]))
+    losses = [log_loss(labels, own.predict_proba(matrix)) for own in (model, plain)]
+    assert losses[0] < 1.02 * losses[1]

@@ -4,8 +4,10 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from helpers import write_jsonl
+from pyarrow import feather
 from sklearn.model_selection import cross_val_score
 from test_labels import NAMED, SETS, TEXTS, TOPICS, VECTORS, predicted_sets
 
@@ -123,3 +125,11 @@ def test_vectorize_stops_at_joined_labels_while_they_can_be_split(tmp_path):
 def test_a_class_takes_one_weight():
     with pytest.raises(sc.OptionError, match="twice"):
         sc.SoftmaxClassifier(class_weight={"1": 2, 1.0: 3}).fit(TEXTS, FIRSTS)
+
+
+@pytest.mark.parametrize("write", [pq.write_table, feather.write_feather])
+def test_minus_one_in_a_hugging_face_file_is_no_class(tmp_path, write):
+    notes = {"huggingface": '{"info": {"features": {"label": {"_type": "ClassLabel"}}}}'}
+    for name, metadata, classes in [("a", notes, ["0", "1"]), ("b", None, ["-1", "0", "1"])]:
+        write(pa.table({"text": TEXTS, "label": FIRSTS - 1}, metadata=metadata), tmp_path / name)
+        assert sc.SoftmaxClassifier().fit(sc.read(tmp_path / name)).classes_.tolist() == classes

@@ -211,7 +211,7 @@ def without_unlabelled(table: pa.Table) -> pa.Table:
     notes = json.loads((table.schema.metadata or {}).get(b"huggingface", "{}"))
     for name, feature in notes.get("info", {}).get("features", {}).items():
         is_class = isinstance(feature, dict) and feature.get("_type") == "ClassLabel"
-        if is_class and name in table.column_names and pa.types.is_integer(table[name].type):
+        if is_class and name in table.column_names and table[name].type == pa.int64():
             numbers = to_numpy(table[name].combine_chunks().fill_null(-1))
             place = table.column_names.index(name)
             table = table.set_column(place, name, to_arrow(numbers, numbers >= 0))

@@ -22,6 +22,7 @@ _FITTED_CELLS = 1 << 21  # of [rows, labels]; more would cost time and change no
 _FIRST_CHOICE_WEIGHT = 5  # beside the loss of all labels, which the absent ones dominate
 # In log likelihood. Fitting a few numbers to noise gains about this much, so it proves nothing.
 _GAIN_BY_CHANCE = 2.0
+_FEWEST_ROWS = 40  # fewer are too easily all right, which any sharpening would seem to fit
 # Caution for small leads reaches as many of the held-out rows as it can, of these shares, while
 # lowering their mean confidence by no more than its price.
 _PRICE_OF_CAUTION = 0.01
@@ -114,7 +115,8 @@ def _as_far_as_proven(
 ) -> Calibration:
     """A class with two rows among those held out, or none, thus moves nothing far."""
     gain = rows * (fault(fallback) - fault(fitted))
-    return fallback.towards(fitted, 1 - _GAIN_BY_CHANCE / max(gain, _GAIN_BY_CHANCE))
+    proven = 1 - _GAIN_BY_CHANCE / max(gain, _GAIN_BY_CHANCE)
+    return fallback.towards(fitted, proven * min(rows / _FEWEST_ROWS, 1) ** 2)
 
 
 def _with_caution(loss: Loss, held_out: HeldOut, best: Calibration, leads: Array) -> Calibration:

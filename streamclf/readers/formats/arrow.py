@@ -18,6 +18,7 @@ from streamclf.errors import DataError
 from streamclf.readers.columns import Cells, flattened, refuse_spark_vectors
 from streamclf.readers.formats.base import COLUMN_OPTIONS, Format, Part, find_columns
 from streamclf.readers.formats.shelf import Shelf
+from streamclf.readers.labels import without_unlabelled
 from streamclf.readers.sources import Source
 from streamclf.readers.sources.foreign import refuse_foreign
 from streamclf.readers.streams import Stream
@@ -39,6 +40,10 @@ def stored_names(stream: Stream, schema: pa.Schema) -> dict[str, str]:
     names = column_names(schema)
     refuse_spark_vectors(stream.request.features, set(names), stream.source.name)
     return {name: names[place] for name, place in find_columns(stream, names).items()}
+
+
+def as_table(batch: pa.RecordBatch) -> pa.Table:
+    return flattened(without_unlabelled(pa.Table.from_batches([batch])))
 
 
 def _place(source: Source, first_row: int, row: int) -> str:
@@ -183,7 +188,7 @@ def _tables(
     """The wanted columns, and the bytes that they stand for. A large batch waits on disk."""
     for batch in batches:
         _check_fits(size := batch.get_total_buffer_size(), stream)
-        table = flattened(pa.Table.from_batches([batch])).select(list({*names.values()}))
+        table = as_table(batch).select(list({*names.values()}))
         del batch
         if size <= stream.request.max_row_bytes or not table.num_columns:
             room.close()

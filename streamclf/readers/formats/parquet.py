@@ -10,8 +10,8 @@ import pyarrow as pa
 
 from streamclf.arrays import is_list, offsets_of
 from streamclf.errors import DataError
-from streamclf.readers.columns import flattened
 from streamclf.readers.formats.arrow import (
+    as_table,
     column_names,
     parts_of,
     reading_as,
@@ -133,8 +133,7 @@ class _RowGroups:
         return max(size, worst) / rows
 
     def _tables(self, file: Any, number: int, names: list[str], rows: int) -> Iterator[pa.Table]:
-        for batch in file.iter_batches(rows, [number], names, use_threads=False):
-            yield flattened(pa.Table.from_batches([batch]))
+        return map(as_table, file.iter_batches(rows, [number], names, use_threads=False))
 
     def _in_bands(self, number: int, bands: list[list[str]], rows: int) -> Iterator[pa.Table]:
         """Too many columns to read side by side go through a temporary file, a band at a time."""
