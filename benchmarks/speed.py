@@ -304,15 +304,13 @@ def s11(bench):
     duel = Duel(bench)
     with two_workers(bench) as cluster:
         bench.run(duel.training("streamclf, unigrams", *cluster))  # waits for the workers to start
-        threads, workers, one, same = bench.race(
+        threads, workers, one = bench.race(
             duel.training("streamclf", "--workers", 2),
             duel.training("streamclf", *cluster),
             script("on_one_core", *duel.training("streamclf")),
-            script("on_one_core", *duel.training("streamclf", "--lanes", 2)),
         )
         [predicting] = bench.race([*duel.prediction("streamclf"), *map(str, cluster)])
     bench.record("S11", "two threads", threads)
     bench.record("S11", "two worker processes", workers, times=workers.seconds / threads.seconds)
     bench.record("S11", "one core", one, times=one.seconds / threads.seconds)
-    bench.record("S11", "one core, two lanes", same, times=same.seconds / threads.seconds)
     bench.record("wide", "predict on two worker processes", predicting)

@@ -133,3 +133,19 @@ def test_minus_one_in_a_hugging_face_file_is_no_class(tmp_path, write):
     for name, metadata, classes in [("a", notes, ["0", "1"]), ("b", None, ["-1", "0", "1"])]:
         write(pa.table({"text": TEXTS, "label": FIRSTS - 1}, metadata=metadata), tmp_path / name)
         assert sc.SoftmaxClassifier().fit(sc.read(tmp_path / name)).classes_.tolist() == classes
+
+
+@pytest.mark.parametrize("labels", [UNSORTED, np.array(VECTORS), 2 * np.array(VECTORS) - 1])
+def test_the_classes_of_a_first_update_name_the_columns(labels):
+    model = sc.SoftmaxClassifier(epochs=10).partial_fit(TEXTS, labels, classes=["z", "a", "m"])
+    assert model.classes_.tolist() == ["z", "a", "m"]
+    assert model.score(TEXTS, np.array(VECTORS)) == 1
+
+
+@pytest.mark.parametrize("kind", [sc.SoftmaxClassifier, sc.KNeighborsClassifier])
+def test_label_columns_keep_their_order_through_vectorize(tmp_path, kind):
+    labels = UNSORTED.assign(never=0)
+    sc.Vectorizer().write(sc.read(labels.assign(text=TEXTS), label=[*labels]), tmp_path / "rows")
+    model = kind().fit(sc.read(tmp_path / "rows"))
+    assert model.classes_.tolist() == ["z", "a", "m", "never"]
+    assert model.score(TEXTS, labels.to_numpy()) == 1

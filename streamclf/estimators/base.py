@@ -17,6 +17,7 @@ from streamclf.execution.runtime.scratch import Purpose
 from streamclf.features.stop_words import with_stop_words_read
 from streamclf.features.text import TextEncoder
 from streamclf.locations import Location, absolute, refuse_read_only
+from streamclf.models.classes import Classes
 from streamclf.models.model import Model
 from streamclf.options import Group, RowOptions, RunOptions, TextOptions, check_names
 from streamclf.options.keywords import ForLoad, Path
@@ -184,6 +185,9 @@ class Estimator:
             vectoriser = load_model(corpus.vectoriser)
             text = _settled_text_options(text, vectoriser, "the vectoriser")
             details["encoder"] = vectoriser.encoder
+            if vectoriser.columns.label_vectors:
+                names = vectoriser.classes.names
+                details |= {"classes": Classes(names, [0] * len(names)), "label_columns": True}
         elif earlier and isinstance(earlier.encoder, TextEncoder):
             text = _settled_text_options(text, earlier, "the earlier model")
         groups = [self._options(group) for group in self.groups if group is not RunOptions]

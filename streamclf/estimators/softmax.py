@@ -94,15 +94,16 @@ class SoftmaxClassifier(Classifier):
     ) -> Self:
         """One more pass, over these rows. New terms and classes are added as they appear.
 
-        `classes` is needed only if the first rows hold a single class.
+        `classes` is needed only if the first rows hold a single class, or to name the columns of a
+        0/1 matrix.
         """
         corpus, earlier = as_corpus(X, y, sample_weight), vars(self).get("model_")
         known = earlier.classes if earlier else Classes()
         if classes is not None:
             column = to_column(classes)
-            names = Labels.from_arrow(column, AS_WRITTEN, cleaned=False).names
-            ordered = bool(earlier and earlier.columns.label_vectors)
-            known = known.extended(dict.fromkeys(names, 0), [label_type(column)], False, ordered)
+            labels = Labels.from_arrow(column, AS_WRITTEN, cleaned=False)
+            rows = {labels.names[code]: 0 for code in labels.codes}
+            known = known.extended(rows, [label_type(column)], False, ordered=True)
         spec = self._spec(corpus, earlier, classes=known, incremental=True)
         options = self._options(SoftmaxOptions)
         if not earlier:  # otherwise they were for the fit that made it

@@ -188,7 +188,8 @@ def _label_matrix(labels: Any) -> pa.Array:
         matrix = np.asarray(labels.toarray() if hasattr(labels, "toarray") else labels)
     flags = None
     with suppress(TypeError, ValueError):
-        flags = matrix == 1 if ((matrix == 0) | (matrix == 1)).all() else None
+        is_set = matrix == 1
+        flags = is_set if any((is_set | (matrix == no)).all() for no in (0, -1)) else None
     if flags is None:
         raise DataError("y must have one label, a list of labels or a 0/1 vector for each row.")
     if columns is None:

@@ -32,7 +32,8 @@ class Groundwork(NamedTuple):
 
 def request_for(job: Job, corpus: Corpus, spec: FitSpec) -> Request:
     growth = max(growth_of(spec.text), _GROWTH_WHILE_TUNING if spec.tuning else 1)
-    remembered = spec.earlier.request if spec.earlier else Request()
+    given = Request(vector_names=tuple(spec.classes.names) or None)
+    remembered = spec.earlier.request if spec.earlier else given
     request = sized(corpus.request(remembered, labelled=spec.labelled), job.budget, growth)
     if not spec.needs.stores_rows:
         return replace(request, id=None)
@@ -41,15 +42,21 @@ def request_for(job: Job, corpus: Corpus, spec: FitSpec) -> Request:
     return request
 
 
-def _has_label_columns(first_pass: Scan, earlier: Model | None) -> bool:
-    return earlier.columns.label_vectors if earlier else first_pass.stats.has_label_columns
+def _has_label_columns(first_pass: Scan, spec: FitSpec) -> bool:
+    if spec.earlier and spec.needs.classifies:
+        return spec.earlier.columns.label_vectors
+    return spec.label_columns or first_pass.stats.has_label_columns
 
 
 def _classes(first_pass: Scan, request: Request, spec: FitSpec) -> Classes:
-    stats, ordered = first_pass.stats, _has_label_columns(first_pass, spec.earlier)
+    stats, ordered = first_pass.stats, _has_label_columns(first_pass, spec)
     if not spec.labelled:
         return Classes()
-    classes = spec.classes.extended(stats.label_rows, stats.label_types, stats.multilabel, ordered)
+    known = spec.classes
+    if stats.has_label_columns and not spec.earlier:  # the columns set the order
+        columns = Classes(list(stats.label_rows), [0] * len(stats.label_rows), stats.label_types[0])
+        known = columns.extended(dict.fromkeys(known.names, 0), [], True, ordered)
+    classes = known.extended(stats.label_rows, stats.label_types, stats.multilabel, ordered)
     if not request.label_separator and classes.names != spec.classes.names and not ordered:
         check_not_joined(classes, stop=not request.bare_labels)
     if spec.needs.classifies:
@@ -59,15 +66,15 @@ def _classes(first_pass: Scan, request: Request, spec: FitSpec) -> Classes:
     return classes
 
 
-def _columns(first_pass: Scan, corpus: Corpus, request: Request, earlier: Model | None) -> Columns:
-    uses = list(first_pass.report.indexes.values())
+def _columns(first_pass: Scan, corpus: Corpus, request: Request, spec: FitSpec) -> Columns:
+    uses, earlier = list(first_pass.report.indexes.values()), spec.earlier
     libsvm = any(use.width is None for use in uses)
     if earlier and earlier.columns.indexes:
         uses, libsvm = [*uses, earlier.columns.indexes], libsvm or earlier.columns.libsvm
     indexes = reduce(IndexUse.plus, uses) if uses else None
     if indexes and indexes.width:
         indexes = indexes._replace(highest=indexes.width - 1)
-    vectors = _has_label_columns(first_pass, earlier)
+    vectors = _has_label_columns(first_pass, spec)
     # Values that were passed bare have no names, so an update with them keeps the earlier ones.
     inputs = earlier.columns if earlier and request.bare_inputs else request
     labels = earlier.columns if earlier and request.bare_labels else request
@@ -126,7 +133,7 @@ def lay_groundwork(
         memory=job.budget.total,
         block_bytes=request.block_bytes,
     )
-    columns = _columns(first_pass, corpus, request, spec.earlier)
+    columns = _columns(first_pass, corpus, request, spec)
     model = Model(encoder, None, classes, columns, spec.options, training)
     if validation and watched:
         if classes.multilabel and watched.stats.unlabelled_libsvm and not validation.reads_once:

@@ -38,6 +38,7 @@ class FitSpec:
     options: Mapping[str, Any]  # all of them, for the model to record
     earlier: Model | None = None  # to continue from
     classes: Classes = field(default_factory=Classes)  # known beforehand
+    label_columns: bool = False  # those were columns, so they keep their order
     encoder: TextEncoder | None = None  # fitted beforehand
     labelled: bool = True
     tuning: bool = False  # the tokens must serve other text options too
