@@ -20,6 +20,8 @@ with tempfile.TemporaryDirectory() as folder:
     for model in (sc.SoftmaxClassifier(lanes=2, char_ngrams=3), sc.KNeighborsClassifier()):
         model.fit(corpus).predictions(corpus)
 
+texts, labels = [f"fox {row} {row % 2}" for row in range(600)], [0, 1] * 300
+sc.SoftmaxClassifier().fit(texts, labels)  # enough rows to hold some out
 sc.Vectorizer(memory="400MB").fit(["red fox " * 100_000] * 2)  # two blocks, whose counts are added
 for kind in (np.uint8, np.float32, np.float64):
     rows = np.eye(2, dtype=kind)

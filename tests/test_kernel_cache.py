@@ -28,7 +28,7 @@ LARGE = np.full(1 << 20, 7)
 
 @kernel
 def total(values):
-    return factor() * simd.sum_of_lanes(simd.load(values, 0) + simd.load(values, 0))
+    return factor() * simd.sum_of_items(simd.load(values, 0) + simd.load(values, 0))
 
 @kernel
 def look_up(index):

@@ -164,5 +164,8 @@ def train_softmax(
         if options.max_model_size:
             sample = read_examples(job.workspace, dataset.chunks.slabs[0]).rows
             return shrink(model, options.max_model_size, sample, lambda own: len(model_bytes(own)))
-        delete_slabs(job.workspace, dataset.chunks.slabs)  # which makes room for the model's file
+        # This makes room for the model's file. But weights that are only in memory would be lost
+        # if saving failed, and the resumed job would need the rows to make them again.
+        if isinstance(state, State):
+            delete_slabs(job.workspace, dataset.chunks.slabs)
     return model
