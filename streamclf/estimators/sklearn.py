@@ -40,6 +40,11 @@ class ClassifierConventions:
                 getattr(request, name).add_request(param="sample_weight", alias=wishes.get(name))
         return request
 
+    @property
+    def _metadata_request(self) -> Any:
+        """The default scorer of scikit-learn 1.5 looks only here, and would drop the weights."""
+        return self.get_metadata_routing()
+
     def _request_weights(self, method: str, wish: bool | str | None) -> Self:
         self._weight_requests += ((method, wish),)
         return self

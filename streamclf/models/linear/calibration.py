@@ -126,7 +126,7 @@ def _with_caution(loss: Loss, held_out: HeldOut, best: Calibration, leads: Array
 
     if best == UNCALIBRATED:
         return best
-    least = confidence(best._replace(clear_lead=0)) - _PRICE_OF_CAUTION
+    least = confidence(best._replace(clear_lead=0.0)) - _PRICE_OF_CAUTION
     clear_leads = (float(f"{lead:.4g}") for lead in np.quantile(leads, _CLEAR_SHARES))
     cautious = (best._replace(clear_lead=lead) for lead in clear_leads)
     return next((each for each in cautious if confidence(each) >= least), best)
