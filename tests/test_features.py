@@ -14,6 +14,7 @@ from streamclf.arrays import Strings
 from streamclf.features.counts import add_up, commonest_first, count_keys
 from streamclf.features.terms import count_terms
 from streamclf.features.tokens import Tokens, tokenise
+from streamclf.kernels import hashing
 from streamclf.options import TextOptions
 
 SENTENCE = "Michael likes walking his dog in his neighborhood."
@@ -257,3 +258,11 @@ def test_terms_that_share_a_bucket_are_counted_together(texts, ngrams, pieces):
     for crowded, roomy in zip(bags(1), bags(30), strict=True):
         assert len(dict(crowded)) == len(crowded)
         assert sum(dict(crowded).values()) == sum(dict(roomy).values())
+
+
+@pytest.mark.parametrize("kept_bits", [0xFFFFF << 44, (1 << 56) - 1], ids=["buckets", "small"])
+def test_keys_spread_over_the_table(kept_bits):
+    keys = np.random.default_rng(0).integers(0, 1 << 64, 2000, np.uint64) & np.uint64(kept_bits)
+    table = np.zeros(4001, hashing.ENTRY)
+    hashing.fill_table(keys, np.ones(len(keys), np.float32), table)
+    assert np.diff(np.flatnonzero(table["rank"] == 0)).max() < 100  # the longest search

@@ -53,8 +53,12 @@ def fingerprint(data: Array, start: int, stop: int, seed: np.uint64) -> np.uint6
 
 @step
 def home(key: np.uint64, slots: int) -> int:
-    """The first slot to try. From the low bits, since a capped dictionary favours small keys."""
-    return np.int64((key & np.uint64(0xFFFFFFFF)) * np.uint64(slots) >> np.uint64(32))
+    """The first slot to try, from both halves of the key.
+
+    A hash bucket fills only the top bits, and a capped dictionary favours keys with small ones.
+    """
+    folded = (key ^ key >> np.uint64(32)) & np.uint64(0xFFFFFFFF)
+    return np.int64(folded * np.uint64(slots) >> np.uint64(32))
 
 
 @step
