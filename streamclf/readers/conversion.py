@@ -16,6 +16,10 @@ from streamclf.readers.columns import flattened, is_text, plain
 _NAME_TYPE = b"name_type"  # of a label's column, whose name Arrow holds as text
 
 
+def is_polars_lazy_frame(data: Any) -> bool:
+    return hasattr(type(data), "collect_schema") and hasattr(data, "collect")
+
+
 def _as_array(values: Any) -> Any:
     """A mask is kept, since it marks values as missing."""
     return values if hasattr(values, "compressed") else np.asarray(values)
@@ -206,7 +210,7 @@ def to_labels(labels: Any) -> pa.Array:
         raise DataError(
             f"y must hold the labels. To name their column: streamclf.read(X, label={labels!r})."
         )
-    if hasattr(type(labels), "collect_schema") and hasattr(labels, "collect"):
+    if is_polars_lazy_frame(labels):
         labels = labels.collect()
     if np.isscalar(labels):
         raise DataError(f"y must hold a label for each row. For one row, pass [{labels!r}].")

@@ -14,7 +14,7 @@ from streamclf.errors import DataError
 from streamclf.options import ColumnOptions
 from streamclf.readers.batch import Block, Corpus, Request
 from streamclf.readers.columns import plain
-from streamclf.readers.conversion import named_columns, to_column, to_labels
+from streamclf.readers.conversion import is_polars_lazy_frame, named_columns, to_column, to_labels
 from streamclf.readers.labels import without_unlabelled
 from streamclf.readers.memory import MemoryCorpus
 
@@ -41,7 +41,7 @@ def batch_source(data: Any) -> Callable[[], Iterator[Any]] | None:
     """A function that starts reading `data`; None if `data` is held in memory as a whole."""
     if isinstance(data, Iterator):
         return lambda: _batches_of_items(data)
-    if hasattr(type(data), "collect_schema") and hasattr(data, "collect"):  # a Polars LazyFrame
+    if is_polars_lazy_frame(data):
         return getattr(data, "collect_batches", lambda: iter([data.collect()]))
     if isinstance(data, Mapping) or hasattr(data, "tocsr"):
         return None
