@@ -2,15 +2,15 @@
 
 import gc
 
-from streamclf.cli import applying, inspecting, training
+from streamclf.cli import applying, evaluating, inspecting, neighbors, training
 from streamclf.cli.app import app
 from streamclf.cli.process import prepare_process
 
 for command in (
     training.train,
     applying.predict,
-    applying.evaluate,
-    applying.neighbors,
+    evaluating.evaluate,
+    neighbors.neighbors,
     inspecting.explain,
     training.tune,
     training.vectorize,

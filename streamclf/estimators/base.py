@@ -20,7 +20,8 @@ from streamclf.locations import Location, absolute, refuse_read_only
 from streamclf.models.classes import Classes
 from streamclf.models.model import Model
 from streamclf.options import Group, RowOptions, RunOptions, TextOptions, check_names
-from streamclf.options.keywords import ForLoad, Path
+from streamclf.options.keywords import ForLoad
+from streamclf.options.values import Path
 from streamclf.readers.batch import Corpus
 from streamclf.readers.sources import STDIN
 from streamclf.store.model import load_model, save_model

@@ -33,7 +33,7 @@ from streamclf.models.results import (
     ProbabilityMatrix,
 )
 from streamclf.options import OutputOptions, RunOptions
-from streamclf.options.keywords import Path
+from streamclf.options.values import Path
 from streamclf.readers.batch import Batch, Corpus
 from streamclf.store.atomic import writing
 from streamclf.store.outputs import check_output

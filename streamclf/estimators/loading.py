@@ -6,7 +6,8 @@ from streamclf.estimators.base import kind_of, open_stored
 from streamclf.estimators.neighbors import KNeighborsClassifier
 from streamclf.estimators.softmax import SoftmaxClassifier
 from streamclf.estimators.vectorizer import Vectorizer
-from streamclf.options.keywords import ForLoad, Path
+from streamclf.options.keywords import ForLoad
+from streamclf.options.values import Path
 from streamclf.store.model import load_model, open_model
 from streamclf.store.vectors import model_file_of
 

@@ -25,7 +25,8 @@ from streamclf.models.neighbors.evidence import Votes
 from streamclf.models.neighbors.index import Index
 from streamclf.models.results import BatchPrediction, Formatter, NeighborLists, Predictions
 from streamclf.options import NeighborOptions, RowOptions, RunOptions, TextOptions
-from streamclf.options.keywords import ForNeighbors, Path
+from streamclf.options.keywords import ForNeighbors
+from streamclf.options.values import Path
 from streamclf.readers.batch import Batch, Corpus
 from streamclf.store.atomic import copy_file
 from streamclf.store.container import ArrayFile

@@ -16,7 +16,8 @@ from streamclf.models.linear.softmax import Softmax
 from streamclf.models.model import Model
 from streamclf.models.results import BatchPrediction
 from streamclf.options import RowOptions, RunOptions, SoftmaxOptions, TextOptions
-from streamclf.options.keywords import ForSoftmax, Path
+from streamclf.options.keywords import ForSoftmax
+from streamclf.options.values import Path
 from streamclf.readers.batch import Batch
 from streamclf.readers.conversion import label_type, to_column
 from streamclf.readers.labels import AS_WRITTEN, Labels

@@ -7,7 +7,8 @@ from streamclf.estimators.inputs import as_corpora
 from streamclf.estimators.softmax import SoftmaxClassifier
 from streamclf.execution.softmax.tuning.search import search_options
 from streamclf.options import SoftmaxOptions, TuneOptions
-from streamclf.options.keywords import ForTune, Path
+from streamclf.options.keywords import ForTune
+from streamclf.options.values import Path
 from streamclf.store.outputs import check_output
 
 

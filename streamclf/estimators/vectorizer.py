@@ -20,7 +20,8 @@ from streamclf.execution.vectorize import vectorise
 from streamclf.features.text import TextEncoder
 from streamclf.models.model import Model, Training
 from streamclf.options import RowOptions, RunOptions, TextOptions
-from streamclf.options.keywords import ForVectorizer, Path
+from streamclf.options.keywords import ForVectorizer
+from streamclf.options.values import Path
 from streamclf.readers.batch import Batch
 from streamclf.store.outputs import check_output
 

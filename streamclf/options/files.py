@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal, TypedDict
 
 from streamclf.options import values as v
 from streamclf.options.group import Group, option
@@ -39,3 +39,14 @@ class FileOptions(Group):
     )
     skip_bad_rows: bool = option(False, v.switch, "", "Report malformed rows and go on.")
     storage_options: Mapping[str, Any] | None = storage_option()
+
+
+class FileKeywords(TypedDict, total=False):
+    format: str | None
+    encoding: str
+    header: bool
+    separator: str | None
+    quote: str | None
+    decimal: Literal["point", "comma"] | None
+    skip_bad_rows: bool
+    storage_options: Mapping[str, Any] | None

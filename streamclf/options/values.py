@@ -5,7 +5,7 @@ import json
 import math
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from numbers import Integral
 from typing import Any
@@ -13,6 +13,10 @@ from typing import Any
 from streamclf.errors import OptionError
 
 Parser = Callable[[Any], Any]
+Path = str | os.PathLike[str]
+Name = str | int
+Names = Name | Iterable[Name]
+Size = int | str
 _UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
 
 
