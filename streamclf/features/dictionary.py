@@ -12,6 +12,8 @@ from streamclf.arrays import Array
 from streamclf.errors import DataError
 from streamclf.features.counts import Survivors, commonest_first, places_in, select
 from streamclf.features.encoder import EncoderSpec, Totals
+from streamclf.features.terms import count_terms
+from streamclf.features.tokens import Tokens
 from streamclf.kernels.counting import Counts
 from streamclf.options import TextOptions
 from streamclf.wording import readable_size
@@ -40,6 +42,10 @@ class Dictionary(NamedTuple):
 
 def least_documents(options: TextOptions, tokens: float) -> int:
     return options.min_df or (1 if options.hash_bits or tokens <= _SINGLETONS_UP_TO else 2)
+
+
+def _document_frequency(options: TextOptions, tokens: Tokens) -> Counts:
+    return count_terms(tokens, options).document_frequency()
 
 
 def _within(least: float, most: float, counts: Counts) -> Counts:
@@ -91,6 +97,7 @@ def choose_terms(totals: Totals, spec: EncoderSpec, earlier: TextEncoder | None)
 
     bounds = (0, np.inf) if keeps_candidates else (least, options.max_df * totals.rows)
     survivors = totals.commonest_keys(
+        partial(_document_frequency, options),
         partial(_within, *bounds),
         max(room if keeps_candidates else limit, known),
         earlier.keys if earlier else None,

@@ -1,7 +1,7 @@
 """What turns one kind of input into rows, and how it is fitted in two passes over a corpus.
 
-Pass 1 calls `prepare` and `measure` on each block. `fit` sees the measures added up. Pass 2 calls
-`encode_prepared` on each block. So an encoder never needs to know where those calls run.
+Pass 1 calls `prepare` on each block. `fit` asks for totals over the prepared blocks. Pass 2 calls
+`encode_prepared` on each. So an encoder never needs to know where those calls run.
 """
 
 from abc import ABC, abstractmethod
@@ -36,15 +36,11 @@ class Prepared(Protocol):
     def pack(self) -> Arrays: ...
 
 
-class Measures(NamedTuple):
-    """What one block adds to the statistics of a corpus."""
-
-    counts: Counts | None = None  # of keys, which may be too many for one process
-    summary: Arrays | None = None  # small enough for one process
-
-
 class Totals(Protocol):
-    """The measures of a whole corpus, added up on request."""
+    """Measures a whole corpus. Each call is one pass over its prepared blocks.
+
+    The functions that are passed may be sent to other processes.
+    """
 
     rows: int
     entries: int
@@ -52,11 +48,21 @@ class Totals(Protocol):
     space: FeatureSpace
 
     def commonest_keys(
-        self, prune: Callable[[Counts], Counts], limit: int, favoured: Array | None = None
+        self,
+        count: Callable[[Any], Counts],
+        prune: Callable[[Counts], Counts],
+        limit: int,
+        favoured: Array | None = None,
     ) -> Survivors:
-        """The `limit` commonest of the keys that `prune` keeps. `favoured` keys always stay."""
+        """Add up each block's `count`, which may have too many keys for one process.
 
-    def summary(self, combine: Callable[[Sequence[Arrays]], Arrays]) -> Arrays: ...
+        Gives the `limit` commonest of the keys that `prune` keeps. `favoured` keys always stay.
+        """
+
+    def summary(
+        self, summarise: Callable[[Any], Arrays], combine: Callable[[Sequence[Arrays]], Arrays]
+    ) -> Arrays:
+        """Combine a summary of each block. The result must be small enough for one process."""
 
 
 class EncoderSpec(NamedTuple):
@@ -90,10 +96,6 @@ class Encoder(ABC):
     @classmethod
     @abstractmethod
     def unpack_prepared(cls, arrays: Arrays) -> Prepared: ...
-
-    @classmethod
-    @abstractmethod
-    def measure(cls, prepared: Any, options: TextOptions) -> Measures: ...
 
     @classmethod
     @abstractmethod

@@ -23,7 +23,6 @@ from streamclf.features.encoder import (
     Encoder,
     EncoderSpec,
     Fitted,
-    Measures,
     Packed,
     Totals,
 )
@@ -62,6 +61,10 @@ def pooled(parts: Sequence[Moments]) -> Moments:
     mean = np.bincount(owners, whole.size * whole.mean) / np.maximum(size, 1)
     between = whole.size * (whole.mean - mean[owners]) ** 2
     return Moments(columns, size, mean, np.bincount(owners, whole.deviation + between))
+
+
+def _measure(prepared: "NumberRows") -> Arrays:
+    return Moments.of(prepared.rows)._asdict()
 
 
 def _pool(parts: Sequence[Arrays]) -> Arrays:
@@ -151,10 +154,6 @@ class NumberEncoder(Encoder):
         return NumberRows(unpack_rows(arrays))
 
     @classmethod
-    def measure(cls, prepared: NumberRows, options: TextOptions) -> Measures:
-        return Measures(summary=Moments.of(prepared.rows)._asdict())
-
-    @classmethod
     def fit(cls, totals: Totals, spec: EncoderSpec, earlier: "NumberEncoder | None") -> Fitted:
         spec.text.refuse("applies to text, and these are numbers")
         scaled = not spec.for_distances if spec.rows.scale is None else spec.rows.scale
@@ -167,7 +166,7 @@ class NumberEncoder(Encoder):
         if totals.width > spec.most_features:
             message = f"Rows of {totals.width:,} columns need a model too large for --memory."
             raise DataError(message)
-        moments = Moments(**totals.summary(_pool))
+        moments = Moments(**totals.summary(_measure, _pool))
         if earlier:
             return Fitted(earlier._widened(moments, totals))
         sparse = totals.space.sparse

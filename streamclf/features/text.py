@@ -29,7 +29,6 @@ from streamclf.features.encoder import (
     EncoderSpec,
     Fitted,
     MapFunction,
-    Measures,
     Packed,
     Totals,
 )
@@ -66,10 +65,6 @@ class TextEncoder(Encoder):
     @classmethod
     def unpack_prepared(cls, arrays: Arrays) -> Tokens:
         return Tokens.unpack(arrays)
-
-    @classmethod
-    def measure(cls, prepared: Tokens, options: TextOptions) -> Measures:
-        return Measures(counts=count_terms(prepared, options).document_frequency())
 
     @classmethod
     def fit(cls, totals: Totals, spec: EncoderSpec, earlier: "TextEncoder | None") -> Fitted:

@@ -35,7 +35,6 @@ class CorpusStats:
     spaces: list[FeatureSpace] = field(default_factory=list)  # a sound corpus has one
     width: int = 0  # of numeric rows
     entries: int = 0  # tokens, or stored numbers
-    counted_keys: int = 0  # distinct terms of each block, added up
     id_types: list[str] = field(default_factory=list)
     label_rows: Counter[str] = field(default_factory=Counter)  # for each spelling
     label_types: list[str] = field(default_factory=list)
@@ -63,7 +62,6 @@ class CorpusStats:
         self.spaces = _union(self.spaces, later.spaces)
         self.width = max(self.width, later.width)
         self.entries += later.entries
-        self.counted_keys += later.counted_keys
         self.id_types = _union(self.id_types, later.id_types)
         self.label_rows.update(later.label_rows)
         self.label_types = _union(self.label_types, later.label_types)

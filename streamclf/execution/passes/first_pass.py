@@ -1,4 +1,4 @@
-"""Pass 1: read each block once, prepare it (texts are tokenised), spill it, and measure it."""
+"""Pass 1: read each block once, prepare it (texts are tokenised), and spill it."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -12,7 +12,6 @@ from streamclf.arrays import Array, SparseRows, byte_count
 from streamclf.errors import DataError
 from streamclf.execution.passes.corpus_stats import BlockStats, CorpusStats
 from streamclf.execution.passes.spill import Spill
-from streamclf.execution.reduce.key_counts import write_counts
 from streamclf.execution.runtime.blocks import Blocks
 from streamclf.execution.runtime.job import Job
 from streamclf.features.randomness import is_among
@@ -39,19 +38,6 @@ class Scan(NamedTuple):
     def files(self, group: str) -> Files:
         """One for each block."""
         return Files(group, [block.name for block in self.blocks])
-
-
-def measure_block(
-    workspace: Workspace, group: str, text: TextOptions, spill: Spill, name: str
-) -> int:
-    """Write what the encoder measures of a block. Returns the number of keys that it counted."""
-    counts, summary = ENCODERS[spill.space.kind].measure(spill.inputs, text)
-    if summary is not None:
-        workspace.write(f"{group}-summaries/{name}", summary)
-    if counts is None:
-        return 0
-    write_counts(workspace, f"{group}/{name}", counts)
-    return len(counts.keys)
 
 
 def _are_integers(ids: pa.Array) -> bool:
@@ -81,7 +67,6 @@ class Scanner:
     text: TextOptions
     rows: RowOptions
     keep_punctuation: bool  # in the tokens, even if it makes no terms under these options
-    measures: str | None = None  # the group for what fitting an encoder needs, if one is fitted
     keep_unlabelled: bool = False
 
     def _spill(self, batch: Batch, usable: Array) -> Spill:
@@ -109,9 +94,6 @@ class Scanner:
             _describe(batch, spill, stats)
             stats.check()
             spill.write(self.workspace, f"{self.group}/{name}")
-            if self.measures:
-                own = self.workspace, self.measures, self.text, spill, name
-                stats.counted_keys = measure_block(*own)
         return stats
 
 

@@ -8,7 +8,7 @@ from streamclf.arrays import Array
 from streamclf.errors import DataError, OptionError
 from streamclf.execution.passes.dry_run import check_scratch_space
 from streamclf.execution.passes.first_pass import Scan, Scanner, scan
-from streamclf.execution.passes.fit_encoder import MEASURES, fit_encoder
+from streamclf.execution.passes.fit_encoder import fit_encoder
 from streamclf.execution.passes.label_checks import check_classes, check_not_joined, check_one_form
 from streamclf.execution.passes.spec import FitSpec
 from streamclf.execution.runtime.blocks import sized
@@ -111,8 +111,7 @@ def lay_groundwork(
         own_request = validation.request(replace(request, header=corpus.header), labelled=True)
         own_scanner = replace(scanner, group="validation", rows=RowOptions())
         watched = scan(job, validation, own_request, own_scanner)
-    measures, keep_unlabelled = None if spec.encoder else MEASURES, not spec.needs.classifies
-    scanner = replace(scanner, measures=measures, keep_unlabelled=keep_unlabelled)
+    scanner = replace(scanner, keep_unlabelled=not spec.needs.classifies)
     first_pass = scan(job, corpus, request, scanner)
     stats, report = first_pass.stats, first_pass.report
     if request.index_shift is None:

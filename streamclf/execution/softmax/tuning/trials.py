@@ -9,11 +9,9 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 from streamclf.errors import DataError, OptionError
-from streamclf.execution.passes.first_pass import SpilledBlock, measure_block
 from streamclf.execution.passes.fit_encoder import fit_encoder
 from streamclf.execution.passes.groundwork import Groundwork
 from streamclf.execution.passes.spec import FitSpec
-from streamclf.execution.passes.spill import Spill
 from streamclf.execution.reduce.shuffle import delete_slabs
 from streamclf.execution.runtime.job import Job
 from streamclf.execution.softmax.dataset import Dataset, prepare
@@ -29,7 +27,6 @@ from streamclf.models.linear.calibration import Assessment, Calibration
 from streamclf.models.linear.descent import Problem
 from streamclf.models.linear.examples import label_places
 from streamclf.options import SoftmaxOptions, TextOptions
-from streamclf.store.workspace import Workspace
 
 _MOST_HELD_OUT = 40_000  # rows
 _LOSS_WEIGHT = 0.2  # counts of right answers are noisy, so the loss has a say too
@@ -43,13 +40,6 @@ class Trial(NamedTuple):
     curve: list[float]  # the held-out loss after each epoch
     problem: Problem
     seconds: float = 0
-
-
-def _recount(
-    workspace: Workspace, spills: str, group: str, text: TextOptions, block: SpilledBlock
-) -> int:
-    spill = Spill.read(workspace, f"{spills}/{block.name}")
-    return measure_block(workspace, group, text, spill, block.name)
 
 
 def _measure(
@@ -86,10 +76,8 @@ class Trials:
             job = self.job
             ground = self._latest[1]
             group = f"counts{next(self._numbers)}"
-            work = partial(_recount, job.workspace, ground.scan.group, group, text)
-            stats = replace(ground.scan.stats, counted_keys=sum(job.map(work, ground.scan.blocks)))
-            scan, spec = ground.scan._replace(stats=stats), replace(self.spec, text=text)
-            encoder = fit_encoder(job, scan, spec, len(ground.model.classes), group).encoder
+            spec, classes = replace(self.spec, text=text), len(ground.model.classes)
+            encoder = fit_encoder(job, ground.scan, spec, classes, group).encoder
             job.workspace.delete_group(f"{group}-kept")
             self._latest = text, ground._replace(model=replace(ground.model, encoder=encoder))
         return self._latest[1]
