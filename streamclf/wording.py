@@ -30,6 +30,7 @@ def readable_size(size: float) -> str:
 _KEYWORDS = {
     "-k": "k",
     "-o": "output",
+    "--class": "classes",
     "--from": "start_from",
     "--dry-run": "estimate()",
     "--skip-bad-rows": "skip_bad_rows=True",

@@ -43,7 +43,9 @@ def open_classifier(values: Values) -> Any:
     if isinstance(classifier, sc.Vectorizer):
         raise sc.ModelError(f"{path} is a vectoriser, not a classifier. Train on its folder first.")
     if not isinstance(classifier, sc.KNeighborsClassifier):
-        refuse(values, f"needs a k-NN model, and {path} is softmax", "k", "vote", "ks")
+        refuse(
+            values, f"needs a k-NN model, and {path} is softmax", "k", "vote", "ks", "max_distance"
+        )
     return classifier.set_params(**take(values, NeighborOptions))
 
 
@@ -66,7 +68,7 @@ def deliver(method: Any, corpus: Any, values: Values) -> Values:
     *DELIVERY,
     *flags(OutputOptions),
     *READING,
-    *flags(NeighborOptions, without=["metric"]),
+    *flags(NeighborOptions, without=["metric", "no_label"]),
     *flags(RunOptions),
 )
 def predict(values: Values) -> Values:

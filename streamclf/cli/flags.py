@@ -7,6 +7,7 @@ import os
 import time
 import tomllib
 from collections.abc import Callable, Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 import click
@@ -21,6 +22,8 @@ from streamclf.wording import shown
 
 _LOCATIONS = (
     "data",
+    "classes",
+    "rejects",
     "validation",
     "model",
     "start_from",
@@ -237,6 +240,8 @@ def command(
                     everything[flag.name] = flag.settled(everything[flag.name])
             values = {name: value for name, value in everything.items() if value not in (None, ())}
             path, started = values.pop("summary", None), time.perf_counter()
+            if "classes" in everything:
+                _settle_data(values)
             if not any(_has_url(own) for name, own in everything.items() if name in _LOCATIONS):
                 refuse(values, "applies to URLs only", "storage_options")
             if "scheduler" not in values:  # in Python, a client may be active without it
@@ -259,6 +264,26 @@ def command(
     return decorate
 
 
+def _settle_data(values: Values) -> None:
+    """For the commands that take either DATA or --class."""
+    if "data" in values:
+        refuse(values, "takes the place of DATA. Give each path a label, or none", "classes")
+    elif "classes" not in values:
+        raise click.UsageError("Missing argument 'DATA...', or --class LABEL=DATA.")
+    values.setdefault("data", ())
+
+
+def _by_label(pairs: Sequence[str]) -> dict[str, list[str]]:
+    """A path may have an = of its own, as Hive's folders do, so the first one counts."""
+    classes: dict[str, list[str]] = {}
+    for pair in pairs:
+        label, _, path = pair.partition("=")
+        if not label.strip() or not path:
+            raise OptionError(f"--class must be LABEL=DATA, such as good=wiki/, not {pair!r}.")
+        classes.setdefault(label, []).append(path)
+    return classes
+
+
 def _check_summary(path: str, values: Values) -> None:
     from streamclf.locations import refuse_read_only
     from streamclf.readers.sources import would_read
@@ -267,8 +292,10 @@ def _check_summary(path: str, values: Values) -> None:
     refuse_read_only(path, "--summary")
     others = [
         *values.get("data", ()),
+        *chain(*_by_label(values.get("classes", ())).values()),
         *values.get("validation", ()),
         values.get("output"),
+        values.get("rejects"),
         values.get("report"),
     ]
     if any(would_read(other, path) for other in others if other):
@@ -287,14 +314,21 @@ def take(values: Values, *groups: type[Group]) -> Values:
 
 
 def take_reading(values: Values) -> Callable[[tuple[str, ...]], Any]:
-    """Removes the options for reading, and returns a function that opens data with them."""
-    storage = values.get("storage_options")
+    """Removes the options for reading, and returns a function that opens data with them.
+
+    Given no paths, it opens the data of --class. Beside those, other data may be LABEL=DATA too.
+    """
+    storage, classes = values.get("storage_options"), values.pop("classes", ())
+    starts = tuple(f"{label}=" for label in _by_label(classes))
     reading = take(values, ColumnOptions, FileOptions)
     if storage:  # the estimator needs them too
         values["storage_options"] = storage
 
     def read(paths: tuple[str, ...]) -> Any:
+        paths = paths or classes
         reading["storage_options"] = storage if _has_url(paths) else None
+        if all(path.startswith(starts) for path in paths):
+            return sc.read(classes=_by_label(paths), **reading)
         return sc.read(paths, **reading)
 
     return read
@@ -308,4 +342,14 @@ def refuse(values: Values, reason: str, *refused: str) -> None:
 
 MODEL = click.Argument(["model"])
 DATA = click.Argument(["data"], nargs=-1, required=True)
+LABELLED_DATA = (
+    click.Argument(["data"], nargs=-1),
+    Flag(
+        "--class",
+        "classes",
+        metavar="LABEL=DATA",
+        multiple=True,
+        help="In place of DATA: every row here has this label. Repeat for each class.",
+    ),
+)
 JSON = Flag("--json", is_flag=True, help="Print JSON instead of tables.")

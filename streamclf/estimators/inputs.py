@@ -2,7 +2,7 @@
 
 import copy
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Unpack
 
 from streamclf.errors import OptionError
@@ -11,6 +11,7 @@ from streamclf.execution.runtime.executor import is_lazy
 from streamclf.locations import Location, is_url
 from streamclf.options import ColumnOptions, FileOptions, check_names
 from streamclf.options.keywords import ForRead
+from streamclf.options.values import Path
 from streamclf.readers.batch import Corpus
 from streamclf.readers.files import FileCorpus
 from streamclf.readers.iterables import IterableCorpus, batch_source
@@ -22,20 +23,54 @@ def _is_path(value: Any) -> bool:
     return isinstance(value, str | os.PathLike)
 
 
-def read(data: Any, **options: Unpack[ForRead]) -> Corpus:
+def _as_paths(data: Any) -> list[str] | None:
+    given = [data] if _is_path(data) else data
+    if not isinstance(given, list | tuple) or not all(map(_is_path, given)):
+        return None
+    return list(map(os.fspath, given))
+
+
+def _read_classes(classes: Any, columns: ColumnOptions, files: FileOptions) -> Corpus:
+    columns.refuse("names a column, and --class gives the labels without one", "label")
+    if not isinstance(classes, Mapping):
+        raise OptionError("--class must map each label to its data, such as {'good': 'wiki/'}.")
+    paths, labels = [], []
+    for label, data in classes.items():
+        if not str(label).strip() or not (own := _as_paths(data)):
+            raise OptionError(f"--class {str(label)!r} needs a label, and paths, globs or URLs.")
+        paths += [Location(path, files.storage_options) for path in own]
+        labels += [str(label)] * len(own)
+    if not any(map(is_url, paths)):
+        files.refuse("applies to URLs only", "storage_options")
+    if any(map(is_vector_folder, paths)):
+        raise OptionError("--class does not apply to vectorize's output, which has its labels.")
+    return FileCorpus(paths, columns, files, labels)
+
+
+def read(
+    data: Any = None,
+    *,
+    classes: Mapping[Any, Path | Sequence[Path]] | None = None,
+    **options: Unpack[ForRead],
+) -> Corpus:
     """Describe a corpus without reading it yet.
 
     `data` is a path, glob, folder or URL, or a list of them; or any table or collection of records
     that an estimator takes. The options name its columns (`text`, `label`, `features`, `id`,
     `weight`) and say how to read files (`format`, `encoding`, `header` and others).
+
+    In place of `data`, `classes` maps each label to the files whose rows all have it.
     """
     check_names("read", options, [ColumnOptions, FileOptions])
     columns, files = ColumnOptions.pick(options), FileOptions.pick(options)
-    given = [data] if _is_path(data) else data
-    if not isinstance(given, list | tuple) or not all(map(_is_path, given)):
+    if (data is None) == (classes is None):
+        raise OptionError("Give either the data or --class, which names the data of each label.")
+    if classes is not None:
+        return _read_classes(classes, columns, files)
+    if (given := _as_paths(data)) is None:
         files.refuse("applies to files only")
         return as_corpus(data, columns=columns)
-    paths = [Location(os.fspath(path), files.storage_options) for path in given]
+    paths = [Location(path, files.storage_options) for path in given]
     if not any(map(is_url, paths)):
         files.refuse("applies to URLs only", "storage_options")
     if not any(map(is_vector_folder, paths)):

@@ -37,6 +37,7 @@ class Input(NamedTuple):
     location: str  # absolute
     written: str
     working_folder: str  # that a relative path was written in
+    label: str | None = None  # of all its rows, from --class
 
 
 class Found(NamedTuple):
@@ -69,7 +70,7 @@ def _source(given: Input, listing: Listing, entry: Entry) -> Source:
         name = location.removeprefix(here) if is_below else os.path.relpath(location, here)
     # The name has no folders but those that the user wrote, and those below them.
     keys = _hive_keys(around_path(name)[1].split("/")[:-1]) if "=" in name else {}
-    return Source(location, name, entry.version, entry.parts[:-1], keys)
+    return Source(location, name, entry.version, entry.parts[:-1], keys, label=given.label)
 
 
 def _is_ours(source: Source) -> bool:
@@ -141,7 +142,8 @@ def find_sources(inputs: Sequence[Input]) -> list[Found]:
     for given in inputs:
         if given.location == STDIN or is_special_file(given.location):
             name = "standard input" if given.location == STDIN else given.written
-            listed.append((given, None, [(Source(given.location, name, is_pipe=True), "")]))
+            pipe = Source(given.location, name, is_pipe=True, label=given.label)
+            listed.append((given, None, [(pipe, "")]))
             continue
         listing = list_files(given.location, given.written)
         is_file = bool(listing.entries) and not listing.entries[0].parts
@@ -164,6 +166,9 @@ def _reached_again(files: list[tuple[Source, str]]) -> set[str]:
         ways.setdefault(target or source.location, []).append(source)
     repeats: dict[str, str] = {}
     for target, sources in ways.items():
+        if len(labels := {source.label for source in sources}) > 1:
+            one, other, *_ = sorted(map(repr, labels))
+            raise DataError(f"{sources[0].name} is in the data of --class {one} and of {other}.")
         if len(sources) > 1:
             kept = max(sources, key=lambda way: _shared_ending(way.location, target))
             repeats |= {way.location: way.name for way in sources if way.location != kept.location}

@@ -5,8 +5,9 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import starmap, zip_longest
 
-from streamclf.errors import OptionError
+from streamclf.errors import DataError, OptionError
 from streamclf.locations import Location, absolute
 from streamclf.options import ColumnOptions, FileOptions
 from streamclf.readers import folders
@@ -23,11 +24,19 @@ class FileCorpus(Corpus):
     sources: Sequence[Source] = ()
     _survey: Survey
 
-    def __init__(self, paths: Sequence[str], columns: ColumnOptions, options: FileOptions) -> None:
+    def __init__(
+        self,
+        paths: Sequence[str],
+        columns: ColumnOptions,
+        options: FileOptions,
+        classes: Sequence[str] = (),
+    ) -> None:
+        """`classes` has a label for each path, if its rows are labelled by where they come from."""
         if not paths:
             raise OptionError("No input was given.")
         self.columns, self.options, self.header = columns, options, options.header
-        self._inputs = [self._input(path) for path in paths]
+        self.classes = list(dict.fromkeys(classes))
+        self._inputs = list(starmap(self._input, zip_longest(paths, classes)))
         self.paths = [given.location for given in self._inputs]
         found = self._take_stock()
         peek = partial(self._survey.peek, request=Request(columns.text or TEXTS))
@@ -38,16 +47,19 @@ class FileCorpus(Corpus):
             folders.refuse_shards(self.sources, peek)
         self._survey.refuse_unused_options()
 
-    def _input(self, path: str) -> Input:
+    def _input(self, path: str, label: str | None) -> Input:
         if path == STDIN:
-            return Input(STDIN, STDIN, "")
-        return Input(absolute(Location(path, self.options.storage_options)), path, os.getcwd())
+            return Input(STDIN, STDIN, "", label)
+        location = absolute(Location(path, self.options.storage_options))
+        return Input(location, path, os.getcwd(), label)
 
     def _take_stock(self) -> list[Found]:
         found = find_sources(self._inputs)
         for each in found:
             folders.refuse_splits(each, self.options.format, self.columns.label or LABELS)
         sources = [source for each in found for source in each.sources]
+        if empty := set(self.classes) - {source.label for source in sources if source.size != 0}:
+            raise DataError(f"The data of --class {min(empty)!r} is empty.")
         if sources != self.sources:
             self.sources, self._survey = sources, Survey(sources, self.options, self.columns)
         self.locations = [source.location for source in sources]
@@ -64,7 +76,8 @@ class FileCorpus(Corpus):
         ]
         keys = sorted({str(source.hive_keys) for source in self.sources})
         options = self.options.values() | {"storage_options": None}
-        return [files, keys, options, self.columns.values()]
+        labels = [source.label for source in self.sources if source.label]
+        return [files, keys, options, self.columns.values(), labels]
 
     def refresh(self) -> None:
         self._take_stock()
@@ -77,7 +90,7 @@ class FileCorpus(Corpus):
         return self.size and sum(source.unpacked_size for source in self.sources)
 
     def has_labels(self) -> bool:
-        if self.columns.label or self.options.format == "folders":
+        if self.classes or self.columns.label or self.options.format == "folders":
             return True
         request = Request(self.columns.text or TEXTS)
         return self.size is not None and self._survey.has_column(LABELS[0], request)
@@ -89,6 +102,8 @@ class FileCorpus(Corpus):
         )
         header = options.header and bool(remembered.header or is_described)
         request = replace(remembered, header=header)
+        if self.classes:
+            request = replace(request, labels=LABELS)
         if options.header and not header and self._survey.has_own_names(request):
             request = replace(request, text=(), labels=(), header=True)
         self.header = request.header
@@ -97,8 +112,17 @@ class FileCorpus(Corpus):
             options.refuse("applies to --features and --weight, and this job reads text", "decimal")
         return request
 
+    def _sources_for(self, request: Request) -> list[Source]:
+        """Each class must have the columns itself, or all its rows would count as empty."""
+        if not self.classes:
+            return self._survey.sources_for(request)
+        classes = ([s for s in self.sources if s.label == label] for label in self.classes)
+        surveys = (Survey(sources, self.options, self.columns) for sources in classes)
+        return [source for survey in surveys for source in survey.sources_for(request)]
+
     def splits(self, request: Request) -> list[FileSplit]:
-        sources = self._survey.sources_for(request)
+        request = replace(request, labels=()) if self.classes else request
+        sources = self._sources_for(request)
         groups = divide(sources, request.block_bytes, partial(self._survey.cuts, request=request))
         if len(groups) > 1 and not self.options.skip_bad_rows:
             self._survey.check_first_rows(sources[0], request)

@@ -120,7 +120,7 @@ def refuse_shards(sources: Sequence[Source], peek: Peek) -> None:
         label = source.folders[0] if source.folders else "good"
         raise DataError(
             f"{source.name} is a shard of many rows, but --format folders reads each file as one"
-            f" document. To label its rows by their folder, rename {label} to label={label}, and"
-            " the others likewise, and pass the shards' own --format, such as lines or jsonl."
+            f" document. To label its rows by their folder, pass --class {label}=FOLDER, and"
+            " the others likewise, with the shards' own --format, such as lines or jsonl."
             " If it is one document, save it as plain .txt."
         )

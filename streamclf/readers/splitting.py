@@ -2,16 +2,18 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from itertools import pairwise
+from itertools import groupby, pairwise
 
 import numpy as np
 
+from streamclf.arrays import Strings, to_arrow
 from streamclf.options import ColumnOptions, FileOptions
 from streamclf.readers import formats
 from streamclf.readers.assembly import assemble
 from streamclf.readers.batch import Batch, Block, Request
+from streamclf.readers.columns import Cells
 from streamclf.readers.formats.base import Part
 from streamclf.readers.formats.documents import read_documents
 from streamclf.readers.pieces import Span
@@ -24,6 +26,12 @@ _OPENING_BYTES = 1024  # what opening a file costs, as bytes read
 
 def _parse_block(parts: Sequence[Part], request: Request, options: FileOptions) -> Batch:
     return assemble([part.parse() for part in parts], request, options.skip_bad_rows)
+
+
+def _with_label(part: Part, name: str, label: str) -> Cells:
+    cells = part.parse()
+    cells.columns[name] = Strings.of([label]).to_arrow().take(to_arrow(np.zeros(cells.rows, "i1")))
+    return cells
 
 
 def _grouped(parts: Iterable[Part], room: int) -> Iterator[list[Part]]:
@@ -49,12 +57,20 @@ class FileSplit:
     options: FileOptions
     columns: ColumnOptions  # as the user named them
 
-    def _parts(self, request: Request) -> Iterator[Part]:
+    def _read(self, spans: Sequence[Span], request: Request) -> Iterator[Part]:
         if self.options.format == "folders":
-            yield from read_documents(self.spans, self.options, request)
+            yield from read_documents(spans, self.options, request)
             return
-        for span in self.spans:
+        for span in spans:
             yield from formats.read_parts(span, self.options, self.columns, request)
+
+    def _parts(self, request: Request) -> Iterator[Part]:
+        for label, spans in groupby(self.spans, lambda span: span.source.label):
+            if label is None or not request.labels:
+                yield from self._read(list(spans), request)
+                continue
+            for part in self._read(list(spans), replace(request, labels=())):
+                yield part._replace(parse=partial(_with_label, part, request.labels[0], label))
 
     def blocks(self, request: Request) -> Iterator[Block]:
         is_awaited = self.spans[0].source.is_pipe and not request.labels  # each line, by its writer

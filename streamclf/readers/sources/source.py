@@ -81,6 +81,7 @@ class Source:
     folders: tuple[str, ...] = ()  # between the folder that was given and the file
     hive_keys: Mapping[str, str | None] = field(default_factory=dict)
     is_pipe: bool = False  # it can be read only once
+    label: str | None = None  # of all its rows, from --class
     integer_ids: bool | None = None  # whether the first id of its JSON corpus is one, if known
 
     @property

@@ -4,8 +4,9 @@ import io
 import os
 import select
 import sys
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from streamclf.errors import DataError
@@ -13,6 +14,8 @@ from streamclf.locations import RemoteFile, is_url, locate, retrying
 from streamclf.readers.sources.source import STDIN, Source, Version
 
 FIRST_BYTES = 1 << 18
+_PIPE_BYTES = 1 << 20  # the most that Linux grants; each read of a pipe needs the GIL
+_GATHERING_SECONDS = 0.2  # a steady trickle never pauses, and must not wait for a whole block
 
 
 def _current_version(location: str) -> Version:
@@ -76,11 +79,17 @@ class _Pipe(io.RawIOBase):
             sys.stdin.fileno() if is_stdin else source.location, "r", not is_stdin
         )
         self._position = 0
+        if sys.platform == "linux":
+            import fcntl
+
+            with suppress(OSError):  # a file or a terminal
+                fcntl.fcntl(self._file, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
 
     def readinto(self, buffer: Any) -> int:
         view = memoryview(buffer)
         size = more = self._file.readinto(view) or 0
-        while more and size < len(view) and self._has_more():
+        deadline = time.monotonic() + _GATHERING_SECONDS
+        while more and size < len(view) and time.monotonic() < deadline and self._has_more():
             size += (more := self._file.readinto(view[size:]) or 0)
         self._position += size
         return size
