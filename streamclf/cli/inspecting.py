@@ -30,7 +30,7 @@ _STORAGE = flags(RunOptions, only=["storage_options"])
     JSON,
     *DELIVERY,
     *READING,
-    *flags(NeighborOptions, without=["metric"]),
+    *flags(NeighborOptions, without=["metric", "no_label"]),
     *flags(RunOptions),
 )
 def explain(values: Values) -> Values:

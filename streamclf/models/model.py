@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypedDict
 
+import numpy as np
+
 from streamclf.arrays import Array, Inputs, Rows, SparseRows
 from streamclf.features.encoder import Encoder
 from streamclf.models.classes import Classes
@@ -105,6 +107,9 @@ class Model:
 
     def encode(self, batch: Batch) -> Rows:
         inputs: Inputs = batch.inputs
+        if batch.encoded:
+            assert isinstance(inputs, SparseRows | np.ndarray)
+            return inputs
         if isinstance(inputs, SparseRows) and self._is_counted_from_zero(batch.space):
             return self.encoder.encode(shifted(inputs, 1, ""), batch.space._replace(width=None))
         return self.encoder.encode(inputs, batch.space)

@@ -171,6 +171,8 @@ def assemble(parts: Sequence[Cells], request: Request, skip_bad_rows: bool | Non
             batch.labels = labels._replace(present=np.ones_like(labels.present), listed=True)
     if request.id:
         batch.ids = _ids(parts, request.id)
+    if request.copies:
+        batch.originals = [cells.originals for cells in parts]
     starts = offsets_of([cells.rows for cells in parts])
     for cells, own, start in zip(parts, own_inputs, starts, strict=False):
         batch.report.add(_report(cells, own, skip_bad_rows))

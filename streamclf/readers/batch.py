@@ -41,6 +41,8 @@ class Request:
     block_bytes: int = 8 << 20
     max_row_bytes: int = 100 * 10**6
     growth: float = 1.0  # memory that a byte of input will take, relative to words and pairs
+    copies: bool = False  # also hand on each row as it was written, for filter and --keep-columns
+    is_awaited: bool = False  # a pipe's rows are wanted as they come, not in full blocks
 
     @property
     def columns(self) -> list[str]:
@@ -80,6 +82,8 @@ class Batch:
     report: RowReport = field(default_factory=RowReport)
     label_type: str = "str"  # the NumPy type of labels that came from memory
     is_libsvm: bool = False
+    originals: Sequence[Any] = ()  # of each part, if the request asks for copies
+    encoded: bool = False  # the inputs go to the classifier as they are
 
     def __len__(self) -> int:
         return row_count(self.inputs)

@@ -4,6 +4,7 @@ import difflib
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -83,6 +84,7 @@ class Cells:
     libsvm_file: str | None = None  # its name, if the rows are numbered and labelled as in LIBSVM
     empty: Array | None = None  # bool [rows]: every field is empty, which is not malformed
     may_skip: bool = False  # malformed rows will be passed over
+    originals: Any = None  # the rows as they were written, if the request asks for copies
 
     def reject(self, rows: Array, cause: str) -> None:
         if self.empty is not None:

@@ -66,7 +66,7 @@ class MemoryCorpus(Corpus):
         columns: ColumnOptions | None = None,
     ) -> None:
         self.columns = columns or ColumnOptions()
-        self._table = named_columns(data)
+        self._data, self._table = data, named_columns(data)
         self._inputs = to_inputs(data) if self._table is None else None
         self._width = data.shape[1] if hasattr(data, "tocsr") else None
         self._labels = None if labels is None else to_labels(labels)
@@ -197,6 +197,7 @@ class MemoryCorpus(Corpus):
                 stop - start,
                 partial(_place, self._first_row + start),
                 inputs=self._slice(start, stop),
+                originals=(self._data, start, stop) if request.copies else None,
             )
             size = int(self.size * (load[stop] - load[start]) / load[-1])
             splits.append(MemorySplit(cells, size, self._width))

@@ -82,7 +82,7 @@ class Scanner:
         labels = batch.labels and batch.labels.take(places)
         return Spill(inputs, batch.space, places, labels, weights[places], ids)
 
-    def __call__(self, batch: Batch, name: str) -> CorpusStats:
+    def examine(self, batch: Batch, name: str) -> tuple[Spill, CorpusStats]:
         usable, stats = batch.readable, CorpusStats()
         if batch.labels and not self.keep_unlabelled:
             usable = usable & batch.labels.present
@@ -93,6 +93,11 @@ class Scanner:
         if len(spill.places):
             _describe(batch, spill, stats)
             stats.check()
+        return spill, stats
+
+    def __call__(self, batch: Batch, name: str) -> CorpusStats:
+        spill, stats = self.examine(batch, name)
+        if len(spill.places):
             spill.write(self.workspace, f"{self.group}/{name}")
         return stats
 

@@ -21,6 +21,7 @@ from streamclf.readers.batch import Corpus, Request
 from streamclf.readers.libsvm_indexes import IndexUse, check_among_files
 
 _GROWTH_WHILE_TUNING = 3
+_FIRST_ROWS_OF_A_STREAM = 5000  # so few may all have different labels
 
 
 class Groundwork(NamedTuple):
@@ -48,7 +49,7 @@ def _has_label_columns(first_pass: Scan, spec: FitSpec) -> bool:
     return spec.label_columns or first_pass.stats.has_label_columns
 
 
-def _classes(first_pass: Scan, request: Request, spec: FitSpec) -> Classes:
+def classes_of(first_pass: Scan, request: Request, spec: FitSpec) -> Classes:
     stats, ordered = first_pass.stats, _has_label_columns(first_pass, spec)
     if not spec.labelled:
         return Classes()
@@ -61,12 +62,13 @@ def _classes(first_pass: Scan, request: Request, spec: FitSpec) -> Classes:
         check_not_joined(classes, stop=not request.bare_labels)
     if spec.needs.classifies:
         check_one_form(spec.classes, classes)
-        may_be_unique = spec.needs.stores_rows or bool(spec.classes)
+        has_just_begun = spec.incremental and stats.rows < _FIRST_ROWS_OF_A_STREAM
+        may_be_unique = spec.needs.stores_rows or bool(spec.classes) or has_just_begun
         check_classes(classes, request.labels[0], may_be_unique=may_be_unique)
     return classes
 
 
-def _columns(first_pass: Scan, corpus: Corpus, request: Request, spec: FitSpec) -> Columns:
+def columns_of(first_pass: Scan, corpus: Corpus, request: Request, spec: FitSpec) -> Columns:
     uses, earlier = list(first_pass.report.indexes.values()), spec.earlier
     libsvm = any(use.width is None for use in uses)
     if earlier and earlier.columns.indexes:
@@ -119,7 +121,7 @@ def lay_groundwork(
         if spec.earlier:
             spec.earlier.check_indexes(report, whole=True)
 
-    classes = _classes(first_pass, request, spec)
+    classes = classes_of(first_pass, request, spec)
     encoder, naming_sources = fit_encoder(job, first_pass, spec, len(classes))
     of_classes = f"{len(classes):,} classes, " if classes else ""
     job.phase.inform("%s rows, %s%s features.", f"{stats.rows:,}", of_classes, f"{encoder.width:,}")
@@ -132,7 +134,7 @@ def lay_groundwork(
         memory=job.budget.total,
         block_bytes=request.block_bytes,
     )
-    columns = _columns(first_pass, corpus, request, spec)
+    columns = columns_of(first_pass, corpus, request, spec)
     model = Model(encoder, None, classes, columns, spec.options, training)
     if validation and watched:
         if classes.multilabel and watched.stats.unlabelled_libsvm and not validation.reads_once:
