@@ -55,9 +55,13 @@ class Classes:
         numbers = [by_name[n] if n in by_name else by_key.get(label_key(n), -1) for n in labels]
         return np.array(numbers, np.int64)
 
+    @cached_property
+    def _arrow_names(self) -> pa.Array:
+        return Strings.of(self.names).to_arrow() if self.type == "str" else to_arrow(self.typed)
+
     def to_arrow(self, numbers: Array, present: Array | None = None) -> pa.DictionaryArray:
-        names = Strings.of(self.names).to_arrow() if self.type == "str" else to_arrow(self.typed)
-        return pa.DictionaryArray.from_arrays(to_arrow(numbers.astype(np.int32), present), names)
+        indexes = to_arrow(numbers.astype(np.int32), present)
+        return pa.DictionaryArray.from_arrays(indexes, self._arrow_names)
 
     @cached_property
     def look_like_lists(self) -> bool:

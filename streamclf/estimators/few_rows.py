@@ -1,0 +1,139 @@
+"""A few rows in memory as a batch, at once: starting a job would take longer than answering them.
+
+Plain values take a short cut. Whatever needs converting, or an error message, is left to the
+readers, so the answers are the same either way.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from streamclf.arrays import Array, Inputs, Strings, row_count
+from streamclf.execution.runtime.executor import is_lazy
+from streamclf.models.model import Model
+from streamclf.options import ColumnOptions
+from streamclf.readers.assembly import space_of
+from streamclf.readers.batch import Batch
+from streamclf.readers.columns import LARGEST_NUMBER
+from streamclf.readers.iterables import batch_source
+from streamclf.readers.memory import MemoryCorpus
+
+_FEW_ROWS, _FEW_BYTES = 1000, 1 << 18
+_SMALL_INDEX = 1 << 24  # bytes. A job would divide the search of a larger one among its threads
+
+
+def _items(column: Any) -> Sequence[Any] | None:
+    """Of a list, or of a column of NumPy, pandas, Polars or Arrow."""
+    if type(column) in (list, tuple):
+        return column if len(column) <= _FEW_ROWS else None
+    for method in ("tolist", "to_list"):
+        if hasattr(type(column), method) and getattr(column, "ndim", 1) == 1:
+            return getattr(column, method)() if len(column) <= _FEW_ROWS else None
+    return column.to_pylist() if isinstance(column, pa.ChunkedArray) else None
+
+
+def _is_table(data: Any) -> bool:
+    return hasattr(type(data), "columns")
+
+
+def _names(table: Any) -> list[Any]:
+    names = table.column_names if hasattr(type(table), "column_names") else table.columns
+    return names if type(names) is list else names.tolist()
+
+
+def _records(data: Any, names: Sequence[str]) -> list[Sequence[Any]] | None:
+    """Each row's values of the named fields, from dictionaries or a table."""
+    if _is_table(data):
+        own = _names(data)
+        if len(set(own)) < len(own) or not set(own).issuperset(names):
+            return None
+        columns: list[Any] = [_items(data[name]) for name in names]
+        return None if None in columns else list(zip(*columns, strict=True))
+    records = [data] if type(data) is dict else data
+    if type(records) is not list or any(type(record) is not dict for record in records):
+        return None
+    return [list(map(record.get, names)) for record in records]
+
+
+def _texts(data: Any, names: Sequence[str]) -> Strings | None:
+    if hasattr(type(data), "iloc") and data.ndim == 1 and data.index.dtype.kind not in "iu":
+        return None  # it may be one row of a table
+    texts = _items(data)
+    if not texts or type(texts[0]) is not str:
+        records = names and _records(data, names)
+        if not records or any(type(text) is not str for own in records for text in own):
+            return None
+        texts = ["\n".join(own) for own in records]
+    if any(type(text) is not str for text in texts) or sum(map(len, texts)) > _FEW_BYTES:
+        return None
+    return Strings.of(texts)
+
+
+def _matrix(data: Any, names: Sequence[str], width: int) -> Array | None:
+    if type(data) is np.ndarray:
+        return data
+    if _is_table(data) and hasattr(type(data), "to_numpy") and _names(data) == list(names):
+        return data.to_numpy()  # taking its columns one by one is slow
+    is_nested = type(data) is list and type(data[0]) in (list, tuple)
+    rows = data if is_nested else _records(data, names)
+    if not rows or any(type(row) not in (list, tuple) or len(row) != width for row in rows):
+        return None
+    are_plain = all({*map(type, row)} <= {int, float} for row in rows)
+    return np.array(rows) if are_plain else None
+
+
+def _numbers(data: Any, names: Sequence[str], width: int) -> Array | None:
+    matrix = _matrix(data, names, width)
+    if matrix is None or matrix.shape[1:] != (width,) or matrix.dtype.kind not in "iuf":
+        return None
+    has_infinity = np.count_nonzero(np.abs(matrix) > np.float32(LARGEST_NUMBER))
+    return None if has_infinity else matrix
+
+
+def _plain_inputs(data: Any, rows: int, model: Model) -> Inputs | None:
+    encoder = model.encoder
+    if encoder.kind == "text":
+        return _texts(data, model.columns.text)
+    if encoder.kind == "numbers" and 8 * rows * encoder.width <= _FEW_BYTES:
+        return _numbers(data, model.columns.features, encoder.width)
+    return None
+
+
+def _length(data: Any) -> int:
+    """0 for anything that is not held in memory, or has no rows."""
+    if type(data) is list:
+        return len(data)
+    if type(data) is dict:
+        return 1  # columns that turn out longer go to a job after all
+    if isinstance(data, np.ndarray):
+        return len(data) if data.ndim else 0
+    if is_lazy(data) or batch_source(data):
+        return 0
+    if hasattr(type(data), "tocsr"):
+        return data.shape[0]
+    return len(data) if hasattr(type(data), "__len__") else 0
+
+
+def _read(data: Any, model: Model) -> Batch | None:
+    corpus = MemoryCorpus.of_part(data, None, None, ColumnOptions(), may_lack_columns=False)
+    if not 0 < corpus.rows <= _FEW_ROWS:
+        return None
+    request = corpus.request(model.request, labelled=False)
+    if corpus.size > _FEW_BYTES:  # known only now that the columns are chosen
+        return None
+    batch = corpus.splits(request)[0].parse(request)
+    model.check_indexes(batch.report, whole=True)
+    return batch
+
+
+def batch_of_few(data: Any, model: Model) -> Batch | None:
+    """None if the data needs a job."""
+    if model.file and model.file.size > _SMALL_INDEX:
+        return None
+    if not 0 < (rows := _length(data)) <= _FEW_ROWS:
+        return None
+    if (inputs := _plain_inputs(data, rows, model)) is None:
+        return _read(data, model)
+    return Batch(inputs, np.ones(row_count(inputs), bool), space_of(inputs))
