@@ -10,12 +10,13 @@ from typing import Any
 from streamclf import heap
 
 # Jobs fill the cores with their own threads, so BLAS need start none. Only large tables gain from
-# huge pages, and they ask for them.
+# huge pages, and they ask for them. A model that is shared has none, and takes longer to load.
 _ENVIRONMENT = {
     "OPENBLAS_NUM_THREADS": "1",
     "MKL_NUM_THREADS": "1",
     "OMP_NUM_THREADS": "1",
     "NUMPY_MADVISE_HUGEPAGE": "0",
+    "STREAMCLF_SHARE_MODELS": "0",
 }
 
 

@@ -9,7 +9,17 @@ import click
 
 import streamclf as sc
 from streamclf.cli.display import print_json, print_table
-from streamclf.cli.flags import DATA, JSON, Flag, Values, command, flags, refuse, take, take_reading
+from streamclf.cli.flags import (
+    JSON,
+    LABELLED_DATA,
+    Flag,
+    Values,
+    command,
+    flags,
+    refuse,
+    take,
+    take_reading,
+)
 from streamclf.cli.recipes import train_command
 from streamclf.options import (
     ColumnOptions,
@@ -90,7 +100,7 @@ def _finished(estimator: Any, output: str) -> Values:
 
 
 @command(
-    DATA,
+    *LABELLED_DATA,
     _OUTPUT,
     Flag("--classifier", type=click.Choice(["softmax", "knn"], False), help="Default: softmax."),
     _DRY_RUN,
@@ -145,7 +155,7 @@ def train(values: Values) -> Values:
 
 
 @command(
-    DATA,
+    *LABELLED_DATA,
     _OUTPUT,
     *flags(TuneOptions),
     *_INPUT,
@@ -174,7 +184,7 @@ def tune(values: Values) -> Values:
 
 
 @command(
-    DATA,
+    *LABELLED_DATA,
     Flag("-o", "--output", metavar="FOLDER", help="The folder to write."),
     Flag("--from", "start_from", metavar="FOLDER|FILE", help="Reuse this fitted vectoriser."),
     _DRY_RUN,

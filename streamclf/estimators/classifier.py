@@ -8,9 +8,10 @@ from typing import Any, Protocol, overload
 import numpy as np
 import pyarrow as pa
 
-from streamclf.arrays import Array, Strings
+from streamclf.arrays import Array
 from streamclf.errors import DataError
 from streamclf.estimators.base import Estimator
+from streamclf.estimators.few_rows import batch_of_few
 from streamclf.estimators.inputs import as_corpus
 from streamclf.estimators.sklearn import ClassifierConventions
 from streamclf.execution.dask_collections import broadcast_lazily, map_rows
@@ -38,19 +39,12 @@ from streamclf.readers.batch import Batch, Corpus
 from streamclf.store.atomic import writing
 from streamclf.store.outputs import check_output
 
-_FEW_TEXTS, _FEW_CHARACTERS = 1000, 1 << 18  # so few are answered on the spot, without a job
 _REPORTED_TERMS = 8  # for each class
 _LABELS_IN_A_ROW, _EXPLANATION_GROWTH = 5, 8  # relative to the room that a plain prediction takes
 
 
 class DaskCollection(Protocol):
     def __dask_graph__(self) -> Any: ...
-
-
-def _are_few_texts(data: Any) -> bool:
-    if type(data) is not list or not 0 < len(data) <= _FEW_TEXTS:
-        return False
-    return all(type(text) is str for text in data) and sum(map(len, data)) <= _FEW_CHARACTERS
 
 
 @dataclass(frozen=True)
@@ -94,8 +88,7 @@ class Classifier(ClassifierConventions, Estimator):
     ) -> Any:
         """A result for every row. `empty` is the result for none; `names` labels a lazy one."""
         model, examiner = self._model, self._examiner(k)
-        if not model.file and _are_few_texts(data):
-            batch = Batch(Strings.of(data), np.ones(len(data), bool))
+        if (batch := batch_of_few(data, model)) is not None:
             return predict_batch(model, examiner, formatter, batch)
         if is_lazy(data):
             run = self._options(RunOptions)

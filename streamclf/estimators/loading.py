@@ -4,6 +4,7 @@ from typing import Any, Unpack
 
 from streamclf.estimators.base import kind_of, open_stored
 from streamclf.estimators.neighbors import KNeighborsClassifier
+from streamclf.estimators.serving import served
 from streamclf.estimators.softmax import SoftmaxClassifier
 from streamclf.estimators.vectorizer import Vectorizer
 from streamclf.options.keywords import ForLoad
@@ -22,7 +23,7 @@ def load(path: Path, **options: Unpack[ForLoad]) -> Loaded:
 
     Loading checks the file for damage, and runs no code from it.
     """
-    model = open_stored(path, options)
+    model = served(open_stored(path, options))
     return _ESTIMATORS[kind_of(model)]._of(model, **options)
 
 
