@@ -212,10 +212,11 @@ def test_scaling_makes_units_irrelevant_and_fills_missing_values():
     )
 
 
-def test_sparse_columns_are_divided_by_their_deviation():
+def test_sparse_columns_are_divided_by_the_size_of_their_values():
     matrix = sparse.random(300, 4, 0.4, "csr", random_state=0) * sparse.diags([1e-3, 1, 1e4, 5])
     model = sc.SoftmaxClassifier().fit(matrix, matrix[:, 0].toarray().ravel() > 0)
-    expected = matrix.toarray() / matrix.toarray().std(axis=0) @ np.diff(model.coef_, axis=0)[0]
+    sizes = np.sqrt(np.square(matrix.toarray()).sum(axis=0) / matrix.getnnz(axis=0))
+    expected = matrix.toarray() / sizes @ np.diff(model.coef_, axis=0)[0]
     np.testing.assert_allclose(
         model.decision_function(matrix), expected + np.diff(model.intercept_), atol=1e-3
     )

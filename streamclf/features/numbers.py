@@ -1,8 +1,8 @@
-"""Numeric rows: the statistics that scaling needs, and the scaling itself."""
+"""The encoder of numeric rows: matrices, vectors and LIBSVM files."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -12,9 +12,6 @@ from streamclf.arrays import (
     Rows,
     SparseRows,
     offsets_of,
-    pack_rows,
-    read_only,
-    row_count,
     unpack_rows,
 )
 from streamclf.errors import DataError, expect_only
@@ -26,104 +23,22 @@ from streamclf.features.encoder import (
     Packed,
     Totals,
 )
-from streamclf.kernels import numbers as kernels
-from streamclf.kernels.hashing import fingerprint_rows
-from streamclf.kernels.rows import take_rows
+from streamclf.features.numeric.moments import Moments, kernel_ready, pooled
+from streamclf.features.numeric.outliers import FEWEST_VALUES, Limits, usual_range
+from streamclf.features.numeric.scaling import Scaling, units_of
+from streamclf.features.numeric.survey import NumberRows, Survey
 from streamclf.options import TextOptions
 from streamclf.spaces import FeatureSpace
 
+__all__ = ["NumberEncoder", "NumberRows"]
 
-class Moments(NamedTuple):
-    """For some columns: values that are not missing, their mean, and their squared deviations."""
-
-    columns: Array
-    size: Array
-    mean: Array
-    deviation: Array
-
-    @classmethod
-    def of(cls, rows: Rows) -> "Moments":
-        """Of sparse rows, only the stored values are counted."""
-        if isinstance(rows, SparseRows):
-            known = ~np.isnan(rows.values)
-            ones = np.ones(np.count_nonzero(known))
-            return pooled([cls(rows.columns[known], ones, rows.values[known], 0 * ones)])
-        moments = cls(np.arange(rows.shape[1]), *np.zeros((3, rows.shape[1])))
-        kernels.column_moments(_kernel_ready(rows), *moments[1:])
-        return moments
+_SETTLED_ROWS = 10_000  # a running scaling is then known to about 1%, and stays as it is
 
 
-def pooled(parts: Sequence[Moments]) -> Moments:
-    """From deviations and not raw squares, which lose a small spread among large values."""
-    whole = Moments(*map(np.concatenate, zip(*parts, strict=True)))
-    columns, owners = np.unique(whole.columns, return_inverse=True)
-    size = np.bincount(owners, whole.size)
-    mean = np.bincount(owners, whole.size * whole.mean) / np.maximum(size, 1)
-    between = whole.size * (whole.mean - mean[owners]) ** 2
-    return Moments(columns, size, mean, np.bincount(owners, whole.deviation + between))
-
-
-def _measure(prepared: "NumberRows") -> Arrays:
-    return Moments.of(prepared.rows)._asdict()
-
-
-def _pool(parts: Sequence[Arrays]) -> Arrays:
-    return pooled([Moments(**part) for part in parts])._asdict()
-
-
-class NumberRows(NamedTuple):
-    """Numbers wait for pass 2 as they came."""
-
-    rows: Rows
-
-    @property
-    def entries(self) -> int:
-        return len(self.rows.columns) if isinstance(self.rows, SparseRows) else self.rows.size
-
-    def take(self, rows: Array) -> "NumberRows":
-        return NumberRows(take_rows(self.rows, rows))
-
-    def row_prints(self) -> Array:
-        rows = self.rows
-        if isinstance(rows, SparseRows):
-            offsets, items = rows.offsets, rows.values.view(np.uint32) ^ rows.columns
-        else:
-            offsets = np.arange(len(rows) + 1) * rows.shape[1]
-            items = np.array(rows, np.float32, order="C").view(np.uint32).ravel()
-        prints = np.empty(len(offsets) - 1, np.uint64)
-        fingerprint_rows(offsets, items, np.empty(0, np.uint64), prints)
-        return prints
-
-    def pack(self) -> Arrays:
-        return pack_rows(self.rows)
-
-
-def _kernel_ready(matrix: Array) -> Array:
-    """Read-only, in rows, and of a type that the kernels are compiled for."""
-    kind = matrix.dtype if matrix.dtype in (np.uint8, np.float32) else np.float64
-    return read_only(np.require(matrix, kind, ["C", "A"]))
-
-
-def _scaling(moments: Moments, totals: Totals, scaled: bool) -> tuple[Array, Array]:
-    """Each column's mean and factor."""
-    if totals.space.sparse:
-        zeros = np.zeros(len(moments.columns))
-        unstored = Moments(moments.columns, totals.rows - moments.size, zeros, zeros)
-        moments = pooled([moments, unstored])
-    spread = np.sqrt(moments.deviation / np.maximum(moments.size, 1))
-    varies = scaled & (spread > 1e-12 * np.abs(moments.mean))
-    mean, factor = np.zeros(totals.width), np.ones(totals.width)
-    mean[moments.columns] = moments.mean
-    factor[moments.columns[varies]] = (1 / spread[varies]).astype(np.float32)
-    return mean, factor
-
-
-def _ranks(moments: Moments, first: int, width: int) -> Array:
+def _ranks(uses: Array, first: int) -> Array:
     """Numbers from `first` for the columns from `first`, in order of falling use."""
-    uses = np.zeros(width)
-    uses[moments.columns] = moments.size
-    ranks = np.empty(width - first, np.uint32)
-    ranks[np.argsort(-uses[first:], kind="stable")] = np.arange(first, width)
+    ranks = np.empty(len(uses) - first, np.uint32)
+    ranks[np.argsort(-uses[first:], kind="stable")] = np.arange(first, len(uses))
     return ranks
 
 
@@ -134,14 +49,14 @@ class NumberEncoder(Encoder):
     A missing value takes its column's mean in dense rows, and is zero in sparse ones.
     """
 
-    mean: Array  # float64
-    factor: Array  # float64
+    scaling: Scaling
     sparse: bool
     scaled: bool
     precise: bool  # dense rows keep 64 bits where the input has them, for exact distances
     # uint32: each sparse column's place in the encoded rows. With many classes only the first
     # places have a weight for every class, so the commonest columns must come first.
     ranks: Array | None = None
+    moments: Moments | None = None  # of all rows so far, if the scaling is to follow further ones
 
     kind = "numbers"
 
@@ -154,36 +69,103 @@ class NumberEncoder(Encoder):
         return NumberRows(unpack_rows(arrays))
 
     @classmethod
+    def running(cls, space: FeatureSpace, scaled: bool = True) -> "NumberEncoder":
+        """One that has seen no rows yet, and whose scaling follows them until it has settled."""
+        zeros = np.zeros(space.width or 0)
+        return cls(
+            Scaling(zeros, zeros), space.sparse, scaled, False, None, Moments.of_zeros(zeros)
+        )
+
+    @classmethod
     def fit(cls, totals: Totals, spec: EncoderSpec, earlier: "NumberEncoder | None") -> Fitted:
         spec.text.refuse("applies to text, and these are numbers")
-        scaled = not spec.for_distances if spec.rows.scale is None else spec.rows.scale
         if earlier:
             if spec.rows.scale not in (None, earlier.scaled):
                 spec.rows.refuse("was settled by the earlier model, and cannot change", "scale")
             earlier.check(totals.space)
-            if totals.width <= earlier.width or not earlier.sparse:
+            if not earlier._has_more_to_learn(totals.width):
                 return Fitted(earlier)
         if totals.width > spec.most_features:
             message = f"Rows of {totals.width:,} columns need a model too large for --memory."
             raise DataError(message)
-        moments = Moments(**totals.summary(_measure, _pool))
-        if earlier:
-            return Fitted(earlier._widened(moments, totals))
-        sparse = totals.space.sparse
-        ranks = _ranks(moments, 0, totals.width) if sparse and not spec.for_distances else None
-        scaling = _scaling(moments, totals, scaled)
-        return Fitted(cls(*scaling, sparse, scaled, spec.for_distances, ranks))
+        if not earlier:
+            scaled = not spec.for_distances if spec.rows.scale is None else spec.rows.scale
+            earlier = cls(
+                Scaling(*np.zeros((2, 0))), totals.space.sparse, scaled, spec.for_distances
+            )
+            earlier = cls.running(totals.space, scaled) if spec.expects_more else earlier
+        return Fitted(earlier._following(Survey.of_corpus(totals, sampled=earlier.scaled)))
 
-    def _widened(self, moments: Moments, totals: Totals) -> "NumberEncoder":
-        mean, factor = _scaling(moments, totals, self.scaled)
-        mean[: self.width], factor[: self.width] = self.mean, self.factor
-        known = np.arange(self.width, dtype=np.uint32) if self.ranks is None else self.ranks
-        ranks = np.append(known, _ranks(moments, self.width, totals.width))
-        return replace(self, mean=mean, factor=factor, ranks=ranks)
+    def updated(self, rows: Rows) -> "NumberEncoder":
+        """Ready for these further training rows. The weights of a model stay as they are."""
+        is_sparse = isinstance(rows, SparseRows)
+        width = int(rows.columns.max(initial=0)) + 1 if is_sparse else np.shape(rows)[1]
+        if not self._has_more_to_learn(width):
+            return self
+        return self._following(Survey.of_rows(rows, width))
+
+    def _has_more_to_learn(self, width: int) -> bool:
+        if width > self.width:
+            return self.sparse  # dense rows of another width are refused as they are encoded
+        return self.moments is not None or not self.scaling.factor.all()
+
+    def _following(self, survey: Survey) -> "NumberEncoder":
+        """Columns that had a scale keep it, unless the scaling is a running one."""
+        width = max(self.width, survey.width)
+        if width > self.width > 0 and not self.sparse:
+            return self  # sparse rows that are too wide for it, as encoding them will tell
+        moments, limits = survey.of_width(width, tamed=self.scaled)
+        if self.moments is None:
+            # A column that was constant has a scale as soon as one row differs from that constant.
+            mean = self.scaling.mean
+            constants = Moments.of_zeros(np.ones(self.width))
+            moments = pooled([moments, constants._replace(mean=mean, least=mean, most=mean)])
+            scaling = self.scaling.completed(self._scaling_for(moments, limits))
+        else:
+            moments, scaling = self._run_on(survey, moments, limits)
+        ranks = self.ranks
+        if self.sparse and not self.precise:
+            known = np.arange(self.width, dtype=np.uint32) if ranks is None else ranks
+            ranks = np.append(known, _ranks(moments.nonzero, self.width))
+        is_running = self.moments is not None and moments.size.max() < _SETTLED_ROWS
+        return replace(self, scaling=scaling, ranks=ranks, moments=moments if is_running else None)
+
+    def _run_on(self, survey: Survey, new: Moments, limits: Limits) -> tuple[Moments, Scaling]:
+        """Weights are in standard units, so they stay right as the units become better known."""
+        assert self.moments is not None
+        width = len(new.size)
+        unseen = self.moments.size.max(initial=0) * (np.arange(width) >= self.width)
+        before = pooled([self.moments, Moments.of_zeros(unseen)])
+        if not self.scaled:
+            moments = pooled([before, new])
+            return moments, self._scaling_for(moments, limits)
+        if survey.rows < FEWEST_VALUES and survey.sample is not None:
+            # Too few to show their own outliers, so the rows before them judge.
+            tamed = usual_range(before).apply(survey.sample)
+            new = Survey.of_rows(tamed, width).of_width(width, tamed=False)[0]
+        moments = pooled([before, new])
+        seen = pooled([before, survey.of_width(width, tamed=False)[0]])
+        moments = moments._replace(least=seen.least, most=seen.most)
+        usual, known = usual_range(moments), limits.unknown
+        if self.scaling.limits:
+            known[: self.width] = np.fmin(known[: self.width], self.scaling.limits.unknown)
+        low = np.where(seen.least < usual.low, usual.low, -np.inf)
+        high = np.where(seen.most > usual.high, usual.high, np.inf)
+        return moments, self._scaling_for(moments, Limits(low, high, known))
+
+    def _scaling_for(self, moments: Moments, limits: Limits) -> Scaling:
+        # Training centres the common columns of sparse rows itself, but not of a few at a time.
+        centred = not self.sparse or self.moments is None
+        units = units_of(moments, centred=centred) if self.scaled else np.ones(len(moments.size))
+        if self.sparse:  # a constant is not centred away here, and may be serving as the bias
+            units = np.where(units > 0, units, moments.magnitude)
+        if self.precise:  # a query is far from every row if it differs where they all agree
+            units = np.where(units > 0, units, np.maximum(np.abs(moments.mean), 1))
+        return Scaling.from_units(moments, units, limits)
 
     @property
     def width(self) -> int:
-        return len(self.mean)
+        return len(self.scaling.mean)
 
     def check(self, space: FeatureSpace) -> None:
         if space.kind != self.kind or space.vectoriser is not None:
@@ -198,7 +180,7 @@ class NumberEncoder(Encoder):
         """A column that training never saw is left out, as an unknown word is."""
         kept = (rows.columns < self.width) & (np.abs(rows.values) > 0)
         columns, offsets = rows.columns[kept], offsets_of(kept)[rows.offsets]
-        values = (rows.values[kept] * self.factor[columns]).astype(np.float32)
+        values = self.scaling.apply_to_entries(columns, rows.values[kept])
         return SparseRows(offsets, columns if self.ranks is None else self.ranks[columns], values)
 
     def encode(self, inputs: Inputs, space: FeatureSpace) -> Rows:
@@ -212,17 +194,14 @@ class NumberEncoder(Encoder):
                     " 0. If the rows count from 1, pass --index-shift -1."
                 )
             inputs = inputs.to_scipy(self.width).toarray()
-        matrix = _kernel_ready(np.asarray(inputs))
+        matrix = kernel_ready(np.asarray(inputs))
         self.check(space._replace(width=matrix.shape[1]))
         if self.sparse:
             from scipy.sparse import csr_matrix
 
             return self._encode_sparse(SparseRows.from_scipy(csr_matrix(matrix)))
         exact = self.precise and matrix.dtype == np.float64
-        rows = np.empty((row_count(matrix), self.width), np.float64 if exact else np.float32)
-        centre = self.mean if self.scaled else np.zeros_like(self.mean)
-        kernels.standardise(matrix, self.mean, centre, self.factor, rows)
-        return rows
+        return self.scaling.apply(matrix, np.float64 if exact else np.float32, centred=self.scaled)
 
     def encode_prepared(
         self, prepared: NumberRows, space: FeatureSpace, unnamed: Array | None, exporting: bool
@@ -239,17 +218,22 @@ class NumberEncoder(Encoder):
 
     def pack(self) -> Packed:
         meta = {"sparse": self.sparse, "scaled": self.scaled, "precise": self.precise}
-        arrays = {"mean": self.mean, "factor": self.factor}
+        arrays = self.scaling.pack()
+        if self.scaling.limits:  # so that a release that would ignore them refuses the file
+            meta["limited"] = True
+        if self.moments is not None:
+            arrays["moments"] = np.array(self.moments[1:])
         return meta, arrays if self.ranks is None else arrays | {"ranks": self.ranks}
 
     @classmethod
     def unpack(cls, meta: Mapping[str, Any], arrays: Arrays) -> "NumberEncoder":
-        expect_only(meta, "sparse", "scaled", "precise")
-        mean, factor, ranks = arrays["mean"], arrays["factor"], arrays.get("ranks")
-        if mean.shape != factor.shape:
-            raise ValueError("the scaling has the wrong width")
+        expect_only(meta, "sparse", "scaled", "precise", "limited")
+        scaling, ranks, moments = Scaling.unpack(arrays), arrays.get("ranks"), None
+        mean = scaling.mean
+        if "moments" in arrays:
+            moments = Moments(np.arange(len(mean)), *arrays["moments"].reshape(6, len(mean)))
         if ranks is not None and not (
             ranks.shape == mean.shape and ranks.dtype == np.uint32 and ranks.max() < len(mean)
         ):
             raise ValueError("the order of the columns does not fit them")
-        return cls(mean, factor, meta["sparse"], meta["scaled"], meta["precise"], ranks)
+        return cls(scaling, meta["sparse"], meta["scaled"], meta["precise"], ranks, moments)
