@@ -1,5 +1,6 @@
 """Exact k-nearest neighbours."""
 
+import copy
 import weakref
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,13 +10,14 @@ import numpy as np
 import pyarrow as pa
 
 from streamclf.arrays import Array
-from streamclf.errors import OptionError
+from streamclf.errors import ModelError, OptionError
 from streamclf.estimators.classifier import Classifier
 from streamclf.estimators.inputs import as_corpus
 from streamclf.execution.dask_collections import lasting_folder
 from streamclf.execution.knn.build import build_index
 from streamclf.execution.knn.search import Searching
-from streamclf.execution.passes.spec import NEIGHBORS
+from streamclf.execution.knn.self_join import IndexedRows, OwnNeighborLists, SelfJoin
+from streamclf.execution.passes.spec import NEIGHBORS, FitSpec
 from streamclf.execution.predict.delivery import Summary
 from streamclf.execution.runtime.executor import is_lazy
 from streamclf.execution.runtime.job import Job
@@ -51,8 +53,8 @@ class KNeighborsClassifier(Classifier):
     >>> model.predict([[2.0]]).tolist()
     ['low']
 
-    Its keywords are the options of `streamclf train`, with underscores for dashes. `k` and `vote`
-    may be changed after fitting.
+    Its keywords are the options of `streamclf train`, with underscores for dashes. `k`, `vote` and
+    `max_distance` may be changed after fitting. With `no_label`, it only finds neighbours.
     """
 
     kind = "knn"
@@ -60,6 +62,8 @@ class KNeighborsClassifier(Classifier):
     needs = NEIGHBORS
     k: int
     vote: str
+    max_distance: float | None
+    _search: Searching | None = None  # in a copy that lists neighbours, and holds no vote
 
     def __init__(self, **options: Unpack[ForNeighbors]) -> None:
         self._store(options)
@@ -75,11 +79,22 @@ class KNeighborsClassifier(Classifier):
         The index is written to `output`. Without one, a large index lives in the work directory for
         as long as the model is in use.
         """
+        if y is not None and self._options(NeighborOptions).no_label:
+            raise OptionError("y and no_label exclude each other.")
         corpus = as_corpus(X, y)
         spec, options = self._spec(corpus), self._options(NeighborOptions)
         return self._fit(
             [corpus], spec, output, lambda job: build_index(job, corpus, spec, options)
         )
+
+    def _spec(self, corpus: Corpus, earlier: Model | None = None, **details: Any) -> FitSpec:
+        spec = super()._spec(corpus, earlier, **details)
+        if not self._options(NeighborOptions).no_label:
+            return spec
+        corpus.columns.refuse("and --no-label exclude each other", "label", "label_separator")
+        if getattr(corpus, "classes", None):
+            raise OptionError("--class and --no-label exclude each other.")
+        return replace(spec, labelled=False)
 
     def _keep(self, model: Model, output: str | None, job: Job) -> Model:
         assert isinstance(model.classifier, Index)
@@ -95,19 +110,32 @@ class KNeighborsClassifier(Classifier):
         return replace(model, classifier=index)
 
     def save(self, path: Path) -> None:
-        voting = self._examiner().voting
-        self.model_ = replace(
-            self._model, options={**self._model.options, "k": voting.k, "vote": voting.vote}
-        )
+        voting = self._searching(Searching).voting
+        changeable = {"k": voting.k, "vote": voting.vote, "max_distance": voting.max_distance}
+        self.model_ = replace(self._model, options={**self._model.options, **changeable})
         super().save(path)
         if self.model_.location == absolute(path):  # the index has moved within its file
             self.model_ = load_model(self._location(path))
 
+    def _searching(self, kind: type[Searching], **changes: Any) -> Searching:
+        options, facts = self._options(NeighborOptions), self._index.facts
+        if options.metric not in (None, facts.metric):
+            raise OptionError(f"The index was built for the {facts.metric} metric. Fit it again.")
+        given = {name: value for name, value in changes.items() if value is not None}
+        return kind(options.replace(**given), 0 if facts.sparse else facts.width)
+
     def _examiner(self, k: int | None = None) -> Searching:
-        options, metric = self._options(NeighborOptions), self._index.facts.metric
-        if options.metric not in (None, metric):
-            raise OptionError(f"The index was built for the {metric} metric. Fit it again.")
-        return Searching(options if k is None else options.replace(k=k))
+        if not (self._search or self._model.classes):
+            raise ModelError(
+                "This index was built with --no-label, so it has no labels to predict. Use"
+                " neighbors, or train again with labels."
+            )
+        return self._search or self._searching(Searching, k=k)
+
+    def _for_search(self, data: Any, k: int | None, max_distance: float | None) -> Self:
+        kind, searcher = SelfJoin if data is None else Searching, copy.copy(self)
+        searcher._search = self._searching(kind, k=k, max_distance=max_distance)
+        return searcher
 
     def _deliver(
         self,
@@ -121,41 +149,59 @@ class KNeighborsClassifier(Classifier):
             results = max(results, self._examiner(k).growth_of_ids(self._model))
         return super()._deliver(formatter, corpus, destination, k, results)
 
-    def kneighbors(self, X: Any, k: int | None = None) -> tuple[Array, Array]:
+    def kneighbors(
+        self, X: Any = None, k: int | None = None, *, max_distance: float | None = None
+    ) -> tuple[Array, Array]:
         """Distances and training row numbers, each [queries, k], nearest first.
 
-        Places that no row takes hold infinity and -1.
+        Places that no row takes hold infinity and -1. Without `X`, the queries are the indexed
+        rows, and none is its own neighbour.
         """
-        empty = np.empty((0, 2, min(self._examiner(k).voting.k, self._index.facts.rows)))
-        found = self._array(_DistancesAndRows(), empty, as_corpus(X) if is_lazy(X) else X, k=k)
+        searcher, rows = self._for_search(X, k, max_distance), self._index.facts.rows
+        if X is None:
+            X, rows = IndexedRows(self._model), rows - 1
+        empty = np.empty((0, 2, min(searcher._examiner().voting.k, rows)))
+        found = searcher._array(_DistancesAndRows(), empty, as_corpus(X) if is_lazy(X) else X)
         return found[:, 0], np.nan_to_num(found[:, 1], nan=-1).astype(np.int64)
 
     @overload
-    def neighbors(self, data: Any, output: None = None, *, k: int | None = ...) -> pa.Table: ...
+    def neighbors(
+        self,
+        data: Any = None,
+        output: None = None,
+        *,
+        k: int | None = ...,
+        max_distance: float | None = ...,
+    ) -> pa.Table: ...
     @overload
     def neighbors(
         self,
-        data: Any,
-        output: Path,
+        data: Any = None,
+        output: Path = ...,
         *,
         k: int | None = ...,
+        max_distance: float | None = ...,
         shards: bool = ...,
         verbatim: bool = ...,
     ) -> Summary: ...
     def neighbors(
         self,
-        data: Any,
+        data: Any = None,
         output: Path | None = None,
         *,
         k: int | None = None,
+        max_distance: float | None = None,
         shards: bool = False,
         verbatim: bool = False,
     ) -> pa.Table | Summary:
-        """As `predictions`, with each query's neighbours: row number, id, label and distance."""
-        corpus = as_corpus(data)
-        return self._deliver(
-            NeighborLists(corpus.columns.id), corpus, (output, shards, verbatim), k
-        )
+        """As `predictions`, with each query's neighbours: row number, id, label and distance.
+
+        Without `data`, each indexed row's own number, id and label, and its other neighbours.
+        """
+        corpus = IndexedRows(self._model) if data is None else as_corpus(data)
+        formatter = OwnNeighborLists() if data is None else NeighborLists(corpus.columns.id)
+        searcher = self._for_search(data, k, max_distance)
+        return searcher._deliver(formatter, corpus, (output, shards, verbatim))
 
     def evaluate_each(
         self, data: Any, y: Any = None, *, ks: Sequence[int], report: Path | None = None

@@ -1,4 +1,4 @@
-"""Exact nearest neighbours.
+"""Exact nearest neighbours: the heaps that hold them, and the search among dense rows.
 
 A fast float32 estimate rules out nearly every pair of query and row. The few pairs that it cannot
 rule out are measured in float64, in a way that does not depend on how the work was divided.
@@ -8,14 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamclf.arrays import Array, SparseRows
+from streamclf.arrays import Array
 from streamclf.kernels.jit import kernel, step
-from streamclf.kernels.linear import entries_of
-from streamclf.kernels.simd import VECTOR_SIZE, load, lowest_bit, not_below, prefetch, splat, store
+from streamclf.kernels.simd import VECTOR_SIZE, load, lowest_bit, not_below, splat
 
 ROUNDING = 2.0**-23
-STRIP = 4 * VECTOR_SIZE  # queries whose sums stay in registers together
-BATCH = 16  # rows of the index that meet the dense terms together
 NOBODY = np.iinfo(np.int64).max  # the row of a place that no neighbour has taken
 
 
@@ -26,28 +23,16 @@ class Heaps(NamedTuple):
     rows: Array  # int64 [queries, k]
 
 
-class QueryTile(NamedTuple):
-    """Queries by term: the commonest terms as dense rows, the others as postings."""
+class Points(NamedTuple):
+    """Dense rows, as they are measured and as they are estimated."""
 
-    slots: Array  # int32 [width]: 0 if no query has the term, else from 1, dense terms first
-    dense: Array  # float32 [strips * dense terms * STRIP]
-    dense_terms: int
-    starts: Array  # uint32 [terms + 2], by slot
-    queries: Array  # uint16 [postings]
-    values: Array  # float32 [postings]
-
-
-class SearchBuffers(NamedTuple):
-    sums: Array  # float32 [BATCH, padded queries]: estimated dot products
-    bars: Array  # float32 [padded queries]: see `_sparse_bar`
-    places: Array  # int32 [BATCH, dense terms + 1]: of a row's dense terms, within a strip
-    values: Array  # float32, likewise
-    counts: Array  # int64 [BATCH]
-    spread: Array  # float32 [width]: zeros, or one row by column
+    exact: Array  # float32 or float64 [rows, width]
+    rounded: Array  # float32 [rows, width]: centred, so that they lose little to large values
+    halves: Array  # float32 [rows]: half their squared lengths, less a margin for rounding
 
 
 @step
-def _item_bits(count: int) -> int:
+def item_bits(count: int) -> int:
     return (1 << min(count, VECTOR_SIZE)) - 1
 
 
@@ -71,165 +56,30 @@ def offer(heaps: Heaps, query: int, distance: float, row: int) -> None:
     distances[at], rows[at] = distance, row
 
 
+@kernel
+def centre_rows(exact: Array, centre: Array, rounded: Array, squares: Array) -> None:
+    for row in range(len(exact)):
+        source, target, total = exact[row], rounded[row], 0.0
+        for at in range(len(centre)):
+            value = np.float64(source[at]) - centre[at]
+            target[at] = value
+            total += value * value
+        squares[row] = total
+
+
 @step
-def _squared_length(values: Array) -> float:
-    total = 0.0
-    for at in range(len(values)):
-        total += np.float64(values[at]) ** 2
+def _dot(query: Array, row: Array) -> float:
+    total = np.float32(0)
+    for at in range(len(query)):
+        total += query[at] * row[at]
     return total
-
-
-@kernel
-def squared_lengths(rows: SparseRows, out: Array) -> None:
-    for row in range(len(out)):
-        out[row] = _squared_length(entries_of(rows, row)[1])
-
-
-@step
-def _list_dense_terms(tile: QueryTile, index: SparseRows, row: int, buffers: SearchBuffers) -> None:
-    (columns, values), member, count = entries_of(index, row), row % BATCH, 0
-    places, own_values = buffers.places[member], buffers.values[member]
-    for at in range(len(columns)):
-        slot = tile.slots[columns[at]]
-        prefetch(tile.starts, np.int64(slot))
-        places[count], own_values[count] = (slot - 1) * STRIP, values[at]
-        count += (0 < slot <= tile.dense_terms) & (count < tile.dense_terms)
-    buffers.counts[member] = count
-
-
-@step
-def _sum_dense_terms(tile: QueryTile, members: int, buffers: SearchBuffers) -> None:
-    """Start each row's dot products. A strip is fetched once, and serves the whole batch."""
-    for strip in range(0, len(buffers.bars), STRIP):
-        dense = tile.dense[strip * tile.dense_terms :]
-        for member in range(members):
-            places, values = buffers.places[member], buffers.values[member]
-            a = b = c = d = splat(0)
-            for term in range(buffers.counts[member]):
-                value, place = splat(values[term]), places[term]
-                a = a + value * load(dense, place)
-                b = b + value * load(dense, place + VECTOR_SIZE)
-                c = c + value * load(dense, place + 2 * VECTOR_SIZE)
-                d = d + value * load(dense, place + 3 * VECTOR_SIZE)
-            sums = buffers.sums[member]
-            store(sums, strip, a)
-            store(sums, strip + VECTOR_SIZE, b)
-            store(sums, strip + 2 * VECTOR_SIZE, c)
-            store(sums, strip + 3 * VECTOR_SIZE, d)
-
-
-@step
-def _add_postings(tile: QueryTile, columns: Array, values: Array, sums: Array) -> None:
-    for column in columns:
-        first = np.int64(tile.starts[np.uint32(tile.slots[column])])
-        prefetch(tile.queries, first)
-        prefetch(tile.values, first)
-    for at in range(len(columns)):
-        slot, value = np.uint32(tile.slots[columns[at]]), values[at]
-        for posting in range(np.uint64(tile.starts[slot]), np.uint64(tile.starts[slot + 1])):
-            sums[tile.queries[posting]] += value * tile.values[posting]
-
-
-@step
-def _spread_out(columns: Array, values: Array, spread: Array) -> None:
-    for at in range(len(columns)):
-        spread[columns[at]] = values[at]
-
-
-@step
-def _sparse_cosine(columns: Array, values: Array, spread: Array, lengths: float) -> float:
-    """From a query's entries to a row spread out by column. `lengths` is |query|² |row|²."""
-    product = 0.0
-    for at in range(len(columns)):
-        product += np.float64(values[at]) * np.float64(spread[columns[at]])
-    return max(1 - product / np.sqrt(lengths), 0.0)
-
-
-@step
-def _sparse_euclidean(query: tuple[Array, Array], row: tuple[Array, Array], spread: Array) -> float:
-    """Gap by gap, since a difference of lengths would lose small values beside a large one."""
-    (columns, values), total = query, 0.0
-    for at in range(len(columns)):
-        total += (np.float64(values[at]) - np.float64(spread[columns[at]])) ** 2
-        spread[columns[at]] = 0
-    for at in range(len(row[0])):  # what is left are the columns that only the row has
-        total += np.float64(spread[row[0][at]]) ** 2
-        spread[row[0][at]] = row[1][at]
-    return np.sqrt(total)
-
-
-@step
-def _sparse_bar(farthest: float, length: float, cosine: bool, margin: float) -> float:
-    """A query's part of the least dot product that could beat its farthest neighbour."""
-    if not cosine:
-        return (length * (1 - margin) - farthest**2) / 2
-    if farthest <= 1:  # a product of exactly zero never ties its way in
-        return max((1 - farthest - margin) * np.sqrt(length), 1e-37) if length else np.inf
-    return (1 - farthest - margin) * np.sqrt(length) if length else np.inf
-
-
-@kernel
-def search_sparse(
-    tile: QueryTile,
-    queries: SparseRows,
-    query_lengths: Array,
-    index: SparseRows,
-    numbers: Array,
-    cosine: bool,
-    margin: float,
-    heaps: Heaps,
-    buffers: SearchBuffers,
-) -> None:
-    """Offer every row of `index`, known by `numbers`, to every query. Lengths are squared."""
-    bars, spread = buffers.bars, buffers.spread
-    for query in range(len(bars)):
-        bars[query] = np.inf
-        if query < len(query_lengths):
-            bars[query] = _sparse_bar(
-                heaps.distances[query, 0], query_lengths[query], cosine, margin
-            )
-    for row in range(len(numbers)):
-        if row % BATCH == 0:
-            members = min(BATCH, len(numbers) - row)
-            for member in range(members):
-                _list_dense_terms(tile, index, row + member, buffers)
-            _sum_dense_terms(tile, members, buffers)
-        for column in entries_of(index, min(row + BATCH, len(numbers) - 1))[0]:
-            prefetch(tile.slots, np.int64(column))
-        columns, values = entries_of(index, row)
-        length = _squared_length(values)
-        if cosine and not length:
-            continue
-        sums = buffers.sums[row % BATCH]
-        _add_postings(tile, columns, values, sums)
-        factor = splat(1 / np.sqrt(length) if cosine else 1)
-        lift, is_spread = splat(0 if cosine else length * (1 - margin) / 2), False
-        for block in range(0, len(query_lengths), VECTOR_SIZE):
-            hopeful = not_below(load(sums, block) * factor - lift, load(bars, block))
-            hopeful &= _item_bits(len(query_lengths) - block)
-            while hopeful:
-                query = block + lowest_bit(hopeful)
-                hopeful &= hopeful - 1
-                if not is_spread:
-                    is_spread = True
-                    _spread_out(columns, values, spread)
-                own, own_length = entries_of(queries, query), query_lengths[query]
-                if cosine:
-                    distance = _sparse_cosine(own[0], own[1], spread, own_length * length)
-                else:
-                    distance = _sparse_euclidean(own, (columns, values), spread)
-                offer(heaps, query, distance, numbers[row])
-                bars[query] = _sparse_bar(heaps.distances[query, 0], own_length, cosine, margin)
-        if is_spread:
-            for column in columns:
-                spread[column] = 0
 
 
 @step
 def _dense_distance(query: Array, row: Array, cosine: bool) -> float:
     total = 0.0
     for at in range(len(query)):
-        total += (query[at] - row[at]) ** 2
+        total += (np.float64(query[at]) - np.float64(row[at])) ** 2
     return total / 2 if cosine else np.sqrt(total)  # for unit rows, |q - x|² / 2 = 1 - cos
 
 
@@ -238,29 +88,36 @@ def search_dense(
     products: Array,
     query_halves: Array,
     row_halves: Array,
-    queries: Array,
-    index: Array,
+    are_bounds: bool,
+    queries: Points,
+    index: Points,
     numbers: Array,
     cosine: bool,
     heaps: Heaps,
 ) -> None:
-    """`products` [queries * len(row_halves)] are float32 dot products of centred rows.
+    """Offer every row of `index`, known by `numbers`, to every query.
 
-    The halves are half of their squared lengths, less a margin for rounding. `queries` and `index`
-    are the exact float64 rows.
+    `products` [queries * rows] are the dot products of the rounded rows, or else upper bounds on
+    them, and the halves have a margin to match. Both arrays by row need a vector of slack.
     """
-    for query in range(len(queries)):
+    for query in range(len(query_halves)):
+        farthest = heaps.distances[query, 0]
+        reach = farthest if cosine else farthest**2 / 2
         for block in range(0, len(numbers), VECTOR_SIZE):
-            farthest = heaps.distances[query, 0]
-            bar = splat(query_halves[query] - (farthest if cosine else farthest**2 / 2))
-            estimate = load(products, query * len(row_halves) + block) - load(row_halves, block)
-            hopeful = not_below(estimate, bar) & _item_bits(len(numbers) - block)
+            estimate = load(products, query * len(numbers) + block) - load(row_halves, block)
+            hopeful = not_below(estimate, splat(query_halves[query] - reach))
+            hopeful &= item_bits(len(numbers) - block)
             while hopeful:
                 row = block + lowest_bit(hopeful)
                 hopeful &= hopeful - 1
-                offer(
-                    heaps, query, _dense_distance(queries[query], index[row], cosine), numbers[row]
-                )
+                if are_bounds:
+                    product = _dot(queries.rounded[query], index.rounded[row])
+                    if product - index.halves[row] < queries.halves[query] - reach:
+                        continue
+                distance = _dense_distance(queries.exact[query], index.exact[row], cosine)
+                offer(heaps, query, distance, numbers[row])
+                farthest = heaps.distances[query, 0]
+                reach = farthest if cosine else farthest**2 / 2
 
 
 @kernel

@@ -18,9 +18,17 @@ class NeighborOptions(Group):
     vote: str = option(
         "majority", v.one_of("majority", "distance"), "NAME", "majority or distance."
     )
+    max_distance: float | None = option(None, v.real(0), "D", "Keep only neighbours this near.")
+    no_label: bool = option(False, v.switch, "", "Index rows without labels, only to search them.")
+
+    def check(self) -> None:
+        if self.no_label:
+            self.refuse("needs labels, and this index has none (--no-label)", "vote")
 
 
 class NeighborKeywords(TypedDict, total=False):
     k: int
     metric: Literal["cosine", "euclidean", "manhattan"] | None
     vote: Literal["majority", "distance"]
+    max_distance: float | None
+    no_label: bool

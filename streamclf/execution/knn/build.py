@@ -16,7 +16,8 @@ from streamclf.store.model import finish_file, load_model, start_file
 
 
 def _chunk(encoded: EncodedBlock) -> Arrays:
-    return pack_chunk(encoded.rows, encoded.row_numbers, encoded.targets(), encoded.spill.ids)
+    targets = encoded.targets() if encoded.model.classes else None
+    return pack_chunk(encoded.rows, encoded.row_numbers, targets, encoded.spill.ids)
 
 
 def build_index(job: Job, corpus: Corpus, spec: FitSpec, options: NeighborOptions) -> Model:

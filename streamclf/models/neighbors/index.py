@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from math import prod
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -21,20 +23,22 @@ from streamclf.arrays import (
 from streamclf.errors import UnknownContentError, expect_only
 from streamclf.features.encoder import Arrays
 from streamclf.kernels.losses import Targets
-from streamclf.kernels.rows import take_segments
+from streamclf.kernels.rows import take_rows, take_segments
 from streamclf.models.classes import Classes
 from streamclf.models.classifier import StoredArrays
 from streamclf.models.neighbors.evidence import Votes
 from streamclf.models.neighbors.search import METRICS, Neighbors, search
+from streamclf.models.neighbors.voting import Priors
 from streamclf.options import NeighborOptions
 
 _SPARSE, _DENSE = list(SparseRows._fields), ["matrix"]
 _LABELS = ["label_offsets", "label_classes"]
 _IDS = ["id_offsets", "id_data", "id_present"]
+_COSINE_ROUNDING = 1e-12  # a row's copy may come out about this far from it
 
 
-def pack_chunk(rows: Rows, numbers: Array, targets: Targets, ids: Arrays) -> Arrays:
-    labels = dict(zip(_LABELS, targets[:2], strict=True))
+def pack_chunk(rows: Rows, numbers: Array, targets: Targets | None, ids: Arrays) -> Arrays:
+    labels = dict(zip(_LABELS, targets[:2], strict=True)) if targets else {}
     return {"numbers": numbers, **pack_rows(rows), **labels, **ids}
 
 
@@ -86,6 +90,24 @@ class Index:
     def chunks(self) -> range:
         return range(len(self.facts.first_rows))
 
+    @cached_property
+    def priors(self) -> Priors:
+        return Priors.of(self.classes.rows, self.facts.rows)
+
+    @cached_property
+    def chunk_starts(self) -> Array:
+        """The position of each chunk's first row among the rows of the index, and their count."""
+        return offsets_of([self._layout(chunk, "numbers")[1] for chunk in self.chunks])
+
+    def _layout(self, chunk: int, name: str) -> tuple[int, int]:
+        """The size of an array's items, and their count."""
+        kind, shape, *_ = self.file.entries[f"classifier/{chunk}/{name}"]
+        return np.dtype(kind).itemsize, prod(shape)
+
+    def chunk_bytes(self, chunk: int) -> int:
+        """Of its rows."""
+        return sum(prod(self._layout(chunk, name)) for name in self._row_arrays)
+
     def _read(self, chunk: int, names: list[str]) -> dict[str, Array]:
         return self.file.read(f"classifier/{chunk}/", names)
 
@@ -113,21 +135,44 @@ class Index:
                 raise self.file.damaged(f"index chunk {chunk} has the wrong shape")
             yield rows, arrays["numbers"]
 
+    def rows_at(self, start: int, stop: int) -> tuple[Rows, Array]:
+        """The rows between two positions in the index, and their numbers."""
+        starts, parts, numbers = self.chunk_starts, [], []
+        chunks = range(np.searchsorted(starts, start, "right") - 1, np.searchsorted(starts, stop))
+        for chunk, (rows, own) in zip(chunks, self._rows_of(chunks, _go_on), strict=True):
+            wanted = slice(max(start - starts[chunk], 0), min(stop - starts[chunk], len(own)))
+            parts.append(take_rows(rows, wanted))
+            numbers.append(own[wanted])
+        return _joined(parts), np.concatenate(numbers)
+
+    def _within(self, max_distance: float | None) -> float:
+        """What a search's distances must stay below."""
+        farthest, metric = np.inf if max_distance is None else max_distance, self.facts.metric
+        if not self.facts.unit_rows:
+            return np.nextafter(farthest + _COSINE_ROUNDING * (metric == "cosine"), np.inf)
+        # Texts that share no term are at cosine distance 1, and are not neighbours.
+        cosine = farthest if metric == "cosine" else farthest * farthest / 2
+        return min(cosine + _COSINE_ROUNDING, 1.0)
+
     def search(
-        self, queries: Rows, k: int, part: slice = slice(None), tick: Callable[[], None] = _go_on
+        self,
+        queries: Rows,
+        k: int,
+        max_distance: float | None = None,
+        part: slice = slice(None),
+        tick: Callable[[], None] = _go_on,
     ) -> Neighbors:
         """Among a `part` of the chunks. `tick` is called before each, and may end the search."""
         metric, width, _, unit_rows, _, rows, _ = self.facts
         chunks, k = self._rows_of(self.chunks[part], tick), min(k, rows)
-        if not unit_rows:
-            return search(queries, chunks, k, metric, width)
-        # Texts that share no term are at cosine distance 1, and are not neighbours. Between rows of
-        # unit length, the Euclidean distance follows from the cosine.
-        distances, found = search(queries, chunks, k, "cosine", width, within=1.0)
-        return Neighbors(distances if metric == "cosine" else np.sqrt(2 * distances), found)
+        within, coming = self._within(max_distance), int(np.diff(self.chunk_starts)[part].sum())
+        found = search(queries, chunks, k, "cosine" if unit_rows else metric, width, within, coming)
+        if unit_rows and metric != "cosine":  # between rows of unit length, one gives the other
+            return found._replace(distances=np.sqrt(2 * found.distances))
+        return found
 
     def examine(self, rows: Rows, settings: NeighborOptions) -> Votes:
-        return Votes(self, self.search(rows, settings.k), settings)
+        return Votes(self, self.search(rows, settings.k, settings.max_distance), settings)
 
     def strongest_features(self, count: int) -> None:
         return None
@@ -138,12 +183,13 @@ class Index:
         """
         distinct, positions = np.unique(neighbors.rows, return_inverse=True)
         distinct = distinct if neighbors.found.all() else distinct[:-1]
-        owners = np.searchsorted(self.facts.first_rows, distinct, "right") - 1
+        cuts = np.append(np.searchsorted(distinct, self.facts.first_rows), len(distinct))
 
         def visits() -> Iterator[tuple[dict[str, Array], Array]]:
-            for chunk in np.unique(owners):
+            for chunk in np.flatnonzero(np.diff(cuts)).tolist():
                 arrays = self._read(chunk, ["numbers", *names])
-                yield arrays, np.searchsorted(arrays["numbers"], distinct[owners == chunk])
+                own = distinct[cuts[chunk] : cuts[chunk + 1]]
+                yield arrays, np.searchsorted(arrays["numbers"], own)
 
         return visits(), positions.ravel()
 
@@ -169,6 +215,19 @@ class Index:
         ids = pa.concat_arrays([*parts, pa.nulls(1, pa.large_string())]).take(to_arrow(positions))
         return ids.cast(pa.int64()) if self.facts.id_type == "integer" else ids
 
+    def describe(self, neighbors: Neighbors, shown: Array) -> dict[str, pa.Array]:
+        """The row number, and any id and label, of the `shown` places of `neighbors`."""
+        places = to_arrow(np.flatnonzero(shown))
+        fields = {"row": to_arrow(neighbors.rows[shown])}
+        if self.facts.id_type:
+            fields["id"] = self.ids_of(neighbors).take(places)
+        if self.classes:
+            offsets, numbers = self.labels_of(neighbors)
+            names = self.classes.to_arrow(numbers).dictionary_decode()
+            labels = pa.LargeListArray.from_arrays(to_arrow(offsets), names).take(places)
+            fields["label"] = labels if self.classes.multilabel else labels.flatten()
+        return fields
+
     def most_id_bytes(self, k: int) -> int:
         """That the ids of one query's neighbours can take."""
         longest = np.empty(0, np.int64)
@@ -178,7 +237,8 @@ class Index:
         return int(longest.sum())
 
     def pack(self) -> tuple[dict[str, Any], Iterator[Arrays]]:
-        names = [*self._row_arrays, *_LABELS, *(_IDS if self.facts.id_type else [])]
+        names = self._row_arrays + (_LABELS if self.classes else [])
+        names += _IDS if self.facts.id_type else []
         return self.facts._asdict(), (as_chunk(n, self._read(n, names)) for n in self.chunks)
 
     @classmethod
@@ -187,6 +247,14 @@ class Index:
         if meta["metric"] not in METRICS:
             raise UnknownContentError(f"the metric {meta['metric']!r}")
         return cls(IndexFacts(**meta), file, classes)
+
+
+def _joined(parts: Sequence[Any]) -> Rows:
+    if not isinstance(parts[0], SparseRows):
+        return np.concatenate(parts)
+    offsets, columns, values = zip(*parts, strict=True)
+    lengths = np.concatenate([np.diff(own) for own in offsets])
+    return SparseRows(offsets_of(lengths), np.concatenate(columns), np.concatenate(values))
 
 
 def _are_offsets(offsets: Array, rows: int, entries: int) -> bool:
