@@ -19,7 +19,7 @@ SMALLEST = 400 * 10**6
 BASELINE = 320 * 10**6  # Python, the libraries and the compiler
 FEATURE_BYTES = 80  # beside its weights, a term has a key, name, count, accumulator and table slots
 _BLOCK_GROWTH = 32  # bytes in use for each byte of text in work, at worst
-_CHUNK_GROWTH = 2.2  # a chunk is held as read, and as dealt out to stripes
+_SMALLEST_BLOCK = 1 << 19  # below this, the work that each block needs outweighs that on its rows
 _PAUSED_AT = 0.8  # of its limit, Dask pauses a worker
 _OWN_GROUPS, _ALL_GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
@@ -68,6 +68,7 @@ class Budget:
     """After the baseline, one half is for the model and one for the data in work."""
 
     total: int
+    threads: int = 1  # of the process
 
     @classmethod
     def choose(cls, asked: int | None, worker_limit: int | None = None) -> "Budget":
@@ -101,12 +102,28 @@ class Budget:
 
     @property
     def block_bytes(self) -> int:
-        """Input read at once: as much as lets two threads work, up to 8 MiB."""
+        """As much input as lets two threads work at once, up to 8 MiB."""
         return min(1 << ((self.half // (2 * _BLOCK_GROWTH)).bit_length() - 1), 8 << 20)
 
     @property
+    def thread_block_bytes(self) -> int:
+        """Input read at once: less, if that lets more threads work. No result depends on it."""
+        shared = self.half // (self.threads * _BLOCK_GROWTH)
+        return min(max(shared, _SMALLEST_BLOCK), self.block_bytes)
+
+    @property
+    def task_bytes(self) -> int:
+        """The memory of an ordinary task."""
+        return self.thread_block_bytes * _BLOCK_GROWTH
+
+    @property
+    def busy_threads(self) -> int:
+        """That have room for such a task."""
+        return max(min(self.half // self.task_bytes, self.threads), 1)
+
+    @property
     def chunk_bytes(self) -> int:
-        """Encoded rows held at once."""
+        """Rows that are shuffled together, as they would be unpacked."""
         return 8 * self.block_bytes
 
     @property
@@ -117,14 +134,13 @@ class Budget:
         """The part of the memory for data that work on so many bytes takes."""
         return size * _BLOCK_GROWTH / self.half
 
-    def load_of_lane(self, weight_bytes: int) -> float:
+    def load_of_lane(self, size: int) -> float:
         """Lanes have both halves, less a fifth for the dictionary."""
-        return (weight_bytes + _CHUNK_GROWTH * self.chunk_bytes) / (1.6 * self.half)
+        return size / (1.6 * self.half)
 
-    def chunks_at_once(self, weight_bytes: int) -> int:
-        """That lanes with so many weights may prepare side by side."""
-        room = min(1.6 * self.half - weight_bytes, self.half)
-        return max(int(room / (_CHUNK_GROWTH * self.chunk_bytes)), 1)
+    def room_beside(self, weight_bytes: int) -> int:
+        """For the rows of a lane with so many weights."""
+        return int(min(1.6 * self.half - weight_bytes, self.half))
 
     def max_features(self, weights_per_feature: int) -> int:
         return self.half // (4 * weights_per_feature + FEATURE_BYTES)

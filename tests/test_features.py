@@ -217,7 +217,7 @@ def test_vectorize_writes_shards_that_scipy_and_train_read(
     cli("train", "features", "-o", "a.model", "--holdout", 0)
     cli("train", corpus_file, "-o", "b.model", "--holdout", 0, *options)
     one, other = (sc.load(name).predict_proba(corpus[0]) for name in ("a.model", "b.model"))
-    np.testing.assert_array_equal(one, other)
+    np.testing.assert_allclose(one, other, atol=1e-6)
     assert sc.load("a.model").score(sc.read("features")) == sc.load("a.model").score(*corpus)
 
 

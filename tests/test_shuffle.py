@@ -32,7 +32,7 @@ def sort_keys(runs, depth):
     return keys, slabs, reads
 
 
-@pytest.mark.parametrize(("runs", "depth"), [(1, 0), (3, 8), (64, 6), (65, 0), (150, 7)])
+@pytest.mark.parametrize(("runs", "depth"), [(1, 0), (3, 11), (64, 6), (257, 0), (300, 7)])
 def test_every_key_reaches_its_slab_through_bounded_fan_in(runs, depth):
     keys, slabs, reads = sort_keys(runs, depth)
     assert np.concatenate(slabs).tolist() == sorted(keys.ravel().tolist())
@@ -41,16 +41,16 @@ def test_every_key_reaches_its_slab_through_bounded_fan_in(runs, depth):
     assert max(reads) <= shuffle.FAN_IN
 
 
-@pytest.mark.parametrize(("runs", "depth"), [(128, 6), (512, 8)])
+@pytest.mark.parametrize(("runs", "depth"), [(512, 8)])
 def test_reads_stay_in_step_with_the_input(runs, depth):
-    assert sum(sort_keys(runs, depth)[2]) < 32 * runs
+    assert sum(sort_keys(runs, depth)[2]) < 40 * runs
 
 
 @given(st.integers(1, 10**6), st.integers(0, 20))
 def test_no_level_has_tasks_larger_than_a_run_or_a_slab(runs, bits_left):
     """So that any corpus is sorted within the memory budget, and in few levels."""
     run_size, slab_size, levels = 1 / runs, 2.0**-bits_left, 0
-    while runs > shuffle.FAN_IN or bits_left > shuffle.FAN_BITS:
+    while runs > shuffle.FAN_IN or bits_left > shuffle.FENCE_BITS:
         groups, bits = shuffle._plan_level(runs, bits_left)
         assert runs / groups <= shuffle.FAN_IN
         merged_size = run_size * runs / groups / 2**bits

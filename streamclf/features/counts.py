@@ -19,6 +19,12 @@ class Survivors(NamedTuple):
     eligible: int  # keys after pruning, before the limit
 
 
+def narrowest(numbers: Array) -> Array:
+    """Whole numbers from 0 up, in as few bytes as hold them."""
+    most = int(numbers.max(initial=0))
+    return numbers.astype(np.min_scalar_type(most) if most < 1 << 32 else np.int64)
+
+
 def _first(counts: Counts, size: int) -> Counts:
     return Counts(*(part[:size] for part in counts))
 

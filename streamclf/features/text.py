@@ -35,9 +35,11 @@ from streamclf.features.encoder import (
 from streamclf.features.hashes import bucket_shift
 from streamclf.features.naming import gather_names, spell_columns
 from streamclf.features.numbers import NumberRows
+from streamclf.features.packing import Packing
 from streamclf.features.terms import CountedTerms, count_terms, growth_of
 from streamclf.features.tokens import TOKENISER_VERSION, Tokens, tokenise
 from streamclf.kernels import hashing, weighing
+from streamclf.kernels.packing import LEVELS
 from streamclf.kernels.terms import UNSPACED_RUN
 from streamclf.options import TextOptions
 from streamclf.spaces import TEXT, FeatureSpace
@@ -147,17 +149,24 @@ class TextEncoder(Encoder):
         idf[columns < 0] = self.idf(np.ones(1))[0]
         return (keys >> bucket_shift(self.options.hash_bits)).astype(np.int32), idf
 
-    def _weigh(self, counted: CountedTerms, columns: Array, idf: Array) -> SparseRows:
-        """`columns` and `idf` are those of the counted terms. The rows overwrite their bags."""
-        bags, origins = counted.bags, counted.terms.origins
-        frequency = np.arange(bags.counts.max(initial=0) + 1, dtype=np.float32)
+    def _term_frequency(self, most: int) -> Array:
+        """What a term weighs for each count up to `most`."""
+        frequency = np.arange(most + 1, dtype=np.float32)
         if self.options.term_frequency == "sublinear":
             frequency[1:] = 1 + np.log(frequency[1:], dtype=np.float64)
         elif self.options.term_frequency == "binary":
             frequency[1:] = 1
+        return frequency
+
+    def weigh(
+        self, counted: CountedTerms, columns: Array, idf: Array, *, unit: bool = True
+    ) -> SparseRows:
+        """`columns` and `idf` are those of the counted terms. The rows overwrite their bags."""
+        bags, origins = counted.bags, counted.terms.origins
+        factors = idf, self._term_frequency(bags.counts.max(initial=0)), self._weight_by_shape
         offsets = np.zeros_like(bags.offsets)
         rows = SparseRows(offsets, bags.terms, bags.counts.view(np.float32))
-        weighing.weigh(bags, origins, columns, idf, frequency, self._weight_by_shape, rows)
+        weighing.weigh(bags, origins, columns, *factors, unit, rows)
         return SparseRows(offsets, rows.columns[: offsets[-1]], rows.values[: offsets[-1]])
 
     def encode(self, inputs: Inputs, space: FeatureSpace = TEXT) -> SparseRows:
@@ -165,7 +174,7 @@ class TextEncoder(Encoder):
         if space != TEXT:
             return self._adopt(SparseRows(*inputs))
         counted = self._count(inputs)
-        return self._weigh(counted, *self.look_up(counted.terms.keys))
+        return self.weigh(counted, *self.look_up(counted.terms.keys))
 
     def encode_prepared(
         self, prepared: Any, space: FeatureSpace, unnamed: Array | None, exporting: bool
@@ -176,7 +185,20 @@ class TextEncoder(Encoder):
         look_up = self._look_up_for_export if exporting else self.look_up
         columns, idf = look_up(counted.terms.keys)
         names = None if unnamed is None else spell_columns(counted, columns, unnamed)
-        return self._weigh(counted, columns, idf), names
+        return self.weigh(counted, columns, idf), names
+
+    def count_prepared(self, tokens: Any, unnamed: Array | None) -> tuple[Rows, Arrays | None]:
+        """As `encode_prepared`, short of what `packing` does as it unpacks the rows."""
+        counted = count_terms(tokens, self.options)
+        columns, idf = self.look_up(counted.terms.keys)
+        names = None if unnamed is None else spell_columns(counted, columns, unnamed)
+        idf.fill(1)
+        return self.weigh(counted, columns, idf, unit=False), names
+
+    def packing(self) -> Packing:
+        shapes = np.unique(self._weight_by_shape)
+        levels = np.outer(self._term_frequency(LEVELS // len(shapes))[1:], shapes).ravel()
+        return Packing(levels, self.idf(self.document_frequency))
 
     def with_names(self, parts: Sequence[Arrays], each: MapFunction) -> "TextEncoder":
         """The look-up table is left behind, to make room for training."""
@@ -203,7 +225,7 @@ class TextEncoder(Encoder):
         if space != TEXT:
             raise DataError(f"A vectoriser reads text, but was given {space}.")
         counted = self._count(inputs)
-        return self._weigh(counted, *self._look_up_for_export(counted.terms.keys))
+        return self.weigh(counted, *self._look_up_for_export(counted.terms.keys))
 
     def _adopt(self, rows: SparseRows) -> SparseRows:
         """The inverse of `export`'s numbering, for rows that this vectoriser wrote."""

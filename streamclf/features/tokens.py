@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamclf.arrays import Array, Strings, byte_count
+from streamclf.arrays import Array, Strings, byte_count, offsets_of
+from streamclf.features.counts import narrowest
 from streamclf.features.hashes import murmurs_of
 from streamclf.kernels import hashing, unicode, words
 from streamclf.kernels.rows import take_segments
@@ -16,6 +17,7 @@ from streamclf.options import TextOptions
 
 TOKENISER_VERSION = 1
 _SHORT_IDS = 1 << 16
+_OFFSETS = ("offsets", "spelling_offsets")
 _NO_MURMURS = np.empty(0, np.int32)
 
 
@@ -50,13 +52,19 @@ class Tokens(NamedTuple):
         if len(self.prints) > _SHORT_IDS:
             late = np.flatnonzero(self.word_ids >= _SHORT_IDS)
         arrays["word_ids"] = self.word_ids.astype(np.uint16)
+        arrays |= {name: narrowest(np.diff(arrays[name])) for name in _OFFSETS}
+        del arrays["prints"]  # which would take as much room as the words
         return arrays | {"late": late.astype(np.uint32), "late_ids": self.word_ids[late]}
 
     @classmethod
     def unpack(cls, arrays: Mapping[str, Array]) -> "Tokens":
         word_ids = arrays["word_ids"].astype(np.uint32)
         word_ids[arrays["late"]] = arrays["late_ids"]
-        return cls(*(arrays[name] for name in cls._fields))._replace(word_ids=word_ids)
+        fields = {name: arrays[name] for name in cls._fields if name in arrays}
+        fields |= {name: offsets_of(arrays[name]) for name in _OFFSETS} | {"word_ids": word_ids}
+        tokens = cls(prints=np.empty(len(arrays["kinds"]), np.uint64), **fields)
+        hashing.fingerprint_words(tokens.spelling, tokens.prints)
+        return tokens
 
     def take(self, rows: Array) -> "Tokens":
         offsets, word_ids = take_segments(self.offsets, rows, self.word_ids)

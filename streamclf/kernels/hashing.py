@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streamclf.arrays import Array
+from streamclf.arrays import Array, Strings
 from streamclf.kernels.jit import kernel, step
 from streamclf.kernels.simd import load_word, prefetch
 
@@ -84,6 +84,14 @@ def fill_table(keys: Array, weights: Array, table: Array) -> None:
         entry.key = keys[column]
         entry.rank = column + 1
         entry.weight = weights[column]
+
+
+@kernel
+def fingerprint_words(spelling: Strings, prints: Array) -> None:
+    """Of words that each follow a space."""
+    for word in range(len(prints)):
+        start, stop = spelling.offsets[word] + 1, spelling.offsets[word + 1]
+        prints[word] = fingerprint(spelling.data, start, stop, GOLDEN)
 
 
 @kernel

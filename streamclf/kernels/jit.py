@@ -22,18 +22,9 @@ _FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}
 _COMMON = {"error_model": "numpy", "fastmath": _FAST_MATH, **if_supported(no_cfunc_wrapper=True)}
 
 
-def _entry_point(function: Callable[..., Any], *, runtime: bool) -> Callable[..., Any]:
-    return cached_jit(function, nogil=True, **if_supported(_nrt=runtime), **_COMMON)
-
-
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """A loop called from Python. It allocates nothing, so it pays for no reference counts."""
-    return _entry_point(function, runtime=False)
-
-
-def blas_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
-    """A kernel that calls `np.dot`, which needs Numba's memory runtime."""
-    return _entry_point(function, runtime=True)
+    return cached_jit(function, nogil=True, **if_supported(_nrt=False), **_COMMON)
 
 
 def step(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -5,15 +5,18 @@ from typing import NamedTuple
 import numpy as np
 
 from streamclf.arrays import Array
-from streamclf.kernels.jit import blas_kernel, kernel, step
+from streamclf.kernels.jit import kernel, step
 from streamclf.kernels.linear import Weights
-from streamclf.kernels.losses import Targets, to_errors
 from streamclf.kernels.simd import (
     VECTOR_SIZE,
     load,
     splat,
     store,
+    store_first,
 )
+
+UNIT = np.float32(1 << 19)  # a score of 1 in fixed point, which then reaches ±4096
+LIMIT = np.float32(512 << 19)  # of one part of a score, so that an outlier does not wrap around
 
 
 class Settings(NamedTuple):
@@ -30,9 +33,13 @@ class Settings(NamedTuple):
 
 
 @step
-def stride_of(accumulator: float, rate: float) -> float:
-    """AdaGrad: the rate over the root of all squared gradients so far."""
-    return np.float32(rate) / np.sqrt(accumulator)
+def descend_block(weights: Weights, feature: int, block: int, move: float, errors: Array) -> None:
+    place = feature * weights.classes + block
+    moved = load(weights.values, place) - splat(move) * load(errors, block)
+    if block + VECTOR_SIZE <= weights.classes:
+        store(weights.values, place, moved)
+    else:
+        store_first(weights.values, place, moved, weights.classes - block)
 
 
 @step
@@ -44,50 +51,6 @@ def descend_bias(bias: Array, errors: Array, stride: float) -> None:
 @step
 def rate_at(settings: Settings, progress: float) -> float:
     return settings.first_rate + (settings.last_rate - settings.first_rate) * progress
-
-
-@blas_kernel
-def descend_dense(
-    rows: Array,
-    targets: Targets,
-    order: Array,
-    settings: Settings,
-    weights: Weights,
-    accumulators: Array,
-    errors: Array,
-    matrix: Array,
-) -> None:
-    """One pass over `rows[order]`, by two products a minibatch. `matrix` is the weights as 2-D."""
-    width, classes = matrix.shape
-    gathered = np.empty((settings.batch_size, width), np.float32)
-    for first in range(0, len(order), settings.batch_size):
-        batch = gathered[: min(settings.batch_size, len(order) - first)]
-        for member in range(len(batch)):
-            source, target = rows[order[first + member]], batch[member]
-            for feature in range(width):
-                target[feature] = source[feature]
-
-        rate = rate_at(settings, first / len(order))
-        products = np.dot(batch, matrix)
-        for member in range(len(batch)):
-            for label in range(classes):
-                errors[member, label] = products[member, label] + weights.bias[label]
-        for member in range(len(batch)):
-            own = errors[member]
-            to_errors(own, classes, targets, order[first + member], settings.loss)
-            descend_bias(weights.bias, own, rate * settings.bias_pace)
-            for label in range(classes):
-                products[member, label] = own[label]
-
-        gradient = np.dot(batch.T, products)
-        for feature in range(width):
-            squares = np.float32(0)
-            for label in range(classes):
-                squares += gradient[feature, label] * gradient[feature, label]
-            accumulators[feature] += squares
-            stride = stride_of(accumulators[feature], rate)
-            for label in range(classes):
-                matrix[feature, label] -= stride * gradient[feature, label]
 
 
 @kernel

@@ -1,4 +1,4 @@
-"""SGD on sparse rows by several threads, with the same result for any number of them.
+"""SGD by several threads, with the same result for any number of them.
 
 The features are divided into stripes, and a thread reads and writes the weights of its own stripe
 only. For each minibatch:
@@ -6,7 +6,7 @@ only. For each minibatch:
 1. Each thread sums its stripe's part of every row's scores. It does so in fixed point, where the
    order of additions makes no difference.
 2. Each thread adds those parts up for some of the rows, and turns them into errors.
-3. Each thread updates its stripe, row after row.
+3. Each thread updates its stripe.
 
 The threads meet before and after step 2.
 """
@@ -16,6 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamclf.arrays import Array, SparseRows
+from streamclf.kernels.dense import DenseStripe, descend_dense, sum_dense
 from streamclf.kernels.jit import kernel, step
 from streamclf.kernels.linear import (
     ENTRIES_AHEAD,
@@ -26,7 +27,7 @@ from streamclf.kernels.linear import (
     tail_of,
 )
 from streamclf.kernels.losses import Targets, to_errors
-from streamclf.kernels.sgd import Settings, descend_bias, rate_at
+from streamclf.kernels.sgd import LIMIT, UNIT, Settings, descend_bias, descend_block, rate_at
 from streamclf.kernels.simd import (
     VECTOR_SIZE,
     add_integers,
@@ -39,7 +40,6 @@ from streamclf.kernels.simd import (
     splat,
     square_root,
     store,
-    store_first,
     to_integers,
 )
 
@@ -47,8 +47,6 @@ from streamclf.kernels.simd import (
 # stripe as band b + BANDS.
 BAND_BITS, BANDS = 4, 4096
 APART = 16  # int64s between two threads' counters, so that they share no cache line
-_UNIT = np.float32(1 << 19)  # a score of 1 in fixed point, which then reaches ±4096
-_LIMIT = np.float32(512 << 19)  # of one entry's part, so that an outlier does not wrap around
 _SPINS = 200_000  # looks at a late thread before this one gives up its core: some 50 µs
 
 
@@ -61,6 +59,7 @@ class Exchange(NamedTuple):
     errors: Array  # float32 [rows, width]
     squares: Array  # float32 [rows]: of a row's errors
     blocks: Array  # int32 [rows, 1 + width / VECTOR_SIZE]: a count, and the vectors that matter
+    scores: Array  # float32 [all rows or none, width]: each row's, before it was learned
 
 
 @step
@@ -69,34 +68,22 @@ def _stripe_of(column: int, owners: Array) -> int:
 
 
 @kernel
-def count_bands(rows: SparseRows, visits: Array, counts: Array) -> None:
-    """Add up the entries in each band, for rows that are visited so many times."""
-    for row in range(len(visits)):
-        for column in rows.columns[rows.offsets[row] : rows.offsets[row + 1]]:
-            counts[column >> np.uint32(BAND_BITS) & np.uint32(BANDS - 1)] += visits[row]
+def count_bands(columns: Array, counts: Array) -> None:
+    for column in columns:
+        counts[column >> np.uint32(BAND_BITS) & np.uint32(BANDS - 1)] += 1
 
 
 @kernel
-def split_rows(rows: SparseRows, order: Array, owners: Array, ends: Array, out: SparseRows) -> None:
-    """Deal `rows[order]` out to stripes. `out.offsets` is [stripes, rows + 1], and stripe s starts
-    at `ends[s]`.
-    """
-    last = len(order) - 1
-    for place in range(len(order)):
-        prefetch(rows.offsets, order[min(place + 8, last)])
-        later = order[min(place + 4, last)]
-        for at in range(rows.offsets[later], rows.offsets[later + 1] + VECTOR_SIZE, VECTOR_SIZE):
-            prefetch(rows.columns, at)
-            prefetch(rows.values, at)
-        for at in range(
-            np.uint64(rows.offsets[order[place]]), np.uint64(rows.offsets[order[place] + 1])
-        ):
+def split_rows(rows: SparseRows, owners: Array, ends: Array, out: SparseRows) -> None:
+    """Deal rows out to stripes, which start at `ends`. `out.offsets` is [stripes, rows + 1]."""
+    for row in range(len(rows.offsets) - 1):
+        for at in range(np.uint64(rows.offsets[row]), np.uint64(rows.offsets[row + 1])):
             stripe = _stripe_of(rows.columns[at], owners)
             end = ends[stripe]
             out.columns[end], out.values[end] = rows.columns[at], rows.values[at]
             ends[stripe] = end + np.uint64(1)
         for stripe in range(len(ends)):
-            out.offsets[stripe, place + 1] = ends[stripe]
+            out.offsets[stripe, row + 1] = ends[stripe]
 
 
 @step
@@ -109,7 +96,7 @@ def _sum_one_vector(
         prefetch(weights.values, later * weights.classes)
         prefetch(accumulators, later)
         own = load(weights.values, np.int64(stripe.columns[at]) * weights.classes)
-        total = add_integers(total, to_integers(splat(stripe.values[at] * _UNIT) * own, _LIMIT))
+        total = add_integers(total, to_integers(splat(stripe.values[at] * UNIT) * own, LIMIT))
     store(sums, 0, total)
 
 
@@ -129,10 +116,10 @@ def _sum_any(
     for at in range(start, stop):
         prefetch_weights(weights, np.int64(stripe.columns[at + ENTRIES_AHEAD]))
         prefetch(accumulators, np.int64(stripe.columns[at + ENTRIES_AHEAD]))
-        feature, value = np.int64(stripe.columns[at]), splat(stripe.values[at] * _UNIT)
+        feature, value = np.int64(stripe.columns[at]), splat(stripe.values[at] * UNIT)
         if feature < head:
             for block in range(0, classes, VECTOR_SIZE):
-                term = to_integers(value * load(weights.values, feature * classes + block), _LIMIT)
+                term = to_integers(value * load(weights.values, feature * classes + block), LIMIT)
                 store(sums, block, add_integers(load(sums, block), term))
         else:
             first = weights.tail_offsets[feature - head]
@@ -141,9 +128,9 @@ def _sum_any(
     for at in range(start, stop):
         if stripe.columns[at] >= head:
             own_classes, own_weights = tail_of(weights, np.int64(stripe.columns[at]))
-            scaled = stripe.values[at] * _UNIT
+            scaled = stripe.values[at] * UNIT
             for entry in range(len(own_classes)):
-                cut = min(max(scaled * own_weights[entry], -_LIMIT), _LIMIT)
+                cut = min(max(scaled * own_weights[entry], -LIMIT), LIMIT)
                 integers[own_classes[entry]] += np.int32(cut)
 
 
@@ -156,7 +143,9 @@ def _find_errors(
         total = load(shared.sums[0, member], block)
         for thread in range(1, len(shared.sums)):
             total = add_integers(total, load(shared.sums[thread, member], block))
-        store(errors, block, from_integers(total) * splat(1 / _UNIT) + load(weights.bias, block))
+        store(errors, block, from_integers(total) * splat(1 / UNIT) + load(weights.bias, block))
+        if len(shared.scores):
+            store(shared.scores[row], block, load(errors, block))
     if settings.margin_pace:
         margin = settings.margin_pace * rate_at(settings, row / len(targets.weights))
         errors[targets.classes[targets.offsets[row]]] -= margin
@@ -184,32 +173,60 @@ def _find_moves(
 
 
 @step
-def _descend_block(weights: Weights, feature: int, block: int, move: float, errors: Array) -> None:
-    place = feature * weights.classes + block
-    moved = load(weights.values, place) - splat(move) * load(errors, block)
-    if block + VECTOR_SIZE <= weights.classes:
-        store(weights.values, place, moved)
-    else:
-        store_first(weights.values, place, moved, weights.classes - block)
-
-
-@step
 def _descend_row(
     columns: Array, moves: Array, errors: Array, blocks: Array, weights: Weights
 ) -> None:
     if is_one_vector(weights):
         for at in range(len(columns)):
-            _descend_block(weights, np.int64(columns[at]), 0, moves[at], errors)
+            descend_block(weights, np.int64(columns[at]), 0, moves[at], errors)
         return
     for at in range(len(columns)):
         feature, move = np.int64(columns[at]), moves[at]
         if feature < weights.head:
             for block in blocks:
-                _descend_block(weights, feature, np.int64(block), move, errors)
+                descend_block(weights, feature, np.int64(block), move, errors)
         else:
             own_classes, own_weights = tail_of(weights, feature)
             for entry in range(len(own_classes)):
                 own_weights[entry] -= move * errors[own_classes[entry]]
+
+
+@step
+def _sum_sparse(
+    stripe: SparseRows,
+    first: int,
+    members: int,
+    weights: Weights,
+    accumulators: Array,
+    shared: Exchange,
+    thread: int,
+) -> None:
+    for member in range(members):
+        sums = shared.sums[thread, member]
+        if is_one_vector(weights):
+            _sum_one_vector(stripe, first + member, weights, accumulators, sums)
+        else:
+            integers = shared.integer_sums[thread, member]
+            _sum_any(stripe, first + member, weights, accumulators, sums, integers)
+
+
+@step
+def _descend_sparse(
+    stripe: SparseRows,
+    rows: tuple[int, int],
+    shared: Exchange,
+    rate: float,
+    weights: Weights,
+    accumulators: Array,
+    moves: Array,
+) -> None:
+    """Few rows of a minibatch share a feature, so each row takes its own steps."""
+    for member in range(rows[1] - rows[0]):
+        row, blocks = rows[0] + member, shared.blocks[member]
+        if blocks[0]:
+            _find_moves(stripe, row, shared.squares[member], rate, accumulators, moves)
+            columns, _ = entries_of(stripe, row)
+            _descend_row(columns, moves, shared.errors[member], blocks[1 : 1 + blocks[0]], weights)
 
 
 @step
@@ -225,7 +242,8 @@ def _have_all_finished(steps: Array, count: int) -> bool:
 
 @kernel
 def descend_stripe(
-    stripe: SparseRows,
+    sparse: SparseRows | None,
+    dense: DenseStripe | None,
     targets: Targets,
     settings: Settings,
     weights: Weights,
@@ -238,7 +256,7 @@ def descend_stripe(
     """Go on with one thread's part of a pass over all the rows. Returns whether it is finished.
 
     It stops after `most_steps`, or if another thread keeps it waiting. `moves` [longest row] is
-    scratch, and `stripe.columns` needs `ENTRIES_AHEAD` entries of slack.
+    scratch. The stripe is either `dense`, or `sparse` with `ENTRIES_AHEAD` entries of slack.
     """
     rows, size, threads = len(targets.weights), settings.batch_size, len(shared.sums)
     begun = shared.steps[thread * APART]
@@ -251,25 +269,20 @@ def descend_stripe(
             for member in range(members * thread // threads, members * (thread + 1) // threads):
                 _find_errors(first + member, member, targets, settings, weights, shared)
         else:
-            earlier = first - size
-            rate = rate_at(settings, earlier / rows)
-            for row in range(max(earlier, 0), min(first, rows)):
-                errors, blocks = shared.errors[row - earlier], shared.blocks[row - earlier]
-                if blocks[0]:
-                    squares = shared.squares[row - earlier]
-                    _find_moves(stripe, row, squares, rate, accumulators, moves)
-                    columns, _ = entries_of(stripe, row)
-                    _descend_row(columns, moves, errors, blocks[1 : 1 + blocks[0]], weights)
-                    if thread == 0:
-                        descend_bias(weights.bias, errors, rate * settings.bias_pace)
+            learned = max(first - size, 0), min(first, rows)
+            rate = rate_at(settings, learned[0] / rows)
+            if sparse is not None:
+                _descend_sparse(sparse, learned, shared, rate, weights, accumulators, moves)
+            if dense is not None:
+                batch = dense.rows[learned[0] : learned[1]]
+                descend_dense(dense, batch, shared.errors, rate, weights, accumulators)
+            for member in range(0 if thread else learned[1] - learned[0]):
+                descend_bias(weights.bias, shared.errors[member], rate * settings.bias_pace)
             if members <= 0:
                 return True
-            for member in range(members):
-                sums = shared.sums[thread, member]
-                if is_one_vector(weights):
-                    _sum_one_vector(stripe, first + member, weights, accumulators, sums)
-                else:
-                    integers = shared.integer_sums[thread, member]
-                    _sum_any(stripe, first + member, weights, accumulators, sums, integers)
+            if sparse is not None:
+                _sum_sparse(sparse, first, members, weights, accumulators, shared, thread)
+            if dense is not None:
+                sum_dense(dense, first, members, weights, shared.sums[thread])
         publish(shared.steps, thread * APART, number + 1)
     return False

@@ -1,40 +1,70 @@
 """Between the passes: fits an encoder to the blocks that the first one spilled."""
 
 from collections.abc import Callable, Sequence
+from copy import copy
 from functools import partial
 from itertools import chain, count
+from operator import attrgetter
 from typing import Any
 
 from streamclf.arrays import Array
 from streamclf.errors import DataError
-from streamclf.execution.passes.first_pass import Scan
+from streamclf.execution.passes.first_pass import Scan, SpilledBlock
 from streamclf.execution.passes.spec import FitSpec
 from streamclf.execution.passes.spill import Spill
-from streamclf.execution.reduce.key_counts import commonest_keys, write_counts
+from streamclf.execution.reduce.key_counts import (
+    BYTES_PER_KEY,
+    SOURCES,
+    commonest_keys,
+    write_counts,
+)
 from streamclf.execution.reduce.tree import reduce_files
 from streamclf.execution.runtime.job import Job
-from streamclf.features.counts import Survivors
+from streamclf.execution.runtime.tasks import report_progress
+from streamclf.features.counts import Survivors, add_up
 from streamclf.features.encoder import Arrays, EncoderSpec, Fitted
 from streamclf.features.registry import ENCODERS
 from streamclf.features.terms import growth_of
 from streamclf.kernels.counting import Counts
-from streamclf.spaces import TEXT
+from streamclf.spaces import TEXT, FeatureSpace
 from streamclf.store.workspace import Files, Workspace
 
 
+def _composed(outer: Callable[[Any], Any], inner: Callable[[Spill], Any], spill: Spill) -> Any:
+    return outer(inner(spill))
+
+
 def _count(
-    workspace: Workspace, spills: str, group: str, count: Callable[[Any], Counts], block: str
-) -> int:
-    counts = count(Spill.read(workspace, f"{spills}/{block}").inputs)
-    write_counts(workspace, f"{group}/{block}", counts)
-    return len(counts.keys)
+    workspace: Workspace,
+    groups: tuple[str, str],
+    count: Callable[[Any], Counts],
+    most_keys: int,
+    blocks: Sequence[tuple[int, SpilledBlock]],
+) -> dict[str, int]:
+    """The runs that it wrote, with their sizes. Most keys of neighbouring blocks need one entry."""
+    (spills, group), runs = groups, {}
+    parts: list[Counts] = []
+    for number, block in blocks:
+        if not parts:
+            run = str(number)
+        parts.append(count(Spill.read(workspace, f"{spills}/{block.name}")))
+        parts[-1].sources.fill(number)
+        report_progress(1)
+        added, waiting = len(parts[0].keys), sum(len(part.keys) for part in parts[1:])
+        is_last = number == blocks[-1][0]
+        if is_last or waiting > min(added, most_keys // 3):
+            parts = [add_up([parts[0], add_up(parts[1:])])] if parts[1:] else parts
+        if is_last or (len(parts) == 1 and len(parts[0].keys) > most_keys):
+            write_counts(workspace, f"{group}/{run}", parts[0])
+            runs[run] = len(parts.pop().keys)
+    return runs
 
 
 def _summarise(
     workspace: Workspace, spills: str, group: str, summarise: Callable[[Any], Arrays], block: str
 ) -> None:
     spill = Spill.read(workspace, f"{spills}/{block}")
-    workspace.write(f"{group}/{block}", summarise(spill.inputs))
+    workspace.write(f"{group}/{block}", summarise(spill))
 
 
 class _CorpusTotals:
@@ -44,12 +74,19 @@ class _CorpusTotals:
         stats = scan.stats
         self.rows, self.entries, self.width = stats.rows, stats.entries, stats.width
         self.space = stats.space
+        self._select: Callable[[Spill], Any] = attrgetter("inputs")
 
-    def _measure(self, task: Callable[..., Any], function: Any) -> tuple[Files, list[Any]]:
-        job, scan, files = self._job, self._scan, self._scan.files(next(self._groups))
-        work = partial(task, job.workspace, scan.group, files.group, function)
-        load = job.budget.load_of_block(max(block.size for block in scan.blocks) * self._growth)
-        return files, job.map(work, files.items, step=files.group, load=load)
+    def part(
+        self, select: Callable[[Any], Any], space: FeatureSpace, width: int, entries: int
+    ) -> "_CorpusTotals":
+        part = copy(self)
+        part.space, part.width, part.entries = space, width, entries
+        part._select = partial(_composed, select, self._select)
+        return part
+
+    def _load(self) -> float:
+        largest = max(block.size for block in self._scan.blocks)
+        return self._job.budget.load_of_block(largest * self._growth)
 
     def commonest_keys(
         self,
@@ -58,15 +95,27 @@ class _CorpusTotals:
         limit: int,
         favoured: Array | None = None,
     ) -> Survivors:
-        with self._job.phase(title := "Building the dictionary"):
-            runs, keys = self._measure(_count, count)
-        return commonest_keys(self._job, title, runs, sum(keys), prune, limit, favoured)
+        job, scan, group = self._job, self._scan, next(self._groups)
+        # No model exists yet, so each thread borrows its share of the room for one.
+        most_keys = job.budget.half // job.budget.busy_threads // BYTES_PER_KEY
+        count = partial(_composed, count, self._select)
+        work = partial(_count, job.workspace, (scan.group, group), count, most_keys)
+        with job.phase("Counting", len(scan.blocks), "blocks"):
+            tasks = job.batched(list(enumerate(scan.blocks)), SOURCES)
+            written = job.map(work, tasks, step=group, load=self._load())
+        sizes = {run: size for runs in written for run, size in runs.items()}
+        runs, keys = Files(group, list(sizes)), sum(sizes.values())
+        return commonest_keys(job, "Building the dictionary", runs, keys, prune, limit, favoured)
 
     def summary(
         self, summarise: Callable[[Any], Arrays], combine: Callable[[Sequence[Arrays]], Arrays]
     ) -> Arrays:
-        with self._job.phase("Measuring the columns"):
-            return reduce_files(self._job, self._measure(_summarise, summarise)[0], combine)
+        job, files = self._job, self._scan.files(next(self._groups))
+        summarise = partial(_composed, summarise, self._select)
+        work = partial(_summarise, job.workspace, self._scan.group, files.group, summarise)
+        with job.phase("Measuring the columns"):
+            job.map(work, files.items, step=files.group, load=self._load())
+            return reduce_files(job, files, combine)
 
 
 def fit_encoder(job: Job, scan: Scan, spec: FitSpec, classes: int, group: str = "counts") -> Fitted:

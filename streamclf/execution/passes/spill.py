@@ -2,14 +2,15 @@
 
 from typing import NamedTuple
 
-from streamclf.arrays import Array
+import numpy as np
+
+from streamclf.arrays import Array, offsets_of
+from streamclf.features.counts import narrowest
 from streamclf.features.encoder import Arrays, Prepared
 from streamclf.features.registry import ENCODERS
 from streamclf.readers.labels import Labels
 from streamclf.spaces import FeatureSpace
 from streamclf.store.workspace import Workspace
-
-_LABEL_ARRAYS = ("offsets", "codes", "present")
 
 
 class Spill(NamedTuple):
@@ -25,9 +26,11 @@ class Spill(NamedTuple):
     def write(self, workspace: Workspace, name: str) -> None:
         arrays = {f"inputs/{key}": array for key, array in self.inputs.pack().items()}
         arrays |= {f"ids/{key}": array for key, array in self.ids.items()}
-        arrays |= {"places": self.places, "weights": self.weights}
+        arrays |= {"gaps": narrowest(np.diff(self.places, prepend=0)), "weights": self.weights}
         labels = self.labels._asdict() if self.labels else {}
-        arrays |= {key: labels.pop(key) for key in _LABEL_ARRAYS if labels}
+        if labels:
+            arrays["lengths"] = narrowest(np.diff(labels.pop("offsets")))
+            arrays |= {"codes": narrowest(labels.pop("codes")), "present": labels.pop("present")}
         workspace.write(name, arrays, {"space": self.space, "labels": labels})
 
     @classmethod
@@ -35,6 +38,9 @@ class Spill(NamedTuple):
         file = workspace.open(name)
         space, labels = FeatureSpace(*file.meta["space"]), file.meta["labels"] or None
         inputs = ENCODERS[space.kind].unpack_prepared(file.read("inputs/"))
-        labels = labels and Labels(**labels | file.read("", _LABEL_ARRAYS))
-        own = file.read("", ["places", "weights"])
-        return cls(inputs, space, labels=labels, ids=file.read("ids/"), **own)
+        if labels:
+            lengths, codes, present = file.read("", ["lengths", "codes", "present"]).values()
+            labels |= {"offsets": offsets_of(lengths), "codes": codes.astype(np.int32)}
+            labels = Labels(**labels, present=present)
+        gaps, weights = file.read("", ["gaps", "weights"]).values()
+        return cls(inputs, space, offsets_of(gaps)[1:], labels, weights, file.read("ids/"))

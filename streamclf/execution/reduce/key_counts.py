@@ -1,6 +1,5 @@
 """Global counts of 64-bit keys, of which no process holds more than a shard."""
 
-import zlib
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import pairwise
@@ -10,6 +9,7 @@ import numpy as np
 
 from streamclf.arrays import Array, offsets_of
 from streamclf.execution.reduce.shuffle import (
+    FENCE_BITS,
     Run,
     Slab,
     delete_slabs,
@@ -28,15 +28,18 @@ from streamclf.features.counts import (
     add_up,
     bar_for,
     histogram,
+    narrowest,
     places_in,
     select,
 )
 from streamclf.features.encoder import Arrays
+from streamclf.kernels import packing
 from streamclf.kernels.counting import Counts
 from streamclf.records import record
 from streamclf.store.workspace import Files, Workspace
 
-_BYTES_PER_KEY = 60  # while shards are added up
+SOURCES = 1 << packing.SOURCE_BITS  # of one run
+BYTES_PER_KEY = 60  # while counts are added up
 _FAVOUR = 1 << 62  # added to a count, so that no limit cuts its key
 
 
@@ -47,24 +50,43 @@ class ShardStats(NamedTuple):
     eligible: int
 
 
-def source_number(block: str) -> int:
-    """Tells blocks apart before they are numbered. Two that share one merely both name a term."""
-    return zlib.crc32(block.encode())
-
-
 def write_counts(workspace: Workspace, name: str, counts: Counts) -> None:
-    """A block's own counts. They are too small to need 64 bits, and the name tells their source."""
-    arrays = {"keys": counts.keys, "counts": counts.counts.astype(np.uint32)}
-    write_run(workspace, name, Run(counts.keys, arrays, {}))
+    """The run's item is a number, and the counts' sources are among the `SOURCES` from that on."""
+    words, in_full = np.empty_like(counts.keys), np.empty(len(counts.keys), bool)
+    own = counts._replace(sources=counts.sources - np.uint32(_first_source(name)))
+    packing.pack_counts(own, np.uint64(64 - FENCE_BITS), words, in_full)
+    marked = np.column_stack([counts.keys[in_full], counts.counts[in_full].view(np.uint64)])
+    arrays = {"words": words, "in_full": marked}
+    write_run(workspace, name, Run(counts.keys, arrays, {"in_full": offsets_of(in_full)}))
+
+
+def _first_source(run: str) -> int:
+    return int(run.rpartition("/")[2])
+
+
+def _parts(counts: Counts, starts: Array) -> list[Counts]:
+    return [Counts(*(own[first:last] for own in counts)) for first, last in pairwise(starts)]
 
 
 def _total(workspace: Workspace, slab: Slab) -> Counts:
     arrays, starts = read_slab(workspace, slab)
-    if "sources" not in arrays:
-        sources = np.array([source_number(block) for block in slab.runs.items], np.uint32)
-        arrays["sources"] = sources.repeat(np.diff(starts))
-    whole = Counts(arrays["keys"], arrays["counts"].astype(np.int64, copy=False), arrays["sources"])
-    return add_up([Counts(*(part[a:b] for part in whole)) for a, b in pairwise(starts)])
+    if "words" not in arrays:  # they were merged, and so have sources from all over
+        return add_up(_parts(Counts(**arrays), starts))
+    words, in_full = arrays["words"], arrays["in_full"]
+    rest = np.empty(len(words), np.int64), np.empty(len(words), np.uint32)
+    parts = _parts(Counts(words, *rest), starts)
+    for run, part in zip(slab.runs.names, parts, strict=True):
+        in_full = in_full[packing.unpack_counts(in_full, _first_source(run), part) :]
+    return add_up(parts)
+
+
+def _narrowed(counts: Counts) -> Arrays:
+    return {name: narrowest(own) for name, own in counts._asdict().items()} | {"keys": counts.keys}
+
+
+def _widened(arrays: Arrays) -> Counts:
+    keys, counts, sources = (arrays[name] for name in Counts._fields)
+    return Counts(keys, counts.astype(np.int64), sources.astype(np.uint32))
 
 
 def _combine(workspace: Workspace, slab: Slab) -> Run:
@@ -88,7 +110,7 @@ def _prune(
         kept = add_up([stay, prune(select(total, ~is_favoured))])
     else:
         kept = prune(total)
-    workspace.write(name, kept._asdict())
+    workspace.write(name, _narrowed(kept))
     workspace.write(f"{name}-histogram", histogram(kept.counts, np.ones(len(kept.counts))))
     report_progress(1)
     return ShardStats(len(total.keys), commonest, len(kept.keys))
@@ -105,9 +127,8 @@ def _count_ties(workspace: Workspace, bar: int, name: str) -> int:
 
 def _cut(workspace: Workspace, bar: int, task: tuple[str, int]) -> None:
     name, ties = task
-    workspace.write(
-        f"{name}-cut", above(Counts(**workspace.open(name).read()), bar, ties)._asdict()
-    )
+    kept = above(_widened(workspace.open(name).read()), bar, ties)
+    workspace.write(f"{name}-cut", _narrowed(kept))
 
 
 def _with_suffix(shards: Files, suffix: str) -> Files:
@@ -122,7 +143,7 @@ def _cut_to(job: Job, shards: Files, limit: int) -> Files:
     ties = job.map(partial(_count_ties, job.workspace, bar), names, step=f"{group}-ties")
     allowed = np.diff(np.minimum(offsets_of(ties), room)).tolist()
     tasks = list(zip(names, allowed, strict=True))
-    job.map(partial(_cut, job.workspace, bar), tasks, step=f"{group}-cut", consumes=names)
+    job.map(partial(_cut, job.workspace, bar), tasks, step=f"{group}-cut", consumes=[*zip(names)])
     return _with_suffix(shards, "-cut")
 
 
@@ -141,7 +162,7 @@ def commonest_keys(
     keys are never pruned, and come first at the limit.
     """
     group = f"{runs.group}-kept"
-    depth = depth_for(keys * _BYTES_PER_KEY, 1.5 * job.budget.chunk_bytes)
+    depth = depth_for(keys * BYTES_PER_KEY, job.budget.task_bytes / 2)
     shards = Files(group, [str(number) for number in range(1 << depth)])
     with job.phase(title, 1 << depth, "shards"):
         slabs = sort_out(job, runs, depth, _combine)
@@ -154,7 +175,7 @@ def commonest_keys(
         delete_slabs(job.workspace, slabs)
         if sum(eligible) > limit:
             shards = _cut_to(job, shards, limit)
-        counts = Counts(**reduce_files(job, shards, concatenate))
+        counts = _widened(reduce_files(job, shards, concatenate))
         if known:
             counts.counts[:] %= _FAVOUR
     return Survivors(counts, sum(distinct), max(commonest), sum(eligible))

@@ -5,11 +5,11 @@ from functools import partial
 
 import numpy as np
 
-from streamclf.execution.reduce.shuffle import FAN_IN
 from streamclf.execution.runtime.job import Job
 from streamclf.features.encoder import Arrays
 from streamclf.store.workspace import Files, Workspace
 
+FAN_IN = 64  # whole files that one task holds
 Combine = Callable[[Sequence[Arrays]], Arrays]
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from functools import cached_property, partial
-from itertools import chain
+from itertools import chain, pairwise
 from typing import Any, TypeVar
 
 from streamclf.budget import Budget, machine_cores
@@ -27,6 +27,7 @@ from streamclf.store.workspace import MemoryWorkspace, Workspace
 
 Value = TypeVar("Value")
 Load = float | Callable[[Any], float] | None  # a task's part of the memory; by default, a block's
+_TASKS_A_THREAD = 4  # at least, so that the last ones keep few others waiting
 _MOST_TASKS = 4096  # in one step, so that the scheduler's work does not grow with the corpus
 
 
@@ -72,7 +73,8 @@ class Job:
                 stack.enter_context(cluster.keeping_freed_memory())
             # What a first run found shaped the work that it did, so a resumed job plans alike.
             self.resources = (self.run.resume and self.scratch.take_over()) or own
-            self.budget = Budget(self.resources.memory)
+            threads = -(-self.resources.threads // self.resources.processes)
+            self.budget = Budget(self.resources.memory, threads)
             self.budget.check_within(self.executor.memory_limit)  # a resumed job keeps its own
             self._stack = stack.pop_all()
         return self
@@ -103,8 +105,14 @@ class Job:
     @property
     def stream_threads(self) -> int:
         """For one stream. More than the budget lets work would only hold blocks in wait."""
-        fitting = 1 / self.budget.load_of_block(self.budget.block_bytes)
-        return min(self.here.threads, 2 * int(fitting))
+        return min(self.here.threads, 2 * self.budget.half // self.budget.task_bytes)
+
+    def batched(self, items: Sequence[Value], most: int) -> list[Sequence[Value]]:
+        """Neighbours together, up to `most`, in batches of which each thread gets as many."""
+        threads = self.resources.threads
+        count = min(threads * max(-(-len(items) // (threads * most)), _TASKS_A_THREAD), len(items))
+        cuts = [len(items) * number // count for number in range(count + 1)]
+        return [items[first:last] for first, last in pairwise(cuts)]
 
     def limit_blas(self) -> None:
         """From now on tasks multiply matrices, and they already fill the cores."""
@@ -128,14 +136,14 @@ class Job:
         items: Sequence[Any],
         step: str | None = None,
         load: Load = None,
-        consumes: Sequence[str] = (),
+        consumes: Sequence[Sequence[str]] = (),
     ) -> list[Value]:
         size, tasks, groups = len(items) // _MOST_TASKS + 1, [], []
-        load = load or self.budget.load_of_block(self.budget.block_bytes)
+        load = load or self.budget.task_bytes / self.budget.half
         for number, start in enumerate(range(0, len(items), size)):
             groups.append(group := items[start : start + size])
             own_load = max(map(load, group)) if callable(load) else load
-            name, consumed = f"{step}/{number}", consumes[start : start + size]
+            name, consumed = f"{step}/{number}", [*chain(*consumes[start : start + size])]
             tasks.append(
                 Task(partial(_each, function), name, own_load, self.checkpoints(step), consumed)
             )
@@ -148,12 +156,12 @@ class Job:
         *,
         step: str | None = None,
         load: Load = None,
-        consumes: Sequence[str] = (),
+        consumes: Sequence[Sequence[str]] = (),
     ) -> list[Value]:
         """`function` of each item.
 
         A resumed job does not repeat a named `step`, whose results must be JSON and records. Each
-        item may be the last to need a scratch file, which it then `consumes`.
+        item may be the last to need some scratch files, which it then `consumes`.
         """
         return self._map(self.executor, function, items, step, load, consumes)
 

@@ -13,12 +13,19 @@ import numpy as np
 
 from streamclf.arrays import Array
 from streamclf.errors import DataError
+from streamclf.execution.reduce.shuffle import Slab
 from streamclf.execution.runtime.job import Job
-from streamclf.execution.softmax.mixing import MixedBlock, held_out_examples
+from streamclf.execution.softmax.mixing import (
+    MixedBlock,
+    held_out_examples,
+    read_examples,
+    write_examples,
+)
+from streamclf.features.packing import Packing
 from streamclf.models.linear.examples import Examples
 from streamclf.models.model import Model
 from streamclf.options import SoftmaxOptions
-from streamclf.store.workspace import Workspace
+from streamclf.store.workspace import Files, Workspace
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +36,7 @@ _TEMPLATE_COPIES = 10  # a row that came this often will come again, and should 
 
 
 class Holdout(NamedTuple):
-    file: str | None = None  # of the rows that judge the model
+    file: Files | None = None  # of the rows that judge the model
     rows: int = 0  # that training leaves out
     released: Array = np.empty(0, np.uint32)  # groups of copies that it does not leave out
 
@@ -38,7 +45,7 @@ class Holdout(NamedTuple):
 
     def read(self, workspace: Workspace) -> Examples:
         assert self.file
-        return Examples.unpack(workspace.open(self.file).read())
+        return read_examples(workspace, Slab(self.file)).unpacked(Packing())
 
 
 def held_out_share(rows: int, options: SoftmaxOptions) -> float:
@@ -47,12 +54,13 @@ def held_out_share(rows: int, options: SoftmaxOptions) -> float:
     return share if share * rows >= _FEWEST_ROWS else 0
 
 
-def _store(job: Job, name: str, examples: Examples, classes: int) -> str:
+def _store(job: Job, name: str, examples: Examples, classes: int) -> Files:
     """As many rows as can have a score for every class in half a chunk."""
     most = job.budget.chunk_bytes // (8 * classes)
     examples = examples.take(np.arange(min(len(examples.keys), most)))
     examples.targets.weights[:] /= examples.targets.weights.max()
-    job.workspace.write(file := f"{name}-holdout/rows", examples.pack()[0])
+    file, packed = Files(f"{name}-holdout", ["rows"]), Packing().pack(examples.plain_rows)
+    write_examples(job.workspace, file.names[0], [examples._replace(rows=packed)])
     return file
 
 
@@ -74,7 +82,13 @@ def _with_few_copies(examples: Examples, most: int) -> Array:
 
 
 def choose_holdout(
-    job: Job, name: str, blocks: Sequence[MixedBlock], model: Model, *, fitted_on_them: bool
+    job: Job,
+    name: str,
+    blocks: Sequence[MixedBlock],
+    model: Model,
+    packing: Packing,
+    *,
+    fitted_on_them: bool,
 ) -> Holdout:
     """`fitted_on_them` tells whether the encoder counted these rows."""
     sizes = Counter[int]()
@@ -84,6 +98,7 @@ def choose_holdout(
     rare = _groups_of_rare_classes(blocks, model) - templates
     if not (examples := held_out_examples(job, name, blocks)):
         return Holdout()
+    examples = examples.unpacked(packing, np.argsort(examples.keys))
 
     # A template is judged as new data will find it: already learned. But no one may drown the rest.
     places = _with_few_copies(examples, max(_TEMPLATE_COPIES, sizes.total() // _FEWEST_ROWS))
@@ -93,15 +108,18 @@ def choose_holdout(
     released = np.array(sorted(templates | rare), np.uint32)
     if fitted_on_them:
         unseen = ~np.isin(examples.groups, released)
-        examples = examples._replace(rows=model.encoder.as_if_unseen(examples.rows, unseen))
+        examples = examples._replace(rows=model.encoder.as_if_unseen(examples.plain_rows, unseen))
     left_out = sizes.total() - sum(sizes[group] for group in released.tolist())
     return Holdout(_store(job, name, examples, len(model.classes)), left_out, released)
 
 
-def validation_holdout(job: Job, name: str, blocks: Sequence[MixedBlock], model: Model) -> Holdout:
+def validation_holdout(
+    job: Job, name: str, blocks: Sequence[MixedBlock], model: Model, packing: Packing
+) -> Holdout:
     if unknown := sum(block.rows - block.held_rows for block in blocks):
         message = "Left out %s validation rows with weight 0 or a label never trained on."
         log.warning(message, f"{unknown:,}")
     if not (examples := held_out_examples(job, name, blocks)):
         raise DataError("The validation data has no label that the training data has.")
+    examples = examples.unpacked(packing, np.argsort(examples.keys))
     return Holdout(_store(job, name, examples, len(model.classes)))

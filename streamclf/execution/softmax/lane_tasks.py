@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -17,8 +17,10 @@ from streamclf.execution.runtime.tasks import current_turns, report_progress
 from streamclf.execution.softmax.holdout import Holdout
 from streamclf.execution.softmax.mixing import read_examples
 from streamclf.features.encoder import Arrays
+from streamclf.features.packing import Packing
 from streamclf.features.randomness import scramble
 from streamclf.models.linear.descent import Recipe, merge
+from streamclf.models.linear.examples import Examples
 from streamclf.models.linear.layout import Layout
 from streamclf.models.linear.losses import Loss
 from streamclf.models.linear.softmax import Softmax
@@ -38,11 +40,22 @@ class State(NamedTuple):
 Snapshot = State | Softmax  # in the workspace, or in this process
 
 
+Rates = tuple[float, float]  # at the start and at the end
+
+
+class _Stretch(NamedTuple):
+    """Few enough rows to stay in the cache while they are unpacked, dealt out and learned."""
+
+    chunk: Examples
+    order: Array
+    rates: Rates
+
+
 class Round(NamedTuple):
     name: str
     epoch: int
     start: State
-    rates: tuple[float, float]
+    rates: Rates
     penalised_steps: float  # see `merge`
     load: float  # a lane's part of its process's threads and memory
 
@@ -64,7 +77,9 @@ class LaneTasks:
     seed: int
     left_out: Holdout | None
     most_threads: int  # that one minibatch has work for
-    chunks_at_once: int  # that a lane may hold, if it has its process to itself
+    packing: Broadcast[Arrays]
+    lesson_rows: int  # whole minibatches
+    at_once: int  # chunks, each with a lesson, that a lane may hold if it has its process to itself
 
     @property
     def layout(self) -> Layout:
@@ -105,8 +120,10 @@ class LaneTasks:
         parameters, accumulators = self.read(state, 0, self.layout.features + 1)
         return Softmax(self.layout, parameters, accumulators, self.loss)
 
-    def _lesson(self, team: Team, epoch: int, chunk: Slab) -> Lesson:
-        examples = read_examples(self.workspace, chunk)
+    def _stretches(self, epoch: int, chunk: tuple[Slab, Rates]) -> list[_Stretch]:
+        """A chunk's rows in this epoch's order."""
+        slab, rates = chunk
+        examples = read_examples(self.workspace, slab)
         order = np.argsort(scramble(examples.keys, self.seed + epoch))
         order = order[~self.left_out.leaves_out(examples)[order]] if self.left_out else order
         targets = examples.targets
@@ -114,21 +131,30 @@ class LaneTasks:
         if self.visits is not None:
             visits = self.visits[targets.classes]
         np.divide(targets.weights, np.float32(self.mean_weight) * visits, out=targets.weights)
-        return team.lesson(examples, order.repeat(visits[order]))
+        order = order.repeat(visits[order])
+        cuts = [*range(0, len(order), self.lesson_rows), len(order)]
+        at_cuts = np.interp(cuts, [0, len(order)], rates).tolist()
+        return [
+            _Stretch(examples, order[first:last], own)
+            for (first, last), own in zip(pairwise(cuts), pairwise(at_cuts), strict=True)
+        ]
+
+    def _lesson(self, team: Team, stretch: _Stretch) -> tuple[Lesson, Rates]:
+        examples = stretch.chunk.unpacked(Packing(**self.packing.get()), stretch.order)
+        return team.lesson(examples), stretch.rates
 
     def run_lane(self, this_round: Round, lane: tuple[Snapshot, Sequence[Slab]]) -> Softmax:
         """Weights that are in memory change in place."""
-        start, chunks = lane
+        start, slabs = lane
         model = self.model(start)
-        rates = pairwise(np.linspace(*this_round.rates, len(chunks) + 1).tolist())
+        rates = pairwise(np.linspace(*this_round.rates, len(slabs) + 1).tolist())
         threads = min(int(current_turns().threads * this_round.load), machine_cores())
-        with Team(model, self.recipe, max(min(threads, self.most_threads), 1)) as team:
-            at_once = max(min(team.threads, int(self.chunks_at_once * this_round.load)), 1)
-            prepare = partial(self._lesson, team, this_round.epoch)
-            for first in range(0, len(chunks), at_once):
-                for lesson in team.each(prepare, chunks[first : first + at_once]):
-                    team.descend(lesson, next(rates), report_progress)
-                del lesson  # before the next ones are read
+        at_once = max(min(threads, int(self.at_once * this_round.load)), 1)
+        read = partial(self._stretches, this_round.epoch)
+        with Team(model, self.recipe, max(min(threads, self.most_threads), 1), at_once) as team:
+            stretches = chain.from_iterable(team.in_turns(read, zip(slabs, rates, strict=True)))
+            for lesson, own_rates in team.in_turns(partial(self._lesson, team), stretches):
+                team.descend(lesson, own_rates, report_progress)
         return model
 
     def run_and_write_lane(self, this_round: Round, lane: tuple[str, Sequence[Slab]]) -> None:

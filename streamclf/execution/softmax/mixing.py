@@ -5,33 +5,45 @@ they were split changes the model.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from streamclf.arrays import Array, SparseRows, byte_count, owners_of
+from streamclf.arrays import Array, SparseRows, owners_of
 from streamclf.errors import DataError, OptionError
 from streamclf.execution.passes.second_pass import EncodedBlock
 from streamclf.execution.reduce.shuffle import Run, Slab, depth_for, read_slab, sort_out, write_run
+from streamclf.execution.reduce.tree import concatenate
 from streamclf.execution.runtime.job import Job
+from streamclf.features.packing import Packing
 from streamclf.features.randomness import is_among, scramble
+from streamclf.kernels.losses import Targets
 from streamclf.models.classes import Classes
 from streamclf.models.linear.examples import Examples
 from streamclf.records import record
 from streamclf.store.workspace import Files, Workspace
 
 _HELD_OUT_SEED, _ORDER_SEED = 1 << 32, 2 << 32  # added to the seed, to make unrelated choices
+_MERGE_GROWTH = 3  # rows are held as they were read, in order, and as arrays to write
 
 
 def read_examples(workspace: Workspace, slab: Slab) -> Examples:
-    return Examples.unpack(read_slab(workspace, slab)[0])
+    """With their rows still packed."""
+    return Examples.from_arrays(read_slab(workspace, slab, padded="data")[0])
 
 
 def _as_run(examples: Examples) -> Run:
     examples = examples.in_key_order()
-    return Run(examples.keys, *examples.pack())
+    return Run(examples.keys, *examples.to_arrays())
+
+
+def write_examples(workspace: Workspace, name: str, parts: list[Examples]) -> None:
+    """As one run. This empties the list, to make room."""
+    if len(parts) > 1:
+        parts[:] = [Examples.from_arrays(concatenate([part.to_arrays()[0] for part in parts]))]
+    write_run(workspace, name, _as_run(parts.pop()))
 
 
 def _combine(workspace: Workspace, slab: Slab) -> Run:
@@ -53,12 +65,24 @@ def class_weights(classes: Classes, option: str | dict[str, float] | None) -> Ar
     return weights
 
 
+def weighted(targets: Targets, classes: Classes, option: str | dict[str, float] | None) -> Targets:
+    """A row of several classes takes the mean of their weights."""
+    weights, count = targets.weights.astype(np.float64), len(targets.weights)
+    if option:
+        known = np.where(targets.classes < len(classes), targets.classes, 0)
+        sums = np.bincount(owners_of(targets.offsets), class_weights(classes, option)[known], count)
+        lengths = np.diff(targets.offsets)
+        weights *= np.divide(sums, lengths, out=np.ones(count), where=lengths > 0)
+    return targets._replace(weights=weights.clip(max=1e38).astype(np.float32))
+
+
 @record
 class MixedBlock(NamedTuple):
-    name: str
+    run: str  # which it shares with some neighbours
     rows: int
     entries: int
-    size: int  # bytes
+    size: int  # bytes, unpacked
+    stored_size: int
     weight: float  # of all its rows
     squares: float  # of all its values
     held_rows: int
@@ -76,13 +100,15 @@ def _counted(*columns: Array) -> list[list[int]]:
 
 @dataclass(frozen=True)
 class Mixer:
-    """Stores a block's rows as a run in `group`, and the held-out ones in `group-held` as well."""
+    """Stores blocks' rows as runs in `group`, and the held-out ones in `group-held` as well."""
 
     workspace: Workspace
     group: str
     seed: int
     class_weight: str | dict[str, float] | None
     share: float  # to hold out; 1 for validation data, which is not trained on
+    packing: Packing
+    run_bytes: int
 
     def _groups(self, encoded: EncodedBlock) -> Array:
         """See `Examples.groups`."""
@@ -96,62 +122,83 @@ class Mixer:
         classes, targets = encoded.model.classes, encoded.targets()
         owners, count = owners_of(targets.offsets), len(targets.weights)
         known = targets.classes < len(classes)
-        weights = targets.weights.astype(np.float64)
-        if self.class_weight:  # a row of several classes takes the mean of their weights
-            of_class = class_weights(classes, self.class_weight)[
-                np.where(known, targets.classes, 0)
-            ]
-            sums, lengths = np.bincount(owners, of_class, count), np.diff(targets.offsets)
-            weights *= np.divide(sums, lengths, out=np.ones(count), where=lengths > 0)
-        targets = targets._replace(weights=weights.clip(max=1e38).astype(np.float32))
+        targets = weighted(targets, classes, self.class_weight)
         groups = self._groups(encoded)
         groups[owners[~known]] = groups[targets.weights == 0] = 0
         keys = scramble(encoded.block.first_kept + np.arange(count), self.seed + _ORDER_SEED)
         return Examples(encoded.rows, targets, keys, groups)
 
-    def __call__(self, encoded: EncodedBlock) -> MixedBlock:
-        examples, name = self._examples(encoded), encoded.block.name
-        held = examples.take(np.flatnonzero(examples.groups))
-        if len(held.keys):
-            write_run(self.workspace, f"{self.group}-held/{name}", _as_run(held))
+    def _write(self, run: str, parts: list[Examples]) -> None:
+        held = [part.take(np.flatnonzero(part.groups)) for part in parts if part.groups.any()]
+        if held:
+            write_examples(self.workspace, f"{self.group}-held/{run}", held)
         if self.share < 1:
-            write_run(self.workspace, f"{self.group}/{name}", _as_run(examples))
-        rows = examples.rows
-        values = rows.values if isinstance(rows, SparseRows) else rows.ravel()
-        return MixedBlock(
-            name=name,
-            rows=len(examples.keys),
-            entries=len(values),
-            size=_size(examples),
-            weight=float(examples.targets.weights.sum(dtype=np.float64)),
-            squares=float(np.einsum("i,i", values, values)),
-            held_rows=len(held.keys),
-            held_size=_size(held),
-            group_rows=_counted(held.groups),
-            group_classes=_counted(
-                held.groups[owners_of(held.targets.offsets)], held.targets.classes
-            ),
-        )
+            write_examples(self.workspace, f"{self.group}/{run}", parts)
+
+    def __call__(self, blocks: Iterator[EncodedBlock]) -> list[MixedBlock]:
+        mixed: list[MixedBlock] = []
+        parts: list[Examples] = []
+        for encoded in blocks:
+            run = mixed[-1].run if parts else encoded.block.name
+            examples = self._examples(encoded)
+            parts.append(examples._replace(rows=self.packing.pack(encoded.rows)))
+            mixed.append(_describe(run, examples, parts[-1]))
+            del encoded, examples  # before the next block is encoded
+            if sum(block.stored_size for block in mixed[-len(parts) :]) > self.run_bytes:
+                self._write(run, parts)
+                parts = []
+        if parts:
+            self._write(run, parts)
+        return mixed
+
+
+def _describe(run: str, examples: Examples, stored: Examples) -> MixedBlock:
+    held, rows = examples.take(np.flatnonzero(examples.groups)), examples.plain_rows
+    values = rows.values if isinstance(rows, SparseRows) else rows.ravel()
+    return MixedBlock(
+        run=run,
+        rows=len(examples.keys),
+        entries=len(values),
+        size=_size(examples),
+        stored_size=_size(stored),
+        weight=float(examples.targets.weights.sum(dtype=np.float64)),
+        squares=float(np.einsum("i,i", values, values)),
+        held_rows=len(held.keys),
+        held_size=_size(held),
+        group_rows=_counted(held.groups),
+        group_classes=_counted(held.groups[owners_of(held.targets.offsets)], held.targets.classes),
+    )
 
 
 def _size(examples: Examples) -> int:
     """The same however the rows are divided."""
-    last_offset = 8 if isinstance(examples.rows, SparseRows) else 0
-    return byte_count(examples.rows) - last_offset + 32 * len(examples.keys)
+    rows = examples.rows
+    arrays = [rows] if isinstance(rows, np.ndarray) else rows[1:]
+    return sum(array.nbytes for array in arrays) + 40 * len(examples.keys)
 
 
 class Chunks(NamedTuple):
     slabs: list[Slab]
     rows: int
     size: int
+    stored_size: int
     entries: int
     mean_weight: float
     mean_squares: float  # of a row's length
+
+    @property
+    def bytes_in_hand(self) -> int:
+        """Of one chunk as it is stored, with the order of its rows."""
+        return (self.stored_size + 40 * self.rows) // len(self.slabs)
 
 
 def _rounded(value: float, digits: int) -> float:
     """Sums of floats differ in their last digits with the order of summing."""
     return float(f"{value:.{digits}g}")
+
+
+def _runs(group: str, blocks: Sequence[MixedBlock]) -> Files:
+    return Files(group, list(dict.fromkeys(block.run for block in blocks)))
 
 
 def mix(job: Job, group: str, blocks: Sequence[MixedBlock], fewest_chunks: int) -> Chunks:
@@ -162,18 +209,18 @@ def mix(job: Job, group: str, blocks: Sequence[MixedBlock], fewest_chunks: int) 
     if not math.isfinite(squares):
         raise DataError("The numbers are too large to learn from unscaled. Leave out --no-scale.")
     depth = max(depth_for(size, job.budget.chunk_bytes), depth_for(fewest_chunks, 1))
+    stored, entries = sum(b.stored_size for b in blocks), sum(b.entries for b in blocks)
+    load = _MERGE_GROWTH * stored / (1 << depth) / job.budget.half
     with job.phase("Mixing"):
-        slabs = sort_out(job, Files(group, [block.name for block in blocks]), depth, _combine)
-    entries = sum(block.entries for block in blocks)
-    return Chunks(
-        slabs, rows, size, entries, _rounded(weight / rows, 6), _rounded(squares / rows, 2)
-    )
+        slabs = sort_out(job, _runs(group, blocks), depth, _combine, load)
+    means = _rounded(weight / rows, 6), _rounded(squares / rows, 2)
+    return Chunks(slabs, rows, size, stored, entries, *means)
 
 
 def held_out_examples(job: Job, group: str, blocks: Sequence[MixedBlock]) -> Examples | None:
-    """In the mixed order. If they exceed a chunk, a random chunk of them."""
-    runs = Files(f"{group}-held", [block.name for block in blocks if block.held_rows])
+    """If they exceed a chunk, a random chunk of them."""
+    runs = _runs(f"{group}-held", [block for block in blocks if block.held_rows])
     if not runs.items:
         return None
     depth = depth_for(sum(block.held_size for block in blocks), job.budget.chunk_bytes)
-    return read_examples(job.workspace, sort_out(job, runs, depth, _combine)[0]).in_key_order()
+    return read_examples(job.workspace, sort_out(job, runs, depth, _combine)[0])

@@ -13,6 +13,7 @@ from streamclf.execution.softmax.mixing import Chunks
 from streamclf.features.randomness import scramble
 from streamclf.models.linear.layout import Layout
 from streamclf.models.linear.softmax import Softmax
+from streamclf.models.linear.team import LESSON_BYTES
 from streamclf.store.workspace import Files
 
 _LANES_WITHOUT_SETTLING = 4
@@ -33,12 +34,12 @@ class Trainer:
         self.job, self.name, self.tasks = job, name, tasks
         self.chunks, self.lanes = chunks, lanes
         weight_bytes = 4 * (tasks.layout.size + tasks.layout.features)
-        self.load = job.budget.load_of_lane(weight_bytes)
+        self.load = job.budget.load_of_lane(weight_bytes + chunks.bytes_in_hand + LESSON_BYTES)
         # Long enough that moving weights costs little; short enough that a failure loses little.
         lane_bytes = max(4 * weight_bytes, 16 * job.budget.chunk_bytes)
         rounds = -(-chunks.size // (lanes * lane_bytes))
         self.rounds = max(min(rounds, len(chunks.slabs) // lanes), 1)
-        self._cuts = _shard_cuts(tasks.layout, job.budget.chunk_bytes // 16)
+        self._cuts = _shard_cuts(tasks.layout, job.budget.task_bytes // 64)
         self._in_memory: tuple[State, list[Softmax]] = State(), []  # lanes that equal that state
 
     def snapshot(self, state: Snapshot) -> Snapshot:

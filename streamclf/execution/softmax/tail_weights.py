@@ -1,6 +1,5 @@
 """Chooses which weights exist. With many classes, a rarer feature has them for few classes."""
 
-from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
@@ -14,9 +13,9 @@ from streamclf.execution.runtime.job import Job
 from streamclf.execution.runtime.tasks import report_progress
 from streamclf.execution.softmax.mixing import Chunks, read_examples
 from streamclf.features.counts import count_keys, select
+from streamclf.features.packing import Packing
 from streamclf.kernels.counting import Counts
 from streamclf.kernels.hashing import GOLDEN
-from streamclf.kernels.rows import take_rows
 from streamclf.models.linear.layout import TAIL_CLASSES, Layout, head_size, to_pairs
 from streamclf.models.linear.softmax import Softmax
 from streamclf.models.model import Model
@@ -26,22 +25,22 @@ from streamclf.wording import readable_size
 # A pair's key is its feature, scrambled so that shards are even, above its class.
 _SCRAMBLE = 0x9E3779B1
 _UNSCRAMBLE = pow(_SCRAMBLE, -1, 2**32)
+_GROWTH = 4  # of a chunk, while its pairs are counted
 _PAIR_BYTES = 24  # that each takes while the pairs are being chosen
 
 
 def _count_pairs(workspace: Workspace, head: int, task: tuple[str, Slab]) -> int:
     name, slab = task
-    examples = read_examples(workspace, slab)
-    rows, targets = examples.rows, examples.targets
-    if (np.diff(targets.offsets) != 1).any():
-        rows = take_rows(rows, owners_of(targets.offsets))
+    stored, targets, *_ = read_examples(workspace, slab)
+    rows = Packing().unpack(stored, owners_of(targets.offsets))
     assert isinstance(rows, SparseRows)
     in_tail = rows.columns >= head
     halves = np.empty((np.count_nonzero(in_tail), 2), np.uint32)
     halves[:, 0] = np.repeat(targets.classes, np.diff(rows.offsets))[in_tail]
     halves[:, 1] = rows.columns[in_tail] * np.uint32(_SCRAMBLE)
-    del examples, rows
+    del stored, rows
     counts = count_keys(halves.view(np.uint64).ravel())
+    counts.sources.fill(int(name.rpartition("/")[2]))
     write_counts(workspace, name, counts)
     report_progress(1)
     return len(counts.keys)
@@ -61,12 +60,15 @@ def _commonest_of_each(counts: Counts) -> Counts:
     return select(counts, chosen)
 
 
-def _tail_pairs(job: Job, group: str, slabs: Sequence[Slab], head: int, limit: int) -> Array:
+def _tail_pairs(job: Job, group: str, chunks: Chunks, head: int, limit: int) -> Array:
     """At most `limit` pairs of a feature and a class, ascending."""
-    runs = Files(group, [str(number) for number in range(len(slabs))])
-    tasks = list(zip(runs.names, slabs, strict=True))
+    runs = Files(group, [str(number) for number in range(len(chunks.slabs))])
+    tasks = list(zip(runs.names, chunks.slabs, strict=True))
+    load = _GROWTH * chunks.size / len(tasks) / job.budget.half
     with job.phase("Pairing terms with classes", len(tasks), "chunks"):
-        keys = sum(job.map(partial(_count_pairs, job.workspace, head), tasks, step=group))
+        keys = sum(
+            job.map(partial(_count_pairs, job.workspace, head), tasks, step=group, load=load)
+        )
     survivors = commonest_keys(job, "Choosing weights", runs, keys, _commonest_of_each, limit)
     halves = survivors.counts.keys.view(np.uint32).reshape(-1, 2)
     del survivors
@@ -89,7 +91,7 @@ def choose_layout(
     if head == features:
         return Layout.dense(features, classes)
     limit = max(room - 4 * head * classes - FEATURE_BYTES * features, room // 4) // _PAIR_BYTES
-    pairs = _tail_pairs(job, f"{name}-pairs", chunks.slabs, head, limit)
+    pairs = _tail_pairs(job, f"{name}-pairs", chunks, head, limit)
     if earlier and old:
         pairs = np.union1d(pairs, old.pairs(model.classes.numbers_of(earlier.classes.names)))
     return Layout.from_pairs(features, classes, head, pairs)

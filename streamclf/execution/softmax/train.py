@@ -15,10 +15,12 @@ from streamclf.execution.softmax.holdout import SMALL_CORPUS, held_out_share
 from streamclf.execution.softmax.lane_tasks import LaneTasks, State
 from streamclf.execution.softmax.mixing import read_examples
 from streamclf.execution.softmax.rounds import Trainer
+from streamclf.features.packing import Packing
 from streamclf.models.linear.calibration import UNCALIBRATED, Calibration
 from streamclf.models.linear.descent import choose_recipe, useful_threads
 from streamclf.models.linear.shrinking import shrink
 from streamclf.models.linear.softmax import Softmax
+from streamclf.models.linear.team import LESSON_BYTES, lesson_rows
 from streamclf.models.model import Model, Training
 from streamclf.options import SoftmaxOptions
 from streamclf.readers.batch import Corpus
@@ -54,6 +56,7 @@ def make_trainer(
     layout, loss = dataset.layout, dataset.problem.loss
     tail = {"tail_offsets": layout.tail_offsets, "tail_classes": layout.tail_classes}
     recipe = choose_recipe(options, dataset.problem)
+    room = job.budget.room_beside(4 * (layout.size + layout.features))
     tasks = LaneTasks(
         workspace=job.workspace,
         shape=(layout.classes, layout.head),
@@ -65,7 +68,9 @@ def make_trainer(
         seed=spec.rows.seed,
         left_out=None if all_rows or not dataset.holdout.rows else dataset.holdout,
         most_threads=useful_threads(recipe, dataset.problem),
-        chunks_at_once=job.budget.chunks_at_once(4 * (layout.size + layout.features)),
+        packing=dataset.packing,
+        lesson_rows=lesson_rows(recipe, dataset.problem),
+        at_once=room // (dataset.chunks.bytes_in_hand + LESSON_BYTES),
     )
     return Trainer(job, name, tasks, dataset.chunks, dataset.lanes)
 
@@ -162,7 +167,8 @@ def train_softmax(
         training = _training(trainer, dataset, outcome, spec)
         model = replace(model, classifier=classifier, training=training)
         if options.max_model_size:
-            sample = read_examples(job.workspace, dataset.chunks.slabs[0]).rows
+            stored = read_examples(job.workspace, dataset.chunks.slabs[0])
+            sample = stored.unpacked(Packing(**dataset.packing.get())).plain_rows
             return shrink(model, options.max_model_size, sample, lambda own: len(model_bytes(own)))
         # This makes room for the model's file. But weights that are only in memory would be lost
         # if saving failed, and the resumed job would need the rows to make them again.

@@ -18,6 +18,7 @@ _SMALLEST_BATCH, _BATCHES_IN_AN_EPOCH, _SCORES_IN_A_BATCH = 16, 4000, 1 << 15
 # A margin leaves raw probabilities too sure, which only enough held-out rows can correct.
 _ROWS_FOR_FULL_MARGIN = 250_000
 _VECTORS_PER_MEETING = 2000  # of weights; some 10 µs of work, where a meeting takes about one
+_DENSE_SPEED = 10  # times as many vectors, since the weights of dense rows stay in the cache
 _MOST_THREADS = 256  # stripes are numbered in a byte
 
 
@@ -48,6 +49,7 @@ class Problem(NamedTuple):
     loss: Loss
     squared_length: float | None  # of a mean numeric row; None for text, whose rows have length 1
     continues: bool = False  # the weights are an earlier model's, or more rows will follow
+    sparse: bool = True
 
 
 def _default_epochs(problem: Problem) -> int:
@@ -98,6 +100,7 @@ def useful_threads(recipe: Recipe, problem: Problem) -> int:
         / problem.rows
         * math.ceil(problem.classes / VECTOR_SIZE)
     )
+    vectors /= 1 if problem.sparse else _DENSE_SPEED
     return min(int(vectors / _VECTORS_PER_MEETING) + 1, _MOST_THREADS)
 
 

@@ -5,12 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamclf.arrays import Array, Rows, SparseRows, offsets_of, owners_of
+from streamclf.arrays import Array, Rows, offsets_of, owners_of
+from streamclf.features.packing import Packing, StoredRows, take_stored
 from streamclf.kernels.losses import Targets
-from streamclf.kernels.rows import take_rows, take_segments
+from streamclf.kernels.packing import PackedRows
+from streamclf.kernels.rows import take_segments
 
+_COUNTS = ("entries", "bytes", "labels")
 ROW = np.dtype(
-    [("key", "<u8"), ("entries", "<u4"), ("labels", "<u4"), ("weight", "<f4"), ("group", "<u4")]
+    [("key", "<u8"), *((n, "<u4") for n in _COUNTS), ("weight", "<f4"), ("group", "<u4")]
 )
 
 
@@ -25,22 +28,33 @@ def label_places(targets: Targets) -> tuple[Array, Array]:
 
 
 class Examples(NamedTuple):
-    rows: Rows
+    rows: StoredRows
     targets: Targets
     keys: Array  # uint64: a row's place in the mixed order, from its number and the seed
     groups: Array  # uint32: the same for copies of a held-out row, and 0 for every other row
 
-    def take(self, chosen: Array) -> "Examples":
-        rows = take_rows(self.rows, chosen)
+    def _with(self, rows: StoredRows, chosen: Array) -> "Examples":
         targets = take_targets(self.targets, chosen)
         return Examples(rows, targets, self.keys[chosen], self.groups[chosen])
+
+    def take(self, chosen: Array) -> "Examples":
+        return self._with(take_stored(self.rows, chosen), chosen)
+
+    def unpacked(self, packing: Packing, chosen: Array | None = None) -> "Examples":
+        chosen = np.arange(len(self.keys)) if chosen is None else chosen
+        return self._with(packing.unpack(self.rows, chosen), chosen)
+
+    @property
+    def plain_rows(self) -> Rows:
+        assert not isinstance(self.rows, PackedRows)
+        return self.rows
 
     def in_key_order(self) -> "Examples":
         return self.take(np.argsort(self.keys))
 
-    def pack(self) -> tuple[dict[str, Array], dict[str, Array]]:
+    def to_arrays(self) -> tuple[dict[str, Array], dict[str, Array]]:
         """Arrays that may be cut between rows and joined again, and each one's offsets by row."""
-        table = np.zeros(len(self.keys), ROW)
+        table, rows = np.zeros(len(self.keys), ROW), self.rows
         table["key"], table["group"] = self.keys, self.groups
         table["labels"] = np.diff(self.targets.offsets)
         table["weight"] = self.targets.weights
@@ -49,17 +63,19 @@ class Examples(NamedTuple):
             "classes": self.targets.classes,
         }
         offsets = {"classes": self.targets.offsets}
-        if not isinstance(self.rows, SparseRows):
-            return arrays | {"matrix": self.rows}, offsets
-        table["entries"] = np.diff(self.rows.offsets)
-        offsets |= dict.fromkeys(["columns", "values"], self.rows.offsets)
-        return arrays | {"columns": self.rows.columns, "values": self.rows.values}, offsets
+        if isinstance(rows, np.ndarray):
+            return arrays | {"matrix": rows}, offsets
+        assert isinstance(rows, PackedRows)
+        table["entries"], table["bytes"] = np.diff(rows.offsets), np.diff(rows.byte_offsets)
+        offsets |= {"codes": rows.offsets, "data": rows.byte_offsets}
+        return arrays | {"codes": rows.codes, "data": rows.data[: rows.byte_offsets[-1]]}, offsets
 
     @classmethod
-    def unpack(cls, arrays: Mapping[str, Array]) -> "Examples":
+    def from_arrays(cls, arrays: Mapping[str, Array]) -> "Examples":
         table = arrays["rows"].view(ROW)[:, 0]
-        rows: Rows | None = arrays.get("matrix")
+        entries, sizes, labels = (offsets_of(table[name]) for name in _COUNTS)
+        rows: StoredRows | None = arrays.get("matrix")
         if rows is None:
-            rows = SparseRows(offsets_of(table["entries"]), arrays["columns"], arrays["values"])
-        targets = Targets(offsets_of(table["labels"]), arrays["classes"], table["weight"].copy())
+            rows = PackedRows(entries, arrays["codes"], sizes, arrays["data"])
+        targets = Targets(labels, arrays["classes"], table["weight"].copy())
         return cls(rows, targets, table["key"].copy(), table["group"].copy())

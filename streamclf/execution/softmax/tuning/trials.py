@@ -49,7 +49,7 @@ def _measure(
     classifier = replace(tasks.model(state), calibration=calibration)
     rows, labels = label_places(examples.targets)
     truth = Truth(rows, labels.astype(int), classes.names, len(classes), classes.multilabel)
-    result = tally(classifier.examine(examples.rows).answer(truth.question()), truth)
+    result = tally(classifier.examine(examples.plain_rows).answer(truth.question()), truth)
     return figures(result, classes.names, classes.rows, classes.multilabel)
 
 
