@@ -123,6 +123,7 @@ def train(values: Values) -> Values:
 
     \b
       streamclf train reviews.csv --text body --label stars -o reviews.model
+      tail -F events.jsonl | streamclf train - --online --save-every 10000 -o live.model
     """
     is_knn = values.pop("classifier", None) == "knn"
     dry_run = values.pop("dry_run", False)
@@ -141,7 +142,7 @@ def train(values: Values) -> Values:
     if not dry_run:
         refuse(values, "needs --dry-run", "json")
     else:
-        refuse(values, "is not part of --dry-run's estimate", "start_from", "validation")
+        refuse(values, "is not part of --dry-run's estimate", "start_from", "validation", "online")
     output = values.pop("output", "") if dry_run else _output(values)
     as_json = values.pop("json", False)
     start_from = values.pop("start_from", None)
@@ -159,7 +160,7 @@ def train(values: Values) -> Values:
     _OUTPUT,
     *flags(TuneOptions),
     *_INPUT,
-    *flags(SoftmaxOptions),
+    *flags(SoftmaxOptions, without=["online", "save_every"]),
     _VALIDATION,
     *flags(RunOptions, without=["resume"]),
 )

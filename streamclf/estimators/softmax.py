@@ -1,5 +1,6 @@
 """Softmax regression."""
 
+from dataclasses import replace
 from typing import Any, Self, Unpack, overload
 
 import numpy as np
@@ -8,7 +9,11 @@ from streamclf.arrays import Array
 from streamclf.errors import OptionError
 from streamclf.estimators.classifier import Classifier, DaskCollection
 from streamclf.estimators.inputs import as_corpora, as_corpus
-from streamclf.execution.passes.spec import LINEAR
+from streamclf.estimators.serving import served
+from streamclf.execution.online.learner import Learner
+from streamclf.execution.online.train import check_online, is_small_update, train_online, update
+from streamclf.execution.passes.spec import LINEAR, FitSpec
+from streamclf.execution.runtime.executor import is_lazy
 from streamclf.execution.softmax.train import train_softmax
 from streamclf.models.classes import Classes
 from streamclf.models.linear.evidence import LinearEvidence
@@ -16,12 +21,13 @@ from streamclf.models.linear.softmax import Softmax
 from streamclf.models.model import Model
 from streamclf.models.results import BatchPrediction
 from streamclf.options import RowOptions, RunOptions, SoftmaxOptions, TextOptions
-from streamclf.options.keywords import ForSoftmax
+from streamclf.options.keywords import ForLoad, ForSoftmax
 from streamclf.options.values import Path
-from streamclf.readers.batch import Batch
+from streamclf.readers.batch import Batch, Corpus
 from streamclf.readers.conversion import label_type, to_column
 from streamclf.readers.labels import AS_WRITTEN, Labels
-from streamclf.store.model import load_model
+from streamclf.store.model import load_model, save_model
+from streamclf.store.outputs import check_output
 
 
 def _is_binary(classes: Classes) -> bool:
@@ -58,6 +64,34 @@ class SoftmaxClassifier(Classifier):
     def __init__(self, **options: Unpack[ForSoftmax]) -> None:
         self._store(options)
 
+    @classmethod
+    def load(cls, path: Path, **options: Unpack[ForLoad]) -> Self:
+        """As `streamclf.load`, for a file that must hold this kind of model."""
+        estimator = super().load(path, **options)
+        estimator.model_ = served(estimator.model_)
+        return estimator
+
+    def _freeze(self) -> None:
+        """Something else will hold the weights, so the next `partial_fit` must change a copy."""
+        vars(self).pop("_learner", None)
+
+    def __getstate__(self) -> dict[str, Any]:
+        self._freeze()
+        return vars(self)
+
+    def _array(self, formatter: Any, empty: Array, data: Any, *rest: Any, **named: Any) -> Any:
+        if is_lazy(data):
+            self._freeze()
+        return super()._array(formatter, empty, data, *rest, **named)
+
+    def _spec(self, corpus: Corpus, earlier: Model | None = None, **details: Any) -> FitSpec:
+        """How the rows arrived is no part of a model, so it is not among the stored options."""
+        spec = super()._spec(corpus, earlier, **details)
+        if spec.options["online"] and not spec.incremental:
+            raise OptionError("--online learns in one pass, which this job cannot do.")
+        stored = {n: v for n, v in spec.options.items() if n not in ("online", "save_every")}
+        return replace(spec, options=stored)
+
     def _earlier_model(self, start: Classifier | Path) -> Model:
         model = start._model if isinstance(start, Classifier) else load_model(self._location(start))
         if not isinstance(model.classifier, Softmax):
@@ -78,11 +112,17 @@ class SoftmaxClassifier(Classifier):
 
         `validation` is a corpus or an (X, y) pair to watch instead of held-out rows. `start_from`
         is an earlier model to continue. With `output`, the model is saved as part of the job.
+
+        With `online=True`, the rows are learned in one pass as they arrive, and the model is also
+        kept if Ctrl-C ends that.
         """
         corpora = as_corpora(X, y, sample_weight, validation)
         earlier = None if start_from is None else self._earlier_model(start_from)
-        spec = self._spec(corpora[0], earlier, classes=earlier.classes if earlier else Classes())
-        options = self._options(SoftmaxOptions)
+        options, known = self._options(SoftmaxOptions), earlier.classes if earlier else Classes()
+        spec = self._spec(corpora[0], earlier, classes=known, incremental=options.online)
+        self._freeze()
+        if options.online:
+            return self._fit_online(corpora, spec, options, output)
         return self._fit(
             corpora,
             spec,
@@ -90,11 +130,31 @@ class SoftmaxClassifier(Classifier):
             lambda job: train_softmax(job, corpora[0], spec, options, *corpora[1:]),
         )
 
+    def _fit_online(
+        self, corpora: list[Corpus], spec: FitSpec, options: SoftmaxOptions, output: Path | None
+    ) -> Self:
+        check_online(corpora, spec, options, self._options(RunOptions))
+        if location := None if output is None else self._destination(output):
+            check_output(location, "model", corpora)
+        else:
+            options.refuse("needs an output", "save_every")
+
+        def keep(model: Model) -> None:
+            self.model_ = model
+            if location:
+                save_model(model, location)
+
+        with self._job(corpora) as job:
+            self.seconds_ = job.phase.seconds
+            train_online(job, corpora[0], spec, options, keep)
+        return self
+
     def partial_fit(
         self, X: Any, y: Any = None, classes: Any = None, sample_weight: Any = None
     ) -> Self:
         """One more pass, over these rows. New terms and classes are added as they appear.
 
+        The weights change in place, so a call costs in proportion to its rows.
         `classes` is needed only if the first rows hold a single class, or to name the columns of a
         0/1 matrix.
         """
@@ -109,12 +169,20 @@ class SoftmaxClassifier(Classifier):
         options = self._options(SoftmaxOptions)
         if not earlier:  # otherwise they were for the fit that made it
             options.refuse("does not apply to partial_fit", "holdout", "early_stopping")
+        options.refuse("does not apply to partial_fit", "save_every")
+        learner = vars(self).pop("_learner", None)  # and after a failure it is not used again
+        if not learner or learner.model is not earlier:
+            learner = Learner(earlier)
+        with self._job([corpus]) as job:
+            if is_small_update(job, corpus, spec, options):
+                self.model_ = update(job, corpus, spec, options, learner)
+                self._learner, self.seconds_ = learner, job.phase.seconds
+                return self
+        if options.online:
+            raise OptionError("--online cannot learn this as one batch. Call fit with start_from.")
         options = options.replace(epochs=options.epochs or 1)
         return self._fit(
-            [corpus],
-            spec,
-            None,
-            lambda job: train_softmax(job, corpus, spec, options),
+            [corpus], spec, None, lambda job: train_softmax(job, corpus, spec, options)
         )
 
     def set_fit_request(self, *, sample_weight: bool | str | None) -> Self:
@@ -131,7 +199,7 @@ class SoftmaxClassifier(Classifier):
     @property
     def coef_(self) -> Any:
         """[classes, features], for encoded rows. Sparse with many classes."""
-        return self._model.encoder.in_input_order(self._classifier.coefficients())
+        return self._model.encoder.in_input_order(self._classifier.coefficients().copy())
 
     @property
     def intercept_(self) -> Array:

@@ -27,6 +27,12 @@ class SoftmaxOptions(Group):
     early_stopping: bool = option(True, v.switch, "", "Run every epoch, whatever is held out.")
     calibrate: bool = option(True, v.switch, "", "Leave probabilities as trained.")
     max_model_size: int | None = option(None, v.size, "SIZE", "Shrink the model file to fit.")
+    online: bool = option(False, v.switch, "", "Learn in one pass, as the rows arrive.")
+    save_every: int | None = option(None, v.whole(1), "ROWS", "With --online, save this often.")
+
+    def check(self) -> None:
+        if not self.online:
+            self.refuse("needs --online", "save_every")
 
 
 class SoftmaxKeywords(TypedDict, total=False):
@@ -42,6 +48,8 @@ class SoftmaxKeywords(TypedDict, total=False):
     early_stopping: bool
     calibrate: bool
     max_model_size: Size | None
+    online: bool
+    save_every: int | None
 
 
 @dataclass(frozen=True)

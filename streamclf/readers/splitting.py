@@ -73,7 +73,7 @@ class FileSplit:
                 yield part._replace(parse=partial(_with_label, part, request.labels[0], label))
 
     def blocks(self, request: Request) -> Iterator[Block]:
-        is_awaited = self.spans[0].source.is_pipe and not request.labels  # each line, by its writer
+        is_awaited = self.spans[0].source.is_pipe and (request.is_awaited or not request.labels)
         for parts in _grouped(self._parts(request), 0 if is_awaited else request.block_bytes):
             size = sum(p.size for p in parts)
             consumed = sum(p.consumed for p in parts)

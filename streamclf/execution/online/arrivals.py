@@ -1,0 +1,59 @@
+"""Reads blocks, and does what does not depend on earlier ones, on several threads."""
+
+from collections.abc import Generator
+from functools import partial
+from typing import NamedTuple
+
+from streamclf.execution.passes.corpus_stats import CorpusStats
+from streamclf.execution.passes.first_pass import Scanner
+from streamclf.execution.passes.spec import FitSpec
+from streamclf.execution.passes.spill import Spill
+from streamclf.execution.runtime.job import Job
+from streamclf.execution.runtime.read_ahead import ordered_map
+from streamclf.features.terms import CountedTerms, count_terms
+from streamclf.features.tokens import Tokens
+from streamclf.options import SoftmaxOptions, TextOptions
+from streamclf.readers.batch import Block, Corpus, Request, RowReport
+from streamclf.store.workspace import MemoryWorkspace
+
+
+class Course(NamedTuple):
+    """Where rows come from, and how they are to be learned."""
+
+    job: Job
+    corpus: Corpus
+    request: Request
+    spec: FitSpec
+    text: TextOptions  # the spec's, and the hashing that a stream has by default
+    options: SoftmaxOptions
+    threads: int  # that the descent may use
+
+
+class Arrival(NamedTuple):
+    """The rows of one block."""
+
+    spill: Spill
+    terms: CountedTerms | None  # of text
+    stats: CorpusStats
+    report: RowReport
+    size: int  # bytes
+    consumed: int  # of the corpus's size
+
+
+def _prepare(scanner: Scanner, block: Block) -> Arrival:
+    batch = block.parse()
+    spill, stats = scanner.examine(batch, "")
+    terms = count_terms(spill.inputs, scanner.text) if isinstance(spill.inputs, Tokens) else None
+    return Arrival(spill, terms, stats, batch.report, block.size, block.consumed)
+
+
+def arrivals(course: Course) -> Generator[Arrival, None, None]:
+    """In the order of the input."""
+    job, corpus, request, spec, text, *_ = course
+    scanner = Scanner(MemoryWorkspace(), "", text, spec.rows, keep_punctuation=False)
+    blocks = (block for split in corpus.splits(request) for block in split.blocks(request))
+    is_one_block = corpus.size is not None and corpus.size < request.block_bytes
+    # A block that is ready takes about half as much memory as one that is in work.
+    fitting = int(1 / job.budget.load_of_block(request.block_bytes * request.growth))
+    threads = 1 if is_one_block else max(min(job.here.threads, fitting), 1)
+    yield from ordered_map(partial(_prepare, scanner), blocks, threads)

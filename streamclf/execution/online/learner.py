@@ -1,0 +1,247 @@
+"""A model that learns from some rows at a time, at a cost that follows their number."""
+
+import logging
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from streamclf.arrays import Array, Rows, SparseRows, offsets_of
+from streamclf.errors import DataError
+from streamclf.execution.online.arrivals import Arrival, Course
+from streamclf.execution.passes.corpus_stats import CorpusStats
+from streamclf.execution.passes.first_pass import Scan
+from streamclf.execution.passes.groundwork import classes_of, columns_of
+from streamclf.execution.passes.spec import FitSpec
+from streamclf.execution.softmax.mixing import weighted
+from streamclf.execution.softmax.train import _inherited_calibration as inherited_calibration
+from streamclf.execution.softmax.train import _rows_before as rows_before
+from streamclf.features.encoder import Encoder
+from streamclf.features.numbers import NumberEncoder, NumberRows
+from streamclf.features.randomness import scramble
+from streamclf.features.text import TextEncoder
+from streamclf.features.vocabulary import Vocabulary
+from streamclf.kernels.losses import Targets
+from streamclf.models.answers import stretches
+from streamclf.models.classes import Classes
+from streamclf.models.linear.calibration import UNCALIBRATED, HeldOut
+from streamclf.models.linear.descent import Problem, Recipe, choose_recipe, useful_threads
+from streamclf.models.linear.examples import Examples, take_targets
+from streamclf.models.linear.growth import GrowingWeights
+from streamclf.models.linear.layout import Layout
+from streamclf.models.linear.losses import loss_for
+from streamclf.models.linear.softmax import Softmax
+from streamclf.models.linear.team import Team
+from streamclf.models.model import Model, Training
+from streamclf.readers.batch import Request, RowReport
+from streamclf.readers.libsvm_indexes import check_among_files
+from streamclf.wording import readable_size
+
+log = logging.getLogger(__name__)
+
+DIVERGED = "Training diverged. Lower --rate, or scale the numbers and weights."
+_ROWS_PER_THREAD = 1000  # fewer are learned before another thread has started
+_REMEMBERED_ROWS = 1000  # whose lengths count as much as so many new ones, in setting the rate
+
+
+class _Training(Training, total=False):
+    mean_squares: float  # of the lengths of recent rows of numbers
+
+
+def joined(parts: Sequence[Sequence[Array]]) -> list[Array]:
+    """Of things that are offsets, and then arrays."""
+    if len(parts) == 1:
+        return list(parts[0])
+    offsets, *rest = zip(*parts, strict=True)
+    return [offsets_of(np.concatenate([*map(np.diff, offsets)])), *map(np.concatenate, rest)]
+
+
+def _joined_rows(parts: Sequence[Rows]) -> Rows:
+    if isinstance(parts[0], SparseRows):
+        return SparseRows(*joined(parts))  # type: ignore[arg-type]
+    return np.concatenate(parts)
+
+
+def _classes(scan: Scan, request: Request, spec: FitSpec) -> Classes:
+    stats, earlier = scan.stats, spec.earlier
+    if not earlier or (spec.classes.numbers_of(list(stats.label_rows)) < 0).any():
+        classes = classes_of(scan, request, spec)
+    else:  # they were checked when they were new
+        rows = stats.label_rows, stats.label_types, stats.multilabel
+        classes = spec.classes.extended(*rows, ordered=earlier.columns.label_vectors)
+    if earlier and classes.multilabel != earlier.classes.multilabel:
+        raise DataError(
+            "The new data has lists of labels, and the earlier model one for each row. If rows may"
+            " have several labels, the first rows must show it."
+        )
+    return classes
+
+
+def _targets(arrival: Arrival, classes: Classes) -> Targets:
+    labels = arrival.spill.labels
+    assert labels
+    numbers = classes.numbers_of(labels.names)[labels.codes].astype(np.uint32)
+    return Targets(labels.offsets, numbers, arrival.spill.weights)
+
+
+def _mean_squares(rows: Rows, encoder: Encoder, before: _Training, count: int) -> float | None:
+    """See `Problem.squared_length`."""
+    if not isinstance(encoder, NumberEncoder):
+        return None
+    values = rows.values if isinstance(rows, SparseRows) else rows.ravel()
+    if not math.isfinite(total := float(np.einsum("i,i", values, values))):
+        raise DataError("The numbers are too large to learn from unscaled. Leave out --no-scale.")
+    remembered = min(before["rows_in_all"], _REMEMBERED_ROWS) if "mean_squares" in before else 0
+    mean = (total + remembered * before.get("mean_squares", 0)) / (count + remembered)
+    # A first row is its own mean, and so says nothing of the lengths to come.
+    return max(mean, encoder.width) if encoder.scaled and not encoder.sparse else mean
+
+
+class Learner:
+    """The `earlier` model is left alone. But `model` shares its weights with the next `model`."""
+
+    def __init__(self, earlier: Model | None) -> None:
+        self.model = earlier
+        self._vocabulary: Vocabulary | None = None
+        self._weights: GrowingWeights | None = None
+
+    def _encode_text(
+        self, course: Course, parts: Sequence[Arrival], room: int
+    ) -> tuple[Encoder, list[Rows]]:
+        course.spec.rows.refuse("applies to numbers, and this is text", "scale")
+        earlier = self.model and self.model.encoder
+        assert earlier is None or isinstance(earlier, TextEncoder)
+        self._vocabulary = vocabulary = self._vocabulary or Vocabulary(course.text, earlier)
+        was_full = vocabulary.is_full
+        rows: list[Rows] = [vocabulary.encode(part.terms, room) for part in parts if part.terms]
+        if vocabulary.is_full and not was_full:
+            message = "--memory %s has room for %s features, so new terms are left out from here."
+            log.warning(message, readable_size(course.job.budget.total), f"{room:,}")
+        return vocabulary.encoder, rows
+
+    def _encode_numbers(
+        self, course: Course, parts: Sequence[Arrival], room: int, stats: CorpusStats
+    ) -> tuple[Encoder, list[Rows]]:
+        spec, scale = course.spec, course.spec.rows.scale
+        spec.text.refuse("applies to text, and these are numbers")
+        encoder = self.model.encoder if self.model else None
+        encoder = encoder or NumberEncoder.running(stats.space, scaled=scale is not False)
+        assert isinstance(encoder, NumberEncoder)
+        if scale not in (None, encoder.scaled):
+            spec.rows.refuse("was settled by the earlier model, and cannot change", "scale")
+        if stats.width > max(room, encoder.width):
+            raise DataError(f"Rows of {stats.width:,} columns need a model too large for --memory.")
+        inputs = [p.spill.inputs.rows for p in parts if isinstance(p.spill.inputs, NumberRows)]
+        for rows in inputs:
+            encoder = encoder.updated(rows)
+        return encoder, [encoder.encode(rows, stats.space) for rows in inputs]
+
+    def _grown(self, course: Course, model: Model, examples: Examples, recipe: Recipe) -> Softmax:
+        classes, earlier = model.classes, self.model
+        loss, shape = loss_for(classes.multilabel), (model.encoder.width, len(classes))
+        if not self._weights:
+            empty = Layout.dense(0, 0)
+            start = earlier.classifier if earlier else None
+            start = start or Softmax(empty, empty.zeros(), np.ones(1, np.float32), loss)
+            assert isinstance(start, Softmax)
+            self._weights = GrowingWeights(start)
+        numbers = classes.numbers_of(earlier.classes.names if earlier else [])
+        room, fresh = course.job.budget.half, recipe.initial_accumulator
+        softmax = self._weights.fit_to(shape, numbers, examples, room, fresh)
+        if not recipe.bias_rate:
+            softmax.bias[:] = 0
+        elif len(numbers) < len(classes):
+            bias = loss.starting_bias(classes.rows, model.training["rows_in_all"])
+            new = np.delete(np.arange(len(classes)), numbers)
+            softmax.bias[new] = 0 if bias is None else bias[new]
+        return softmax
+
+    def _examples(
+        self, course: Course, parts: Sequence[Arrival], classes: Classes, rows: Rows
+    ) -> tuple[Examples, float]:
+        """With weights that count against the mean of all rows so far; and that mean."""
+        option, before = course.options.class_weight, rows_before(self.model)
+        if isinstance(option, dict) and course.options.online:  # the others may be yet to come
+            option = {n: w for n, w in option.items() if classes.numbers_of([n])[0] >= 0}
+        targets = Targets(*joined([_targets(part, classes) for part in parts]))
+        targets = weighted(targets, classes, option)
+        count, own = len(targets.weights), float(targets.weights.mean(dtype=float))
+        earlier = self.model.training.get("mean_weight", own) if self.model else own
+        mean = (own * count + earlier * before) / (count + before)
+        targets = targets._replace(weights=(targets.weights / (mean or 1)).astype(np.float32))
+        keys = scramble(np.arange(before, before + count), course.spec.rows.seed)
+        return Examples(rows, targets, keys, np.zeros(count, np.uint32)), mean
+
+    def learn(
+        self,
+        course: Course,
+        parts: Sequence[Arrival],
+        watch: Callable[[Classes, HeldOut], None] | None = None,
+    ) -> Model:
+        """From these rows, mixed. `watch` is given their scores from before they were learned."""
+        earlier, spec, options = self.model, course.spec, course.options
+        stats, report = CorpusStats.total(part.stats for part in parts), RowReport()
+        for part in parts:
+            report.add(part.report)
+        if course.request.index_shift is None:
+            check_among_files(report.indexes)
+            if earlier:
+                earlier.check_indexes(report, whole=not options.online)
+        if earlier:
+            earlier.encoder.check(stats.space)
+        if earlier is not spec.earlier and earlier:
+            spec = replace(spec, earlier=earlier, classes=earlier.classes)
+        scan, parts = Scan("", stats, report, []), [part for part in parts if part.stats.rows]
+        classes = _classes(scan, course.request, spec)
+        columns = columns_of(scan, course.corpus, course.request, spec)
+
+        room = course.job.budget.max_features(spec.needs.weights_per_feature(len(classes)))
+        if stats.space.kind == TextEncoder.kind:
+            encoder, rows = self._encode_text(course, parts, room)
+        else:
+            encoder, rows = self._encode_numbers(course, parts, room, stats)
+        examples, mean_weight = self._examples(course, parts, classes, _joined_rows(rows))
+        before: _Training = _Training(**earlier.training) if earlier else _Training()
+        squares = _mean_squares(examples.rows, encoder, before, stats.rows)
+        seen, own = rows_before(earlier) + stats.rows, examples.rows
+        entries = len(own.values) if isinstance(own, SparseRows) else own.size
+        loss = loss_for(classes.multilabel)
+        problem = Problem(seen, entries * seen / stats.rows, len(classes), loss, squares, True)
+        recipe = choose_recipe(options.replace(epochs=options.epochs or 1), problem)
+        training = _Training(
+            rows=stats.rows,
+            rows_skipped=report.skipped,
+            rows_without_label=stats.unlabelled,
+            rows_held_out=0,
+            epochs=recipe.epochs,
+            rate=recipe.rate,
+            batch_size=recipe.batch_size,
+            history=[],
+            rows_in_all=seen,
+            mean_weight=mean_weight,
+        )
+        if squares is not None:
+            training["mean_squares"] = squares
+        stored = {**spec.options, "hash_bits": course.text.hash_bits if squares is None else None}
+        model = Model(encoder, None, classes, columns, stored, training)
+
+        softmax = self._grown(course, model, examples, recipe)
+        threads = min(useful_threads(recipe, problem), stats.rows // _ROWS_PER_THREAD + 1)
+        with Team(softmax, recipe, min(threads, course.threads)) as team:
+            for epoch in range(recipe.epochs):
+                order = np.argsort(scramble(examples.keys, epoch))
+                for stretch in stretches(len(order), len(classes)):
+                    visits, rates = order[stretch], (recipe.rate / 2, recipe.rate / 2)
+                    scores = np.empty((len(visits), len(softmax.weights.bias)), np.float32)
+                    team.descend(team.lesson(examples, visits), rates, lambda rows: None, scores)
+                    if not np.isfinite(scores[-1, : len(classes)]).all():
+                        raise DataError(DIVERGED)
+                    if watch and not epoch:
+                        own_targets = take_targets(examples.targets, visits)
+                        watch(classes, HeldOut.of(scores, len(classes), own_targets))
+        calibration = inherited_calibration(stats.rows, earlier)
+        assert self._weights
+        softmax = self._weights.published(calibration if options.calibrate else UNCALIBRATED)
+        self.model = replace(model, classifier=softmax)
+        return self.model

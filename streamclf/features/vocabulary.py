@@ -1,0 +1,147 @@
+"""A text encoding that takes in batch after batch, each at a cost that follows its own size."""
+
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+
+import numpy as np
+
+from streamclf.arrays import Array, SparseRows, Strings, aligned
+from streamclf.features.counts import commonest_first, select
+from streamclf.features.dictionary import Candidates, least_documents
+from streamclf.features.growing import Growing
+from streamclf.features.terms import CountedTerms
+from streamclf.features.text import TextEncoder
+from streamclf.kernels import hashing, vocabulary, weighing
+from streamclf.kernels.counting import Counts
+from streamclf.options import TextOptions
+
+_NO_KEYS, _NO_COUNTS = np.empty(0, np.uint64), np.empty(0, np.int64)
+
+
+def _columns_in(table: Array, keys: Array) -> Array:
+    columns = np.empty(len(keys), np.int32)
+    weighing.look_up(keys, table, columns, np.empty(len(keys), np.float32))
+    return columns
+
+
+class _Counted:
+    """Keys in the order of their arrival, each with its number of documents."""
+
+    def __init__(self, keys: Array, documents: Array, hash_bits: int | None = None) -> None:
+        self.keys, self.documents = Growing(_NO_KEYS), Growing(_NO_COUNTS)
+        # With a slot for every bucket, no two collide.
+        self._most_slots = (1 << (hash_bits or 62)) + 1
+        self.table = aligned(1, hashing.ENTRY)
+        self.extend(keys, documents)
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def extend(self, keys: Array, documents: Array) -> None:
+        first = len(self)
+        self.keys.extend(keys)
+        self.documents.extend(documents)
+        if len(self.table) < min(2 * len(self) + 1, self._most_slots):
+            self.table, first = aligned(min(4 * len(self), self._most_slots), hashing.ENTRY), 0
+        vocabulary.enter(self.keys.values[first:], first, self.table)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _Current(TextEncoder):
+    """Reads a vocabulary's own table. That holds no IDF, which changes with every document."""
+
+    columns: Array
+    waiting: _Counted | None
+
+    def __post_init__(self) -> None:
+        del vars(self)["candidates"]  # to be sorted only if they are asked for
+
+    @cached_property
+    def candidates(self) -> Candidates | None:  # type: ignore[override]
+        if self.waiting is None:
+            return None
+        keys, documents = self.waiting.keys.values, self.waiting.documents.values
+        order = np.argsort(keys)
+        order = order[self.look_up(keys[order])[0] < 0]
+        return Candidates(keys[order], documents[order])
+
+    def warm_up(self) -> None:
+        pass
+
+    def look_up(self, keys: Array) -> tuple[Array, Array]:
+        columns, idf = _columns_in(self.columns, keys), np.zeros(len(keys), np.float32)
+        columns[columns >= self.width] = -1  # entered since
+        known = columns >= 0
+        idf[known] = self.idf(self.document_frequency[columns[known]])
+        return columns, idf
+
+
+class Vocabulary:
+    """Terms get their columns as they appear. It leaves the encoder that it starts from alone."""
+
+    def __init__(self, options: TextOptions, earlier: TextEncoder | None) -> None:
+        nameless = None if options.hash_bits else Strings.of([])
+        self.encoder = start = earlier or TextEncoder(options, _NO_KEYS, _NO_COUNTS, 0, 0, nameless)
+        self._known = _Counted(start.keys, start.document_frequency, options.hash_bits)
+        self._waiting = None
+        if start.candidates or (options.min_df or 1) > 1 or options.max_df < 1:
+            self._waiting = _Counted(*start.candidates or (_NO_KEYS, _NO_COUNTS))
+        self._names = start.names and [Growing(part.copy()) for part in start.names]
+        self.is_full = False  # a term was turned away for want of memory
+
+    def _with_earlier_counts(self, new: Counts, room: int) -> Counts:
+        """Terms that the options keep out are still counted, since they may qualify later."""
+        if (waiting := self._waiting) is None:
+            return new
+        places = _columns_in(waiting.table, new.keys)
+        seen, unseen = places >= 0, np.flatnonzero(places < 0)[: max(room - len(waiting), 0)]
+        waiting.documents.values[places[seen]] += new.counts[seen]
+        new.counts[seen] = waiting.documents.values[places[seen]]
+        waiting.extend(new.keys[unseen], new.counts[unseen])
+        return new
+
+    def _admit(self, counted: CountedTerms, unknown: Array, documents: int, room: int) -> None:
+        """Enter those of the `unknown` terms that qualify, with their counts before this batch."""
+        options, (keys, _, of_words) = self.encoder.options, counted.terms
+        words = unknown[: np.searchsorted(unknown, len(of_words))]
+        terms = counted.terms._replace(keys=keys[unknown], documents=of_words[words])
+        own = replace(counted, terms=terms).document_frequency()
+        total = self._with_earlier_counts(own._replace(counts=own.counts.copy()), room)
+        least, most = least_documents(options, len(counted.word_ids)), options.max_df * documents
+        qualifies = (total.counts >= least) & (total.counts <= most)
+        new, before = select(total, qualifies), (total.counts - own.counts)[qualifies]
+        free = max(min(options.max_features or room, room) - len(self._known), 0)
+        self.is_full |= len(before) > free and room < (options.max_features or np.inf)
+        order = commonest_first(new.counts)[:free]
+        self._known.extend(new.keys[order], before[order])
+
+    def _name(self, counted: CountedTerms, terms: Array, columns: Array) -> Strings | None:
+        """Spell the new columns, from `terms` that have these `columns`."""
+        if not self._names:
+            return None
+        (offsets, data), first = self._names, self.encoder.width
+        uses = np.empty(len(self._known) - first, np.int64)
+        uses[columns[columns >= 0] - first] = terms[columns >= 0]
+        names = counted.spell(uses)
+        offsets.extend(names.offsets[1:] + len(data))
+        data.extend(names.data)
+        return Strings(offsets.values, data.values)
+
+    def encode(self, counted: CountedTerms, room: int) -> SparseRows:
+        """Take in a batch, with `room` for so many columns in all, and give its rows."""
+        known, earlier, terms = self._known, self.encoder, counted.terms
+        documents = earlier.documents + len(counted.bags.offsets) - 1
+        columns, names = _columns_in(known.table, terms.keys), earlier.names
+        if len(unknown := np.flatnonzero(columns < 0)):
+            self._admit(counted, unknown, documents, room)
+            columns[unknown] = found = _columns_in(known.table, terms.keys[unknown])
+            names = self._name(counted, unknown, found)
+        frequency = np.empty(len(columns), np.float32)
+        vocabulary.add_documents(columns, terms.documents, known.documents.values, frequency)
+
+        parts = {each.name: vars(earlier).get(each.name) for each in fields(TextEncoder)}
+        parts |= {"keys": known.keys.values, "document_frequency": known.documents.values}
+        parts |= {"documents": documents, "names": names}
+        parts["idf_total"] = len(known) if earlier.options.idf == "dictionary" else documents
+        self.encoder = _Current(**parts, columns=known.table, waiting=self._waiting)  # type: ignore[arg-type]
+        return self.encoder.weigh(counted, columns, self.encoder.idf(frequency))
