@@ -27,7 +27,7 @@ from streamclf.readers.batch import Corpus
 from streamclf.store.model import model_bytes
 
 
-def _rows_before(earlier: Model | None) -> int:
+def rows_before(earlier: Model | None) -> int:
     return earlier.training.get("rows_in_all", earlier.training["rows"]) if earlier else 0
 
 
@@ -37,16 +37,16 @@ def _mean_weight(dataset: Dataset, earlier: Model | None) -> float:
     if not earlier:
         return own
     weights = own, earlier.training.get("mean_weight", own)
-    return float(np.average(weights, weights=[rows, _rows_before(earlier)]))
+    return float(np.average(weights, weights=[rows, rows_before(earlier)]))
 
 
-def _inherited_calibration(rows: int, earlier: Model | None) -> Calibration:
+def inherited_calibration(rows: int, earlier: Model | None) -> Calibration:
     """For an update with too few rows to be calibrated on. It fades as new rows outnumber old."""
     if not earlier:
         return UNCALIBRATED
     assert isinstance(earlier.classifier, Softmax)
     return earlier.classifier.calibration.towards(
-        UNCALIBRATED, rows / (rows + _rows_before(earlier))
+        UNCALIBRATED, rows / (rows + rows_before(earlier))
     )
 
 
@@ -108,7 +108,7 @@ def _training(trainer: Trainer, dataset: Dataset, outcome: Outcome, spec: FitSpe
         chunks=len(trainer.chunks.slabs),
         rounds_per_epoch=trainer.rounds,
         history=[{"loss": each.loss, "accuracy": each.accuracy} for each in outcome.history],
-        rows_in_all=dataset.chunks.rows + _rows_before(spec.earlier),
+        rows_in_all=dataset.chunks.rows + rows_before(spec.earlier),
         mean_weight=tasks.mean_weight,
     )
 
@@ -138,7 +138,7 @@ def train_softmax(
     model, holdout, rows = dataset.model, dataset.holdout, dataset.chunks.rows
     trainer = make_trainer(job, "epoch", dataset, spec, options, all_rows=False)
     start = starting_state(trainer.tasks, model, spec.earlier)
-    calibration = _inherited_calibration(rows, spec.earlier)
+    calibration = inherited_calibration(rows, spec.earlier)
     outcome = run_epochs(
         trainer,
         start,
