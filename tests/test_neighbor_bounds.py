@@ -15,13 +15,13 @@ from streamclf.models.neighbors.voting import Priors, vote
 @pytest.fixture
 def sizes(monkeypatch):
     """The sizes of sketch that a search chose, which it does anew for each chunk."""
-    chosen, cheapest = [], dense._Sketching._cheapest
+    chosen, cheapest = [], dense._Planner._cheapest
 
     def noting(*arguments):
         chosen.append(cheapest(*arguments))
         return chosen[-1]
 
-    monkeypatch.setattr(dense._Sketching, "_cheapest", noting)
+    monkeypatch.setattr(dense._Planner, "_cheapest", noting)
     monkeypatch.setattr(dense, "_WORK_PER_SAMPLE", 0)
     return chosen
 
@@ -58,14 +58,14 @@ def test_sketches_lose_no_neighbour(sizes, metric, kind, noise):
 @pytest.mark.parametrize(("scale", "offset"), [(1e-22, 0), (1e-30, 0), (1e18, 0), (1e-3, 1e9)])
 @pytest.mark.parametrize("size", [0, 16, 64])
 def test_extreme_values(monkeypatch, size, scale, offset):
-    monkeypatch.setattr(dense._Sketching, "_cheapest", lambda *_: size)
+    monkeypatch.setattr(dense._Planner, "_cheapest", lambda *_: size)
     rows = few_factors(700) * scale + offset
     check_search(rows[:500], rows[500:])
 
 
 @pytest.mark.parametrize("size", [0, 16, 64])
 def test_gaps_that_float32_cannot_tell_apart(monkeypatch, size):
-    monkeypatch.setattr(dense._Sketching, "_cheapest", lambda *_: size)
+    monkeypatch.setattr(dense._Planner, "_cheapest", lambda *_: size)
     rows = np.tile(few_factors(10, 0), (70, 1))
     rows += np.random.default_rng(1).normal(0, 1e-4, rows.shape)
     check_search(rows[:500], rows[500:])

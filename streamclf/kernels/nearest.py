@@ -10,9 +10,10 @@ import numpy as np
 
 from streamclf.arrays import Array
 from streamclf.kernels.jit import kernel, step
-from streamclf.kernels.simd import VECTOR_SIZE, load, lowest_bit, not_below, splat
+from streamclf.kernels.simd import VECTOR_SIZE, count_bits, load, lowest_bit, not_below, splat
 
 ROUNDING = 2.0**-23
+SCAN = 4 * VECTOR_SIZE  # estimates that are judged together, one for each bit of a word
 NOBODY = np.iinfo(np.int64).max  # the row of a place that no neighbour has taken
 
 
@@ -23,17 +24,11 @@ class Heaps(NamedTuple):
     rows: Array  # int64 [queries, k]
 
 
-class Points(NamedTuple):
-    """Dense rows, as they are measured and as they are estimated."""
+class Estimates(NamedTuple):
+    """Centred dense rows, or their sketches. `half + half - product` is at most |q - x|² / 2."""
 
-    exact: Array  # float32 or float64 [rows, width]
-    rounded: Array  # float32 [rows, width]: centred, so that they lose little to large values
-    halves: Array  # float32 [rows]: half their squared lengths, less a margin for rounding
-
-
-@step
-def item_bits(count: int) -> int:
-    return (1 << min(count, VECTOR_SIZE)) - 1
+    rows: Array  # float32 [rows, size]
+    halves: Array  # float32 [rows], and `SCAN` of slack: of the squared lengths, less a margin
 
 
 @step
@@ -83,41 +78,79 @@ def _dense_distance(query: Array, row: Array, cosine: bool) -> float:
     return total / 2 if cosine else np.sqrt(total)  # for unit rows, |q - x|² / 2 = 1 - cos
 
 
+@step
+def _reach(heaps: Heaps, query: int, cosine: bool) -> float:
+    """The |q - x|² / 2 of the query's farthest neighbour."""
+    farthest = heaps.distances[query, 0]
+    return farthest if cosine else farthest**2 / 2
+
+
 @kernel
-def search_dense(
+def list_pairs(
     products: Array,
     query_halves: Array,
     row_halves: Array,
-    are_bounds: bool,
-    queries: Points,
-    index: Points,
-    numbers: Array,
     cosine: bool,
     heaps: Heaps,
-) -> None:
-    """Offer every row of `index`, known by `numbers`, to every query.
+    pairs: Array,
+) -> int:
+    """Lists as `query << 16 | row` the pairs that the estimates leave in doubt, and counts them.
 
-    `products` [queries * rows] are the dot products of the rounded rows, or else upper bounds on
-    them, and the halves have a margin to match. Both arrays by row need a vector of slack.
+    `products` is [queries * rows]. It and `pairs` need `SCAN` of slack.
     """
+    count, rows = 0, len(row_halves) - SCAN
     for query in range(len(query_halves)):
-        farthest = heaps.distances[query, 0]
-        reach = farthest if cosine else farthest**2 / 2
-        for block in range(0, len(numbers), VECTOR_SIZE):
-            estimate = load(products, query * len(numbers) + block) - load(row_halves, block)
-            hopeful = not_below(estimate, splat(query_halves[query] - reach))
-            hopeful &= item_bits(len(numbers) - block)
-            while hopeful:
-                row = block + lowest_bit(hopeful)
-                hopeful &= hopeful - 1
-                if are_bounds:
-                    product = _dot(queries.rounded[query], index.rounded[row])
-                    if product - index.halves[row] < queries.halves[query] - reach:
-                        continue
-                distance = _dense_distance(queries.exact[query], index.exact[row], cosine)
-                offer(heaps, query, distance, numbers[row])
-                farthest = heaps.distances[query, 0]
-                reach = farthest if cosine else farthest**2 / 2
+        bar = splat(query_halves[query] - _reach(heaps, query, cosine))
+        for first in range(0, rows, SCAN):
+            hopeful, pair = 0, query << 16 | first
+            for at in range(0, SCAN, VECTOR_SIZE):
+                product = load(products, query * rows + first + at)
+                hopeful |= not_below(product - load(row_halves, first + at), bar) << at
+            if rows - first < SCAN:
+                hopeful &= (1 << (rows - first)) - 1
+            end = count + count_bits(hopeful)
+            while count < end:  # four at a time, since a branch for each would be mispredicted
+                for at in range(4):
+                    pairs[np.uint64(count + at)] = pair + lowest_bit(hopeful)
+                    hopeful &= hopeful - 1
+                count += 4
+            count = end
+    return count
+
+
+@kernel
+def thin_pairs(
+    queries: Estimates, index: Estimates, cosine: bool, heaps: Heaps, pairs: Array
+) -> int:
+    """Moves to the front the `pairs` that better estimates leave in doubt too, and counts them."""
+    count = 0
+    for pair in pairs:
+        query, row = pair >> 16, pair & 0xFFFF
+        estimate = _dot(queries.rows[query], index.rows[row]) - index.halves[row]
+        pairs[count] = pair
+        count += not estimate < queries.halves[query] - _reach(heaps, query, cosine)
+    return count
+
+
+@kernel
+def measure_pairs(
+    products: Array,
+    query_halves: Array,
+    row_halves: Array,
+    cosine: bool,
+    heaps: Heaps,
+    pairs: Array,
+    queries: Array,
+    index: Array,
+    numbers: Array,
+) -> None:
+    """Offer each pair's row, known by `numbers`, unless nearer ones have ruled it out meanwhile."""
+    for at in range(len(pairs)):
+        query, row = pairs[at] >> 16, pairs[at] & 0xFFFF
+        estimate = products[query * len(index) + row] - row_halves[row]
+        if estimate < query_halves[query] - _reach(heaps, query, cosine):
+            continue
+        offer(heaps, query, _dense_distance(queries[query], index[row], cosine), numbers[row])
 
 
 @kernel

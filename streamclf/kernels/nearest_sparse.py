@@ -10,7 +10,7 @@ import numpy as np
 from streamclf.arrays import Array, SparseRows
 from streamclf.kernels.jit import kernel, step
 from streamclf.kernels.linear import entries_of
-from streamclf.kernels.nearest import Heaps, item_bits, offer
+from streamclf.kernels.nearest import Heaps, offer
 from streamclf.kernels.simd import VECTOR_SIZE, load, lowest_bit, not_below, prefetch, splat, store
 
 STRIP = 4 * VECTOR_SIZE  # queries whose sums stay in registers together
@@ -37,6 +37,11 @@ class SearchBuffers(NamedTuple):
     spread: Array  # float32 [width]: zeros, or one row by column
     shared: Array  # uint32 [terms + 1]: the columns of one row that a tile has
     shared_values: Array  # float32, likewise
+
+
+@step
+def _item_bits(count: int) -> int:
+    return (1 << min(count, VECTOR_SIZE)) - 1
 
 
 @step
@@ -174,7 +179,7 @@ def search_sparse(
         lift, is_spread = splat(0 if cosine else length * (1 - margin) / 2), False
         for block in range(0, len(query_lengths), VECTOR_SIZE):
             hopeful = not_below(load(sums, block) * factor - lift, load(bars, block))
-            hopeful &= item_bits(len(query_lengths) - block)
+            hopeful &= _item_bits(len(query_lengths) - block)
             while hopeful:
                 query = block + lowest_bit(hopeful)
                 hopeful &= hopeful - 1

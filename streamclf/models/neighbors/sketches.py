@@ -5,24 +5,14 @@ the Cauchy-Schwarz inequality, the dot product of two sketches is at least that 
 holds for any axes, and principal components make it tight.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
 from streamclf.arrays import Array
-from streamclf.kernels.nearest import ROUNDING
-from streamclf.kernels.simd import VECTOR_SIZE
+from streamclf.kernels.nearest import ROUNDING, SCAN, Estimates
 
 _SIZES = (16, 32, 64, 128)  # of sketches; each serves rows that are at least twice as wide
 _AXES_SAMPLE = 1024  # rows, from which the axes are found
 _UNDERFLOW, _OVERFLOW = 1e-37, 1e37  # near float32's limits
-
-
-class Estimates(NamedTuple):
-    """What a matrix product is taken of: whole rows, or their sketches."""
-
-    rows: Array  # float32 [rows, size]
-    halves: Array  # see `halves_of`
 
 
 def _margin(width: int) -> float:
@@ -31,11 +21,11 @@ def _margin(width: int) -> float:
 
 
 def halves_of(squares: Array, width: int, margins: float = 1) -> Array:
-    """Half of each squared length, less some margins for rounding, and then a vector of slack.
+    """Half of each squared length, less some margins for rounding, and then slack.
 
     Where products could overflow it is NaN, which rules nothing out.
     """
-    halves = np.zeros(len(squares) + VECTOR_SIZE, np.float32)
+    halves = np.zeros(len(squares) + SCAN, np.float32)
     lowered = squares * (1 - margins * _margin(width)) / 2 - width * _UNDERFLOW
     halves[: len(squares)] = np.where(squares < _OVERFLOW, lowered, np.nan)
     return halves
