@@ -2,6 +2,9 @@
 
 from streamclf.arrays import Array, aligned
 
+# Each move touches fresh memory, which is slow, so arrays of moderate size more than double.
+_SPARE_TIMES, _SPARE_BYTES = 7, 1 << 28
+
 
 class Growing:
     """It takes `values` over. A view that it gave out stays valid, but may stop following it."""
@@ -15,7 +18,8 @@ class Growing:
     def lengthen(self, size: int) -> None:
         """With zeros. Spare room is not touched, and so takes no memory."""
         if size > len(self._room):
-            self._room = aligned(2 * size, self._room.dtype)
+            spare = max(size, min(_SPARE_TIMES * size, _SPARE_BYTES // self._room.itemsize))
+            self._room = aligned(size + spare, self._room.dtype)
             self._room[: len(self)] = self.values
         self.values = self._room[:size]
 
