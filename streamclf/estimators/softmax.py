@@ -10,8 +10,6 @@ from streamclf.errors import OptionError
 from streamclf.estimators.classifier import Classifier, DaskCollection
 from streamclf.estimators.inputs import as_corpora, as_corpus
 from streamclf.estimators.serving import served
-from streamclf.execution.online.learner import Learner
-from streamclf.execution.online.train import check_online, is_small_update, train_online, update
 from streamclf.execution.passes.spec import LINEAR, FitSpec
 from streamclf.execution.runtime.executor import is_lazy
 from streamclf.execution.softmax.train import train_softmax
@@ -133,6 +131,8 @@ class SoftmaxClassifier(Classifier):
     def _fit_online(
         self, corpora: list[Corpus], spec: FitSpec, options: SoftmaxOptions, output: Path | None
     ) -> Self:
+        from streamclf.execution.online.train import check_online, train_online
+
         check_online(corpora, spec, options, self._options(RunOptions))
         if location := None if output is None else self._destination(output):
             check_output(location, "model", corpora)
@@ -158,6 +158,9 @@ class SoftmaxClassifier(Classifier):
         `classes` is needed only if the first rows hold a single class, or to name the columns of a
         0/1 matrix.
         """
+        from streamclf.execution.online.learner import Learner
+        from streamclf.execution.online.train import is_small_update, update
+
         corpus, earlier = as_corpus(X, y, sample_weight), vars(self).get("model_")
         known = earlier.classes if earlier else Classes()
         if classes is not None:

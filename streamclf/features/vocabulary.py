@@ -9,48 +9,65 @@ from streamclf.arrays import Array, SparseRows, Strings, aligned
 from streamclf.features.counts import commonest_first, select
 from streamclf.features.dictionary import Candidates, least_documents
 from streamclf.features.growing import Growing
+from streamclf.features.hashes import bucket_shift
 from streamclf.features.terms import CountedTerms
 from streamclf.features.text import TextEncoder
 from streamclf.kernels import hashing, vocabulary, weighing
 from streamclf.kernels.counting import Counts
 from streamclf.options import TextOptions
 
+_MOST_LISTED_BITS = 23  # a list of more buckets would be larger than a table of the filled ones
 _NO_KEYS, _NO_COUNTS = np.empty(0, np.uint64), np.empty(0, np.int64)
-
-
-def _columns_in(table: Array, keys: Array) -> Array:
-    columns = np.empty(len(keys), np.int32)
-    weighing.look_up(keys, table, columns, np.empty(len(keys), np.float32))
-    return columns
 
 
 class _Counted:
     """Keys in the order of their arrival, each with its number of documents."""
 
     def __init__(self, keys: Array, documents: Array, hash_bits: int | None = None) -> None:
-        self.keys, self.documents = Growing(_NO_KEYS), Growing(_NO_COUNTS)
-        # With a slot for every bucket, no two collide.
-        self._most_slots = (1 << (hash_bits or 62)) + 1
-        self.table = aligned(1, hashing.ENTRY)
+        self.keys, self.documents = Growing(_NO_KEYS), Growing(_NO_COUNTS.astype(np.uint32))
+        self._shift = None
+        if hash_bits and hash_bits <= _MOST_LISTED_BITS:  # each bucket's column plus one
+            self._shift, self._table = bucket_shift(hash_bits), aligned(1 << hash_bits, np.int32)
+        else:
+            self._table = aligned(1, hashing.ENTRY)
+        self.count_up_to(int(documents.max(initial=0)))
         self.extend(keys, documents)
 
     def __len__(self) -> int:
         return len(self.keys)
 
+    def count_up_to(self, most: int) -> None:
+        """Counts take 32 bits as long as they can, since more of them then stay in the cache."""
+        if most > np.iinfo(self.documents.values.dtype).max:
+            self.documents = Growing(self.documents.values.astype(np.int64))
+
+    def columns_of(self, keys: Array) -> Array:
+        """-1 for a key that is unknown."""
+        columns = np.empty(len(keys), np.int32)
+        if self._shift:
+            vocabulary.look_up_buckets(keys, self._shift, self._table, columns)
+        else:
+            weighing.look_up(keys, self._table, columns, np.empty(len(keys), np.float32))
+        return columns
+
     def extend(self, keys: Array, documents: Array) -> None:
-        first = len(self)
+        first, table = len(self), self._table
         self.keys.extend(keys)
         self.documents.extend(documents)
-        if len(self.table) < min(2 * len(self) + 1, self._most_slots):
-            self.table, first = aligned(min(4 * len(self), self._most_slots), hashing.ENTRY), 0
-        vocabulary.enter(self.keys.values[first:], first, self.table)
+        if self._shift:
+            table[keys >> self._shift] = np.arange(first + 1, len(self) + 1)
+            return
+        if len(table) <= 2 * len(self):
+            table, first = aligned(4 * len(self), hashing.ENTRY), 0
+        vocabulary.enter(self.keys.values[first:], first, table)
+        self._table = table  # only now, since another thread may be predicting
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class _Current(TextEncoder):
     """Reads a vocabulary's own table. That holds no IDF, which changes with every document."""
 
-    columns: Array
+    known: _Counted
     waiting: _Counted | None
 
     def __post_init__(self) -> None:
@@ -63,13 +80,13 @@ class _Current(TextEncoder):
         keys, documents = self.waiting.keys.values, self.waiting.documents.values
         order = np.argsort(keys)
         order = order[self.look_up(keys[order])[0] < 0]
-        return Candidates(keys[order], documents[order])
+        return Candidates(keys[order], documents[order].astype(np.int64))
 
     def warm_up(self) -> None:
         pass
 
     def look_up(self, keys: Array) -> tuple[Array, Array]:
-        columns, idf = _columns_in(self.columns, keys), np.zeros(len(keys), np.float32)
+        columns, idf = self.known.columns_of(keys), np.zeros(len(keys), np.float32)
         columns[columns >= self.width] = -1  # entered since
         known = columns >= 0
         idf[known] = self.idf(self.document_frequency[columns[known]])
@@ -93,10 +110,11 @@ class Vocabulary:
         """Terms that the options keep out are still counted, since they may qualify later."""
         if (waiting := self._waiting) is None:
             return new
-        places = _columns_in(waiting.table, new.keys)
+        places = waiting.columns_of(new.keys)
         seen, unseen = places >= 0, np.flatnonzero(places < 0)[: max(room - len(waiting), 0)]
-        waiting.documents.values[places[seen]] += new.counts[seen]
-        new.counts[seen] = waiting.documents.values[places[seen]]
+        new.counts[seen] += waiting.documents.values[places[seen]]
+        waiting.count_up_to(int(new.counts.max(initial=0)))
+        waiting.documents.values[places[seen]] = new.counts[seen]
         waiting.extend(new.keys[unseen], new.counts[unseen])
         return new
 
@@ -131,10 +149,11 @@ class Vocabulary:
         """Take in a batch, with `room` for so many columns in all, and give its rows."""
         known, earlier, terms = self._known, self.encoder, counted.terms
         documents = earlier.documents + len(counted.bags.offsets) - 1
-        columns, names = _columns_in(known.table, terms.keys), earlier.names
+        known.count_up_to(documents)
+        columns, names = known.columns_of(terms.keys), earlier.names
         if len(unknown := np.flatnonzero(columns < 0)):
             self._admit(counted, unknown, documents, room)
-            columns[unknown] = found = _columns_in(known.table, terms.keys[unknown])
+            columns[unknown] = found = known.columns_of(terms.keys[unknown])
             names = self._name(counted, unknown, found)
         frequency = np.empty(len(columns), np.float32)
         vocabulary.add_documents(columns, terms.documents, known.documents.values, frequency)
@@ -143,5 +162,5 @@ class Vocabulary:
         parts |= {"keys": known.keys.values, "document_frequency": known.documents.values}
         parts |= {"documents": documents, "names": names}
         parts["idf_total"] = len(known) if earlier.options.idf == "dictionary" else documents
-        self.encoder = _Current(**parts, columns=known.table, waiting=self._waiting)  # type: ignore[arg-type]
+        self.encoder = _Current(**parts, known=known, waiting=self._waiting)  # type: ignore[arg-type]
         return self.encoder.weigh(counted, columns, self.encoder.idf(frequency))

@@ -18,14 +18,23 @@ def enter(keys: Array, first: int, table: Array) -> None:
 
 
 @kernel
+def look_up_buckets(keys: Array, shift: np.uint64, ranks: Array, columns: Array) -> None:
+    for at in range(len(keys)):
+        prefetch(ranks, np.int64(keys[min(at + 2 * AHEAD, len(keys) - 1)] >> shift))
+        columns[at] = ranks[keys[at] >> shift] - 1
+
+
+@kernel
 def add_documents(columns: Array, of_words: Array, totals: Array, frequency: Array) -> None:
     """Count a batch's `Terms` into their columns' `totals`, and give each term its new total."""
+    last = len(columns) - 1
     for at in range(len(columns)):
-        prefetch(totals, np.int64(columns[min(at + AHEAD, len(columns) - 1)]))
+        prefetch(totals, np.int64(columns[min(at + 2 * AHEAD, last)]))
         if columns[at] >= 0:
-            totals[columns[at]] += of_words[at] if at < len(of_words) else 1
+            totals[np.uint32(columns[at])] += of_words[at] if at < len(of_words) else np.uint32(1)
     for at in range(len(columns)):
-        frequency[at] = totals[columns[at]] if columns[at] >= 0 else 1
+        prefetch(totals, np.int64(columns[min(at + 2 * AHEAD, last)]))
+        frequency[at] = totals[np.uint32(columns[at])] if columns[at] >= 0 else np.uint32(1)
 
 
 @kernel
