@@ -93,4 +93,4 @@ def test_the_report_keeps_documents_and_labels_as_text(tmp_path):
     assert {mistake, "<img src=x>", "Confusion matrix", "Learning curve", "2,000"} <= set(
         page.texts
     )
-    assert page.tags.count("svg") == 2
+    assert page.tags.count("svg") == 4

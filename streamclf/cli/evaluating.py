@@ -5,23 +5,29 @@ import click
 from streamclf.cli.applying import open_classifier, open_data
 from streamclf.cli.display import print_json, print_table
 from streamclf.cli.flags import (
-    DATA,
     JSON,
+    LABELLED_DATA,
     MODEL,
     Flag,
     Values,
     command,
     flags,
 )
+from streamclf.metrics.thresholds import describe
 from streamclf.options import ColumnOptions, FileOptions, NeighborOptions, RunOptions
+from streamclf.options.evaluation import ThresholdOptions
+from streamclf.wording import printable
 
 _LISTED_CLASSES = 40
+_BY_K = ["k", "accuracy", "macro_f1", "weighted_f1", "log_loss"]
 
 
 def _print_figures(result: Values) -> None:
     single = {name: value for name, value in result.items() if not isinstance(value, list | dict)}
     shown = {name: value for name, value in single.items() if value or not name.startswith("rows_")}
-    print_table([(name.replace("_", " "), value) for name, value in shown.items()])
+    ranges = {name: "{:.4f} to {:.4f}".format(*own) for name, own in result["intervals"].items()}
+    rows = [(name.replace("_", " "), value, ranges.get(name, "")) for name, value in shown.items()]
+    print_table(rows, ["", "", "95% interval"])
     click.echo()
     classes = result["classes"]
     if len(classes) > _LISTED_CLASSES:
@@ -35,13 +41,23 @@ def _print_figures(result: Values) -> None:
             [list(each.values()) for each in result["confusions"]],
             ["label", "confused with", "rows"],
         )
+    if "threshold" in result:
+        click.echo("\n" + printable(describe(result["threshold"])))
+
+
+def _print_by_k(results: list[Values]) -> None:
+    print_table([[each[name] for name in _BY_K] for each in results], _BY_K)
+    for each in results:
+        if "threshold" in each:
+            click.echo(f"k = {each['k']}: {printable(describe(each['threshold']))}")
 
 
 @command(
     MODEL,
-    DATA,
+    *LABELLED_DATA,
     JSON,
     Flag("--report", metavar="FILE.html", help="Also write a page with charts and mistakes."),
+    *flags(ThresholdOptions),
     *flags(ColumnOptions, without=["id", "weight"]),
     *flags(FileOptions),
     Flag(
@@ -52,7 +68,7 @@ def _print_figures(result: Values) -> None:
         multiple=True,
         help="Score each of these from one search.",
     ),
-    *flags(NeighborOptions, only=["vote"]),
+    *flags(NeighborOptions, only=["vote", "max_distance"]),
     *flags(RunOptions, without=["resume"]),
 )
 def evaluate(values: Values) -> Values:
@@ -60,22 +76,24 @@ def evaluate(values: Values) -> Values:
 
     \b
       streamclf evaluate reviews.model test.csv --report report.html
+      streamclf evaluate fraud.model test.csv --positive fraud --precision 0.9
     """
     classifier = open_classifier(values)
-    corpus, report = open_data(values), values.get("report")
+    corpus = open_data(values)
+    asked = {"report": values.get("report"), **ThresholdOptions.pick(values).values()}
     if "ks" in values:
-        results = classifier.evaluate_each(
-            corpus, ks=",".join(values["ks"]).split(","), report=report
-        )
+        ThresholdOptions.pick(values).refuse("and -k exclude each other")
+        ks = ",".join(values["ks"]).split(",")
+        results = classifier.evaluate_each(corpus, ks=ks, report=asked["report"])
     else:
-        results = [classifier.evaluate(corpus, report=report)]
-    names = ["k", "accuracy", "macro_f1", "weighted_f1", "log_loss"]
+        results = [classifier.evaluate(corpus, **asked)]
+    names = [name for name in [*_BY_K, "intervals", "threshold"] if name in results[0]]
     by_k = [{name: each[name] for name in names} for each in results] if len(results) > 1 else []
     result = results[0] | ({"by_k": by_k} if by_k else {})
     if values.get("json"):
         print_json(result)
     elif by_k:
-        print_table([list(each.values()) for each in by_k], names)
+        _print_by_k(by_k)
     else:
         _print_figures(result)
     return {"rows": result["rows"], "rows_skipped": result["rows_skipped"], "metrics": result}

@@ -22,7 +22,8 @@ from streamclf.execution.runtime.broadcast import Broadcast
 from streamclf.execution.runtime.executor import is_lazy
 from streamclf.metrics.figures import figures
 from streamclf.metrics.report import render_report
-from streamclf.metrics.tally import Tally
+from streamclf.metrics.tally import Focus, Tally
+from streamclf.metrics.thresholds import focus_for
 from streamclf.models.answers import Question
 from streamclf.models.model import Model
 from streamclf.models.results import (
@@ -34,11 +35,13 @@ from streamclf.models.results import (
     ProbabilityMatrix,
 )
 from streamclf.options import OutputOptions, RunOptions
+from streamclf.options.evaluation import ThresholdOptions
 from streamclf.options.values import Path
 from streamclf.readers.batch import Batch, Corpus
 from streamclf.store.atomic import writing
 from streamclf.store.outputs import check_output
 
+_PLAIN, _NO_GOAL = Focus(), ThresholdOptions()
 _REPORTED_TERMS = 8  # for each class
 _LABELS_IN_A_ROW, _EXPLANATION_GROWTH = 5, 8  # relative to the room that a plain prediction takes
 
@@ -209,19 +212,26 @@ class Classifier(ClassifierConventions, Estimator):
         formatter = Explanations(top, corpus.columns.id)
         return self._deliver(formatter, corpus, destination, results=_EXPLANATION_GROWTH)
 
-    def _tallies(self, corpus: Corpus, ks: Sequence[int] = ()) -> list[Tally]:
+    def _tallies(
+        self, corpus: Corpus, ks: Sequence[int] = (), focus: Focus = _PLAIN
+    ) -> list[Tally]:
         model, examiner = self._model, self._examiner(max(ks, default=None))
         with self._job([corpus]) as job:
-            return evaluate(Inference(job, model, corpus, examiner, labelled=True), ks)
+            return evaluate(Inference(job, model, corpus, examiner, labelled=True), ks, focus)
 
     def _evaluate(
-        self, corpus: Corpus, ks: Sequence[int], report: Path | None
+        self,
+        corpus: Corpus,
+        ks: Sequence[int],
+        report: Path | None,
+        options: ThresholdOptions = _NO_GOAL,
     ) -> list[dict[str, Any]]:
         model, classes = self._model, self._model.classes
         if report:
             check_output(self._destination(report), "file", [corpus])
-        tallies = self._tallies(corpus, ks)
-        results = [figures(own, classes.names, classes.rows, classes.multilabel) for own in tallies]
+        tallies = self._tallies(corpus, ks, focus_for(options, classes, for_report=bool(report)))
+        known = classes.names, classes.rows, classes.multilabel
+        results = [figures(own, *known, options) for own in tallies]
         if report:
             terms = dict(zip(classes.names, model.strongest_terms(_REPORTED_TERMS), strict=False))
             page = render_report(results[0], tallies[0], model.training.get("history", []), terms)
@@ -229,9 +239,22 @@ class Classifier(ClassifierConventions, Estimator):
                 file.write(page.encode())
         return results
 
-    def evaluate(self, data: Any, y: Any = None, *, report: Path | None = None) -> dict[str, Any]:
-        """Accuracy, F1, log loss and more. With `report`, also a page of HTML at that path."""
-        return self._evaluate(as_corpus(data, y), (), report)[0]
+    def evaluate(
+        self,
+        data: Any,
+        y: Any = None,
+        *,
+        report: Path | None = None,
+        positive: Any = None,
+        precision: float | None = None,
+        recall: float | None = None,
+    ) -> dict[str, Any]:
+        """Accuracy, F1, log loss and more. With `report`, also a page of HTML at that path.
+
+        With `precision` or `recall`, also the `threshold` that reaches it for the `positive` label.
+        """
+        options = ThresholdOptions(positive, precision, recall)
+        return self._evaluate(as_corpus(data, y), (), report, options)[0]
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Accuracy; for multi-label data, that of the likeliest label."""

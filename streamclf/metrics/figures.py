@@ -6,10 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from streamclf.metrics import intervals
+from streamclf.metrics.intervals import Interval
 from streamclf.metrics.tally import RANKS, Tally
-from streamclf.spelling import label_key
+from streamclf.metrics.thresholds import choose_threshold, named_class, positive_class
+from streamclf.models.classes import Classes
+from streamclf.options.evaluation import ThresholdOptions
 
 _CONFUSIONS = 10
+Measured = dict[str, tuple[float | None, Interval | None]]  # figures, each with its interval
 
 
 def _ratio(part: Any, whole: float) -> float:
@@ -31,15 +36,7 @@ def _per_class(tally: Tally) -> list[dict[str, Any]]:
     return table
 
 
-def positive_class(names: Sequence[str], training_rows: Sequence[int]) -> int:
-    """Of two: the one called 1 or true beside a 0, -1 or false; otherwise the rarer."""
-    for number in (0, 1):
-        if label_key(names[1 - number]) in ("0", "-1", "false"):
-            return number
-    return int(training_rows[1] <= training_rows[0])
-
-
-def _ranking_figures(logits: Counter[int], positive: int) -> dict[str, float | None]:
+def _ranking_figures(logits: Counter[int], positive: int) -> Measured:
     keys = np.array(list(logits), int)
     counts = np.array(list(logits.values()), float)
     _, places = np.unique((keys >> 1) * (-1 if positive else 1), return_inverse=True)
@@ -47,34 +44,73 @@ def _ranking_figures(logits: Counter[int], positive: int) -> dict[str, float | N
     hits = np.bincount(places, np.where(is_positive, counts, 0))
     alarms = np.bincount(places, np.where(is_positive, 0, counts))
     if not hits.sum() or not alarms.sum():
-        return {"roc_auc": None, "average_precision": None}
-    found = np.cumsum(hits)
+        return {"roc_auc": (None, None), "average_precision": (None, None)}
+    found, count = np.cumsum(hits), float(hits.sum())
+    auc = _ratio(alarms @ (found - hits / 2), count * alarms.sum())
+    variance, fewer = intervals.auc_variance(hits, alarms, auc), min(count, float(alarms.sum()))
+    average = min(_ratio(hits @ (found / (found + np.cumsum(alarms))), count), 1.0)
     return {
-        "roc_auc": _ratio(alarms @ (found - hits / 2), hits.sum() * alarms.sum()),
-        "average_precision": _ratio(hits @ (found / (found + np.cumsum(alarms))), hits.sum()),
+        "roc_auc": (auc, intervals.of_score(auc, variance, fewer)),
+        "average_precision": (average, intervals.of_share(average, count)),
     }
+
+
+def _common_figures(tally: Tally, table: Sequence[dict[str, Any]]) -> Measured:
+    accuracy, loss = _ratio(tally.hits[0], tally.rows), _ratio(tally.loss, tally.rows)
+    measured: Measured = {"accuracy": (accuracy, intervals.of_share(accuracy, tally.rows))}
+    f1 = {each["label"]: each["f1"] for each in table}
+    macro = _ratio(sum(f1.values()), len(f1))
+    weighted = _ratio(sum(each["f1"] * each["rows"] for each in table), tally.truths.total())
+    for name, mean in (("macro_f1", macro), ("weighted_f1", weighted)):
+        variance = intervals.f1_variance(tally, f1, weighted=name == "weighted_f1")
+        measured[name] = mean, intervals.of_score(mean, variance, tally.rows)
+    variance = intervals.ratio_variance(tally, "log_loss", loss, tally.rows)
+    error = _ratio(np.abs(tally.bins[1] - tally.bins[2]).sum(), tally.rows)
+    return measured | {
+        "log_loss": (loss, intervals.of_mean(loss, variance)),
+        "calibration_error": (error, intervals.of_calibration_error(error, tally)),
+    }
+
+
+def _multilabel_figures(tally: Tally, classes: int) -> Measured:
+    labels = tally.truths.total()
+    ratios = {"micro_f1": (2 * tally.pairs.total(), labels + tally.guesses.total())}
+    for rank, hits in zip(RANKS, tally.hits, strict=True):
+        ratios[f"precision_at_{rank}"] = hits, tally.rows * min(rank, classes)
+        ratios[f"recall_at_{rank}"] = hits, labels
+    measured: Measured = {}
+    for name, (part, whole) in ratios.items():
+        variance = intervals.ratio_variance(tally, name, ratio := _ratio(part, whole), whole)
+        measured[name] = ratio, intervals.of_score(ratio, variance, tally.rows)
+    return measured
 
 
 def figures(
-    tally: Tally, names: Sequence[str], training_rows: Sequence[int], multilabel: bool
+    tally: Tally,
+    names: Sequence[str],
+    training_rows: Sequence[int],
+    multilabel: bool,
+    options: ThresholdOptions = ThresholdOptions(),  # noqa: B008
 ) -> dict[str, Any]:
-    table, labels, known = _per_class(tally), tally.truths.total(), set(names)
-    result: dict[str, Any] = {
-        "rows": tally.rows,
-        "accuracy": _ratio(tally.hits[0], tally.rows),
-        "macro_f1": _ratio(sum(each["f1"] for each in table), len(table)),
-        "weighted_f1": _ratio(sum(each["f1"] * each["rows"] for each in table), labels),
-        "log_loss": _ratio(tally.loss, tally.rows),
-        "calibration_error": _ratio(np.abs(tally.bins[1] - tally.bins[2]).sum(), tally.rows),
-    }
+    """The rows must have been tallied with `focus_for` the same options."""
+    classes = Classes(list(names), list(training_rows), multilabel=multilabel)
+    table, known, is_binary = _per_class(tally), set(names), len(names) == 2 and not multilabel
+    measured = _common_figures(tally, table)
     if multilabel:
-        result["micro_f1"] = _ratio(2 * tally.pairs.total(), labels + tally.guesses.total())
-        for rank, hits in zip(RANKS, tally.hits, strict=True):
-            result[f"precision_at_{rank}"] = _ratio(hits, tally.rows * min(rank, len(names)))
-            result[f"recall_at_{rank}"] = _ratio(hits, labels)
-    elif len(names) == 2:
-        positive = positive_class(names, training_rows)
-        result |= {"positive_label": names[positive], **_ranking_figures(tally.logits, positive)}
+        measured |= _multilabel_figures(tally, len(names))
+    result: dict[str, Any] = {"rows": tally.rows}
+    result |= {name: value for name, (value, _) in measured.items()}
+    if options.positive is not None or is_binary:
+        if options.positive is None:
+            positive = positive_class(names, training_rows)
+        else:
+            positive = named_class(options.positive, classes)
+        result["positive_label"] = names[positive]
+        measured |= _ranking_figures(tally.logits, positive if is_binary else 1)
+        result |= {name: value for name, (value, _) in measured.items()}
+    result["intervals"] = {name: interval for name, (_, interval) in measured.items() if interval}
+    if options.precision or options.recall:
+        result["threshold"] = choose_threshold(tally, options, classes)
     confusions = sorted(
         (-rows, pair[0], pair[1]) for pair, rows in tally.pairs.items() if pair[0] != pair[1]
     )

@@ -8,9 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from streamclf.metrics.tally import Tally
+from streamclf.arrays import Array
+from streamclf.metrics.charts import Axis, Chart
+from streamclf.metrics.curves import Points
+from streamclf.metrics.intervals import of_share
+from streamclf.metrics.tally import FAINTEST_LABEL, Tally
+from streamclf.metrics.thresholds import describe
 
 _MATRIX_CLASSES = 24
+_CURVE_POINTS = 150  # about one for every three pixels
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 
 
@@ -39,32 +45,6 @@ def _table(heading: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
     return f'<div class="scroll"><table>{"".join(lines)}</table></div>'
 
 
-def _chart(
-    xs: Sequence[float],
-    ys: Sequence[float],
-    x_ticks: Sequence[float],
-    y_ticks: Sequence[float],
-    x_title: str,
-    diagonal: bool = False,
-) -> str:
-    def left(x: float) -> float:
-        return round(float(np.interp(x, [x_ticks[0], x_ticks[-1]], [60, 500])), 1)
-
-    def top(y: float) -> float:
-        return round(float(np.interp(y, [y_ticks[0], y_ticks[-1]], [240, 10])), 1)
-
-    parts = [f'<line class="grid" x1="60" x2="500" y1="{top(y)}" y2="{top(y)}"/>' for y in y_ticks]
-    parts += [f'<text x="52" y="{top(y) + 4}" text-anchor="end">{y:.4g}</text>' for y in y_ticks]
-    parts += [f'<text x="{left(x)}" y="258" text-anchor="middle">{x:g}</text>' for x in x_ticks]
-    parts.append(f'<text x="280" y="278" text-anchor="middle">{x_title}</text>')
-    if diagonal:
-        parts.append('<line class="ideal" x1="60" y1="240" x2="500" y2="10"/>')
-    points = [(left(x), top(y)) for x, y in zip(xs, ys, strict=True)]
-    parts.append(f'<polyline points="{" ".join(f"{x},{y}" for x, y in points)}"/>')
-    parts += [f'<circle cx="{x}" cy="{y}" r="3"/>' for x, y in points]
-    return f'<svg viewBox="0 0 520 285" role="img">{"".join(parts)}</svg>'
-
-
 def _learning_curve(history: Sequence[Mapping[str, float]]) -> str:
     if not history:
         return _section("Learning curve", "This model was not watched on held-out rows.", "")
@@ -73,19 +53,59 @@ def _learning_curve(history: Sequence[Mapping[str, float]]) -> str:
     step = len(history) // 10 + 1
     margin = (max(losses) - min(losses)) / 10 + 1e-3
     ticks = np.linspace(min(losses) - margin, max(losses) + margin, 5).tolist()
-    chart = _chart(epochs, losses, range(0, len(history) + step, step), ticks, "epoch")
-    return _section("Learning curve", "Log loss on held-out rows during training.", chart)
+    chart = Chart(Axis("epoch", range(0, len(history) + step, step)), Axis("log loss", ticks))
+    svg = chart.svg(chart.line(epochs, losses), chart.dots(epochs, losses))
+    return _section("Learning curve", "Log loss on held-out rows during training.", svg)
 
 
 def _calibration(tally: Tally) -> str:
     rows, claimed, right = tally.bins[:, tally.bins[0] >= min(5, tally.bins[0].max())]
-    ticks = [0, 0.25, 0.5, 0.75, 1]
-    chart = _chart(
-        claimed / rows, right / rows, ticks, ticks, "predicted probability", diagonal=True
-    )
+    chart, points = Chart(Axis("predicted probability"), Axis("accuracy")), [claimed, right] / rows
+    svg = chart.svg(chart.line([0, 1], [0, 1], "ideal"), chart.line(*points), chart.dots(*points))
     return _section(
-        "Calibration", "The share of predictions that were right. The dashed line is ideal.", chart
+        "Calibration", "The share of predictions that were right. The dashed line is ideal.", svg
     )
+
+
+def _curve(titles: tuple[str, str], points: Points, xs: Array, chosen: float | None) -> str:
+    """Precision against `xs`, in a band of its intervals, with the `chosen` threshold marked."""
+    if not len(xs):
+        return ""
+    steps = np.searchsorted(xs, np.linspace(0, xs[-1], _CURVE_POINTS))
+    places = np.union1d(steps, np.flatnonzero(points.thresholds == chosen))
+    xs, ys, thresholds = xs[places], points.precision[places], points.thresholds[places]
+    lowest = next(floor for floor in (0.96, 0.8, 0.6, 0) if ys.min() >= floor)
+    chart = Chart(Axis(titles[0]), Axis(titles[1], np.linspace(lowest, 1, 5).tolist()))
+    lows, highs = np.transpose(list(map(of_share, ys, points.kept[places])))
+    shapes = [chart.band(xs, lows, highs), chart.line(xs, ys)]
+    shapes.append(chart.dots(xs, ys) if len(xs) < _CURVE_POINTS / 5 else "")
+    for x, y, threshold in zip(xs, ys, thresholds, strict=True):
+        tip = f"threshold {threshold:.7g}: {titles[0]} {x:.3f}, {titles[1]} {y:.3f}"
+        shapes.append(chart.mark(x, y, tip, "chosen" if threshold == chosen else "tip"))
+    return chart.svg(*shapes)
+
+
+def _threshold_curves(result: Mapping[str, Any], tally: Tally) -> str:
+    choice, label = result.get("threshold", {}), result.get("positive_label")
+    chosen = choice.get("threshold")
+    of_labels = "recall" in choice
+    found, confident = tally.found.points(), tally.confident.points()
+    wanted = tally.truths.total() if label is None else tally.truths[label,]
+    subject = f"all labels, down to {FAINTEST_LABEL}" if label is None else f"“{_text(label)}”"
+    note = f"For {subject}. The band is the 95% interval; point at the line for thresholds."
+    marks = (chosen, None) if of_labels else (None, chosen)
+    recall = wanted and _curve(("recall", "precision"), found, found.right / wanted, marks[0])
+    coverage = _curve(("coverage", "accuracy"), confident, confident.kept / tally.rows, marks[1])
+    return _section("Precision and recall", note, recall or "<p>Nothing to draw.</p>") + _section(
+        "Accuracy and coverage",
+        "Accuracy on the share of rows whose likeliest label reaches a threshold.",
+        coverage,
+    )
+
+
+def _tile(name: str, value: float, interval: Sequence[float] | None) -> str:
+    bounds = f"<small>{_text(interval[0])} to {_text(interval[1])}</small>" if interval else ""
+    return f"<div><b>{_text(value)}</b>{name.replace('_', ' ')}{bounds}</div>"
 
 
 def _matrix(result: Mapping[str, Any], tally: Tally) -> str:
@@ -133,19 +153,21 @@ def render_report(
     history: Sequence[Mapping[str, float]],
     terms: Mapping[str, Sequence[tuple[str, float]]],
 ) -> str:
+    """The rows must have been tallied with a focus `for_report`."""
     single = {
         n: v
         for n, v in result.items()
         if isinstance(v, int | float) and (v or not n.startswith("rows_"))
     }
-    tiles = "".join(
-        f"<div><b>{_text(value)}</b>{name.replace('_', ' ')}</div>"
-        for name, value in single.items()
-    )
+    tiles = "".join(_tile(n, value, result["intervals"].get(n)) for n, value in single.items())
+    choice = result.get("threshold")
     mistakes = [(m.row, m.label, m.predicted, m.probability, m.text) for m in tally.mistakes]
     is_multilabel = "micro_f1" in result  # a row of several labels has no cell in a matrix
     sections = [
         f'<div class="figures">{tiles}</div>',
+        '<p class="note">The ranges are 95% confidence intervals.</p>',
+        f'<p class="choice">{_text(describe(choice))}</p>' if choice else "",
+        f'<div class="charts">{_threshold_curves(result, tally)}</div>',
         f'<div class="charts">{_learning_curve(history)}{_calibration(tally)}</div>',
         "" if is_multilabel else _matrix(result, tally),
         _classes(result, terms),

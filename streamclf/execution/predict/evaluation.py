@@ -10,7 +10,7 @@ import numpy as np
 from streamclf.arrays import Strings, owners_of
 from streamclf.errors import DataError
 from streamclf.execution.predict.inference import Inference
-from streamclf.metrics.tally import Mistake, Tally, Truth, tally
+from streamclf.metrics.tally import Focus, Mistake, Tally, Truth, tally
 from streamclf.models.answers import Answers, Question
 from streamclf.models.model import Model
 from streamclf.models.neighbors.evidence import Votes
@@ -32,7 +32,7 @@ def _with_text(mistake: Mistake, batch: Batch) -> Mistake:
     return mistake._replace(text=text + "…" if stop - start > _QUOTED_BYTES else text)
 
 
-def _truth(model: Model, batch: Batch) -> tuple[Truth, np.ndarray]:
+def _truth(model: Model, batch: Batch, focus: Focus) -> tuple[Truth, np.ndarray]:
     """Of the rows that can be scored, and their places in the batch."""
     classes = model.classes
     assert batch.labels
@@ -45,11 +45,11 @@ def _truth(model: Model, batch: Batch) -> tuple[Truth, np.ndarray]:
         key = label_key(labels.names[place])
         numbers[place] = unknown.setdefault(key, len(classes) + len(unknown))
     pairs, names = (owners_of(labels.offsets), numbers[labels.codes]), [*classes.names, *unknown]
-    return Truth(*pairs, names, len(classes), classes.multilabel), scored
+    return Truth(*pairs, names, len(classes), classes.multilabel, focus), scored
 
 
-def _tally(model: Model, batch: Batch, answers: Answers) -> Tally:
-    truth, scored = _truth(model, batch)
+def _tally(model: Model, batch: Batch, answers: Answers, focus: Focus) -> Tally:
+    truth, scored = _truth(model, batch, focus)
     result = tally(
         answers.of_rows(scored), truth, None if batch.weights is None else batch.weights[scored]
     )
@@ -63,19 +63,21 @@ def _tally(model: Model, batch: Batch, answers: Answers) -> Tally:
 @dataclass(frozen=True)
 class _Tallies:
     ks: Sequence[int]  # if there are any, one search for neighbours gives a tally for each
+    focus: Focus
 
     def question(self, model: Model, batch: Batch) -> Question:
-        truth, scored = _truth(model, batch)
-        return truth._replace(rows=scored[truth.rows]).question()
+        truth, scored = _truth(model, batch, self.focus)
+        return truth.question(scored)
 
     def format(self, prediction: BatchPrediction) -> list[Tally]:
         model, batch, evidence, answers = prediction
         assert answers
         if not self.ks:
-            return [_tally(model, batch, answers)]
+            return [_tally(model, batch, answers, self.focus)]
         assert isinstance(evidence, Votes)
         question = self.question(model, batch)
-        return [_tally(model, batch, evidence.of_nearest(k).answer(question)) for k in self.ks]
+        each = (evidence.of_nearest(k).answer(question) for k in self.ks)
+        return [_tally(model, batch, own, self.focus) for own in each]
 
 
 def _add_up(count: int, parts: Iterable[list[Tally]]) -> list[list[Tally]]:
@@ -85,10 +87,10 @@ def _add_up(count: int, parts: Iterable[list[Tally]]) -> list[list[Tally]]:
     return [totals]
 
 
-def evaluate(inference: Inference, ks: Sequence[int] = ()) -> list[Tally]:
+def evaluate(inference: Inference, ks: Sequence[int], focus: Focus) -> list[Tally]:
     """One tally; for k-NN, one for each of `ks`."""
     add_up = partial(_add_up, len(ks) or 1)
-    [tallies] = add_up(inference.map("Evaluating", _Tallies(ks), fold=add_up))
+    [tallies] = add_up(inference.map("Evaluating", _Tallies(ks, focus), fold=add_up))
     if tallies[0].unlabelled:
         log.warning("Left out %s rows that have no label.", f"{tallies[0].unlabelled:,}")
     if not tallies[0].rows:
