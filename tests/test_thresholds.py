@@ -6,6 +6,7 @@ from helpers import make_corpus, write_jsonl
 from scipy import stats
 from sklearn import metrics
 from sklearn.preprocessing import MultiLabelBinarizer
+from test_cluster import local_cluster
 
 import streamclf as sc
 
@@ -77,13 +78,21 @@ def test_the_threshold_for_all_answers_means_the_same_in_predict(case, cli, tmp_
     assert predicted(choice["threshold"] - 0.1)[0] < 0.9 <= choice["precision"]
 
 
-def test_a_cluster_gives_the_same_threshold(case, client, block_bytes, tmp_path):
+@pytest.fixture(scope="module")
+def cluster():
+    with local_cluster(2) as cluster:
+        yield cluster
+
+
+def test_a_cluster_gives_the_same_threshold(case, cluster, block_bytes, tmp_path):
     model, texts, labels = case
     data = sc.read(write_jsonl(tmp_path / "test.jsonl", texts, labels))
     here = model.evaluate(data, positive="c1", precision=0.8)
     block_bytes(20_000)
     model.save("m")
-    there = sc.load(tmp_path / "m", scheduler=client).evaluate(data, positive="c1", precision=0.8)
+    there = sc.load(tmp_path / "m", scheduler=cluster.scheduler_address).evaluate(
+        data, positive="c1", precision=0.8
+    )
     assert there["threshold"] == here["threshold"]
 
 
@@ -102,7 +111,7 @@ def test_goals_that_no_threshold_reaches(cli, tmp_path):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"recall": 0.9}, "needs positive"),
+        ({"recall": 0.9}, "needs `positive`"),
         ({"positive": "ham", "recall": 0.9, "precision": 0.9}, "exclude each other"),
         ({"positive": "spma"}, "no class. The classes are 'spam', 'ham'"),
         ({"precision": 90}, "at most 1"),
