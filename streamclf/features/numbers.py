@@ -98,8 +98,10 @@ class NumberEncoder(Encoder):
 
     def updated(self, rows: Rows) -> "NumberEncoder":
         """Ready for these further training rows. The weights of a model stay as they are."""
-        is_sparse = isinstance(rows, SparseRows)
-        width = int(rows.columns.max(initial=0)) + 1 if is_sparse else np.shape(rows)[1]
+        if isinstance(rows, SparseRows):
+            width = int(rows.columns.max(initial=0)) + 1
+        else:
+            width = rows.shape[1]
         if not self._has_more_to_learn(width):
             return self
         return self._following(Survey.of_rows(rows, width))

@@ -69,6 +69,7 @@ def choose_threshold(tally: Tally, options: ThresholdOptions, classes: Classes) 
         return _point(points, place, shares | {"coverage": (rows, tally.rows)})
 
     name, goal = ("recall", options.recall) if options.recall else ("precision", options.precision)
+    assert goal
     values = points.right / max(wanted, 1) if options.recall else points.precision
     reaching = np.flatnonzero(values >= goal)
     result = {"label": label, "goal": {name: goal}, "reached": bool(len(reaching))}
