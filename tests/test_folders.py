@@ -201,7 +201,7 @@ def test_what_only_looks_like_splits_is_read():
 def test_shards_are_not_taken_for_documents(name, line):
     for label in "good", "bad":
         write(f"d/{label}/{name}", gzip.compress(f"{line}\n".encode() * 3))
-    with pytest.raises(sc.DataError, match=r"shard of many rows.*label=bad"):
+    with pytest.raises(sc.DataError, match=r"shard of many rows.*bad=FOLDER"):
         sc.read("d", format="folders")
 
 

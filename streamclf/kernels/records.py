@@ -36,6 +36,17 @@ def count_lines(data: Array, size: int) -> int:
     return count_byte(data, max(size - 1, 0), _NEWLINE) + 1
 
 
+@kernel
+def find_lines(data: Array, offsets: Array) -> None:
+    """The place after each of the first line breaks goes into `offsets[1:]`."""
+    at = 0
+    for line in range(1, len(offsets)):
+        while not (found := bytes_equal(data, at, _NEWLINE)):
+            at += WINDOW
+        at += lowest_bit(found) + 1
+        offsets[line] = at
+
+
 @step
 def _next_of(data: Array, at: int, one: int, another: int) -> int:
     """The next of two bytes or a line break. The slack after the data is line breaks."""

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from streamclf.arrays import Array, Strings
 from streamclf.errors import DataError
+from streamclf.kernels.records import find_lines
 from streamclf.kernels.simd import WINDOW
 from streamclf.readers.sources import Source
 from streamclf.readers.sources.stored import open_stored
@@ -70,6 +71,14 @@ def padded(*parts: Any) -> tuple[Array, int]:
     slack = np.full(SLACK, NEWLINE, np.uint8)
     data = np.concatenate([*(np.frombuffer(part, np.uint8) for part in parts), slack])
     return data, len(data) - SLACK
+
+
+def lines_in(data: Array, size: int, count: int) -> Strings:
+    """Of padded bytes, each with its line break if it has one."""
+    offsets = np.zeros(count + 1, np.int64)
+    find_lines(data, offsets)
+    offsets[-1] = min(offsets[-1], size)
+    return Strings(offsets, data)
 
 
 def cut_at_line(data: Array, size: int, final: bool) -> tuple[int, None]:

@@ -74,7 +74,12 @@ class FileSplit:
 
     def blocks(self, request: Request) -> Iterator[Block]:
         is_awaited = self.spans[0].source.is_pipe and (request.is_awaited or not request.labels)
-        for parts in _grouped(self._parts(request), 0 if is_awaited else request.block_bytes):
+        room = 0 if is_awaited else request.block_bytes
+        if request.copies and len(self.spans) > 1 and self.options.format != "folders":
+            for span in self.spans:  # files differ in their layouts
+                yield from replace(self, spans=(span,)).blocks(request)
+            return
+        for parts in _grouped(self._parts(request), room):
             size = sum(p.size for p in parts)
             consumed = sum(p.consumed for p in parts)
             yield Block(partial(_parse_block, parts, request, self.options), size, consumed)

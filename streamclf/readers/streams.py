@@ -7,10 +7,12 @@ from typing import Any, Self
 
 import numpy as np
 
+from streamclf.errors import DataError
 from streamclf.kernels.records import count_lines
 from streamclf.options import FileOptions
 from streamclf.readers.assembly import too_large
 from streamclf.readers.batch import ROW_BYTES, Request
+from streamclf.readers.copies.originals import Layout
 from streamclf.readers.pieces import NEWLINE, SLACK, Cutter, Origin, Piece, Span, decode, padded
 from streamclf.readers.sources import Source
 from streamclf.readers.sources.content import Content
@@ -58,7 +60,8 @@ class Stream:
         self._block_bytes = request.block_bytes
         self._start, self._stop, self._position = 0, span.stop, 0
         self._lines_read, self._reported = 0, 0
-        self._unread, self._ends_lines_with_returns = b"", False
+        self._unread, self.ends_lines_with_returns = b"", False
+        self._undecoded = b""  # the start of a character whose rest is still to be read
 
     @classmethod
     def of_head(cls, source: Source, options: FileOptions, request: Request) -> Self:
@@ -98,7 +101,7 @@ class Stream:
             parts.append(self.read(HEAD_BYTES))
         data = b"".join(parts)
         if b"\n" not in data and b"\r" in data[:-1]:  # as old Macs end their lines
-            data, self._ends_lines_with_returns = data.translate(_RETURNS_TO_NEWLINES), True
+            data, self.ends_lines_with_returns = data.translate(_RETURNS_TO_NEWLINES), True
         self._unread = data
         if not self.source.is_pipe and len(data) < HEAD_BYTES and not self._file.peek(1):
             return data
@@ -145,15 +148,44 @@ class Stream:
             data = raw = self._read_raw(max(size, 4))
             if self._decoder:
                 origin = Origin(self.source, 0, self._lines_read)
-                data = decode(raw, origin, self._decoder, not raw).encode("utf-8", "replace")
+                text = decode(raw, origin, self._decoder, not raw)
+                if self.request.copies and not self.options.encoding.startswith("utf"):
+                    self._check_spelled_alike(raw, text)
+                data = text.encode("utf-8", "replace")
                 self._lines_read += data.count(b"\n")
             if self._position == len(raw):
                 data = data.removeprefix(codecs.BOM_UTF8)
-            if self._ends_lines_with_returns:
+            if self.ends_lines_with_returns:
+                if self.request.copies and b"\n" in data:
+                    raise DataError(
+                        f"{self.source.name} ends its first lines with CR alone and later ones with"
+                        " LF, so they cannot be copied as they are. Convert it with `mac2unix`."
+                    )
                 data = data.translate(_RETURNS_TO_NEWLINES)
             if not raw:
                 break
         return data
+
+    def _check_spelled_alike(self, raw: bytes, text: str) -> None:
+        """Copies are encoded again, and some encodings have two ways to write a character."""
+        raw, again = self._undecoded + raw, text.encode(self.options.encoding, "replace")
+        if not raw.startswith(again):
+            raise DataError(
+                f"{self.source.name} cannot be copied byte for byte from {self.options.encoding}."
+                f" Convert it first: `iconv -f {self.options.encoding} -t utf-8`"
+            )
+        self._undecoded = raw[len(again) :]
+
+    @lazy
+    def layout(self) -> Layout:
+        """What the file's start shows, whatever its format."""
+        content, encoding = self.from_start.content, self.options.encoding.removesuffix("-sig")
+        start = content.start
+        if encoding in ("utf-16", "utf-32"):
+            encoding += "-le" if start.startswith(codecs.BOM_LE) else "-be"
+        mark = "\ufeff" if start[:4].decode(encoding, "replace").startswith("\ufeff") else ""
+        packing = "+".join(content.layers)
+        return Layout("", encoding, header=mark, packing=packing, source=self.source.name)
 
     def consumed(self) -> int:
         """The bytes of the file as stored that were read since the last call."""

@@ -16,6 +16,8 @@ from streamclf import heap
 from streamclf.arrays import Array, is_list, offsets_of, to_numpy
 from streamclf.errors import DataError
 from streamclf.readers.columns import Cells, flattened, refuse_spark_vectors
+from streamclf.readers.copies.originals import Layout
+from streamclf.readers.copies.tables import TableOriginals
 from streamclf.readers.formats.base import COLUMN_OPTIONS, Format, Part, find_columns
 from streamclf.readers.formats.shelf import Shelf
 from streamclf.readers.labels import without_unlabelled
@@ -25,7 +27,7 @@ from streamclf.readers.streams import Stream
 from streamclf.wording import readable_size
 
 _FILE_MAGIC = b"ARROW1"
-_FRAME_STARTS = 0x184D2204, 0xFD2FB528  # of LZ4 and Zstandard
+_FRAME_STARTS = {"lz4": 0x184D2204, "zstd": 0xFD2FB528}
 _BATCH_IN_ROWS = 8  # the longest row is a fortieth of the budget, so this is a fifth of it
 _large_batch = threading.RLock()  # a process has room for one, however many files it reads
 
@@ -42,8 +44,24 @@ def stored_names(stream: Stream, schema: pa.Schema) -> dict[str, str]:
     return {name: names[place] for name, place in find_columns(stream, names).items()}
 
 
+def flat(table: pa.Table) -> pa.Table:
+    return flattened(without_unlabelled(table))
+
+
 def as_table(batch: pa.RecordBatch) -> pa.Table:
-    return flattened(without_unlabelled(pa.Table.from_batches([batch])))
+    return pa.Table.from_batches([batch])
+
+
+def table_layout(stream: Stream, name: str, schema: pa.Schema, **settings: Any) -> Layout:
+    columns = repr([(field.name, str(field.type)) for field in schema])
+    packing = "+".join(stream.content.layers)
+    return Layout(
+        name, None, columns, packing=packing, settings=settings, source=stream.source.name
+    )
+
+
+def no_rows(layout: Layout, schema: pa.Schema) -> TableOriginals:
+    return TableOriginals(layout, pa.Table.from_batches([], schema), np.empty(0, int))
 
 
 def _place(source: Source, first_row: int, row: int) -> str:
@@ -86,25 +104,39 @@ def _numbers(column: pa.Array) -> Array:
 
 
 def parts_of(
-    stream: Stream, table: pa.Table, names: dict[str, str], first_row: int, consumed: int
+    stream: Stream,
+    table: pa.Table,
+    names: dict[str, str],
+    first_row: int,
+    consumed: int,
+    layout: Layout | None = None,
 ) -> Iterator[Part]:
-    """The rows of a flat table of one chunk, cut into blocks before anything is written out."""
+    """The rows of a table of one chunk, cut into blocks before anything is written out.
+
+    With a `layout`, the table is as the file has it, and is handed on for copies. Else it is flat.
+    """
     if not len(table):
         return
+    whole, table = table, flat(table) if layout else table
     columns = {name: table[stored].chunk(0) for name, stored in names.items()}
-    sizes = np.maximum(sum(map(written_sizes, columns.values())), stream.row_bytes)
-    offsets = offsets_of(np.broadcast_to(sizes, len(table)))
+    held = [column.chunk(0) for column in table.columns] if layout else columns.values()
+    sizes = np.broadcast_to(sum(map(written_sizes, held)), len(table))
+    offsets = offsets_of(np.maximum(sizes, stream.row_bytes))
     cuts = np.flatnonzero(np.diff(offsets[:-1] // stream.request.block_bytes, prepend=-1)).tolist()
     for start, stop in pairwise([*cuts, len(table)]):
         own = columns if len(cuts) == 1 else {n: c[start:stop] for n, c in columns.items()}
         place = partial(_place, stream.source, first_row + start)
         share = consumed * stop // len(table) - consumed * start // len(table)
         size = int(offsets[stop] - offsets[start])
-        yield Part(partial(_cells, own, stop - start, place), size, share)
+        originals = layout and TableOriginals(layout, whole[start:stop], sizes[start:stop])
+        yield Part(partial(_cells, own, stop - start, place, originals), size, share)
 
 
-def _cells(columns: dict[str, pa.Array], rows: int, place: Callable[[int], str]) -> Cells:
-    return Cells({name: _written_out(column) for name, column in columns.items()}, rows, place)
+def _cells(
+    columns: dict[str, pa.Array], rows: int, place: Callable[[int], str], originals: Any
+) -> Cells:
+    written = {name: _written_out(column) for name, column in columns.items()}
+    return Cells(written, rows, place, originals=originals)
 
 
 @contextmanager
@@ -133,9 +165,10 @@ def _unpacked_size(body: bytes) -> int:
     words = np.frombuffer(body, "<i8", len(body) // 8)
     if len(words) and body.startswith(b"\xff" * 4) and words[0] > 0:  # its header comes first
         words = words[1 + (words[0] >> 32) // 8 :]
-    if len(words) < 2 or not (words[0] == -1 or int(words[1]) & 0xFFFFFFFF in _FRAME_STARTS):
+    frame_starts = list(_FRAME_STARTS.values())
+    if len(words) < 2 or not (words[0] == -1 or int(words[1]) & 0xFFFFFFFF in frame_starts):
         return len(body)
-    lengths = words[:-1][np.isin(words.view("<u4")[2::2], _FRAME_STARTS)]
+    lengths = words[:-1][np.isin(words.view("<u4")[2::2], frame_starts)]
     return int(lengths[(lengths > 0) & (lengths < len(body) << 16)].sum())
 
 
@@ -182,22 +215,45 @@ def _columns(stream: Stream) -> Sequence[str]:
         return column_names(_open(stream)[0])
 
 
+def _contents(cells: Cells) -> pa.Table:
+    return cells.originals.table if cells.originals else pa.table(cells.columns)
+
+
+def _layout(stream: Stream, schema: pa.Schema) -> Layout:
+    """Arrow does not say how a file's buffers are compressed, but their first bytes do."""
+    start = stream.content.start
+    frames = np.frombuffer(start, "<u4", len(start) // 8 * 2)[::2]
+    codecs = (name for name, magic in _FRAME_STARTS.items() if magic in frames)
+    is_file = start.startswith(_FILE_MAGIC)
+    return table_layout(stream, "arrow", schema, compression=next(codecs, None), is_file=is_file)
+
+
+def _without_rows(stream: Stream) -> TableOriginals:
+    with reading_as("Arrow", stream):
+        schema = _open(stream)[0]
+        return no_rows(_layout(stream, schema), schema)
+
+
 def _tables(
-    stream: Stream, batches: Iterator[pa.RecordBatch], names: dict[str, str], room: ExitStack
+    stream: Stream,
+    batches: Iterator[pa.RecordBatch],
+    names: dict[str, str],
+    room: ExitStack,
+    layout: Layout | None,
 ) -> Iterator[tuple[pa.Table, int]]:
     """The wanted columns, and the bytes that they stand for. A large batch waits on disk."""
     for batch in batches:
         _check_fits(size := batch.get_total_buffer_size(), stream)
-        table = as_table(batch).select(list({*names.values()}))
+        table = as_table(batch) if layout else flat(as_table(batch)).select([*{*names.values()}])
         del batch
         if size <= stream.request.max_row_bytes or not table.num_columns:
             room.close()
             yield table, size
             continue
         with Shelf() as shelf:
-            own = {name: name for name in table.column_names}
-            parts = parts_of(stream, table, own, 0, size)
-            shelved = [(shelf.put(pa.table(part.parse().columns)), part.consumed) for part in parts]
+            own = {} if layout else {name: name for name in table.column_names}
+            parts = parts_of(stream, table, own, 0, size, layout)
+            shelved = [(shelf.put(_contents(part.parse())), part.consumed) for part in parts]
             del table
             heap.trim_arrow()
             room.close()
@@ -208,9 +264,10 @@ def _read(stream: Stream) -> Iterator[Part]:
     with reading_as("Arrow", stream), ExitStack() as room:
         schema, batches = _open(stream, room)
         names, row, unreported = stored_names(stream, schema), 0, stream.source.size or 0
-        for table, size in _tables(stream, batches, names, room):
+        layout = _layout(stream, schema) if stream.request.copies else None
+        for table, size in _tables(stream, batches, names, room, layout):
             consumed = min(size, unreported)
-            yield from parts_of(stream, table, names, row, consumed)
+            yield from parts_of(stream, table, names, row, consumed, layout)
             row, unreported = row + len(table), unreported - consumed
 
 
@@ -219,6 +276,7 @@ ARROW = Format(
     "Arrow",
     read=_read,
     columns=_columns,
+    without_rows=_without_rows,
     suffixes=(".arrow", ".arrows", ".feather", ".ipc"),
     signature=rb"(?s)ARROW1\0\0|\xff\xff\xff\xff...\0.\0\0\0",
     options=COLUMN_OPTIONS,

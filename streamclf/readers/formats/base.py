@@ -1,7 +1,7 @@
 """The record that describes a file format, and what the formats share."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -10,6 +10,8 @@ import pyarrow as pa
 
 from streamclf.arrays import Array, Strings, to_arrow
 from streamclf.readers.columns import Cells, find_column, plain
+from streamclf.readers.copies.originals import Layout, Originals
+from streamclf.readers.copies.text import Fields, TextOriginals
 from streamclf.readers.pieces import Piece, cut_at_line
 from streamclf.readers.sources import Source
 from streamclf.readers.streams import Stream
@@ -36,6 +38,8 @@ class Format:
     signature: bytes | None = None  # a pattern for the first bytes
     # Of some places in a file, those where it can be cut. By default it is read from its start.
     cuts: Callable[[Stream, list[int]], list[int]] = lambda stream, places: []
+    # For copies: all that a file has beside its rows. None if its rows cannot be written again.
+    without_rows: Callable[[Stream], Originals] | None = None
     rows_name_fields: bool = False  # so a row, or a whole file, may lack a field that others have
 
     @property
@@ -48,9 +52,28 @@ class Parser:
 
     names: Sequence[str] = ()  # of its columns
     keeps_blank_lines = False
+    format: str
 
     def __init__(self, stream: Stream) -> None:
         self.source, self.request = stream.source, stream.request
+        self._has_returns = stream.ends_lines_with_returns
+        if self.request.copies:
+            self.layout = self._bare_layout(stream)
+
+    @classmethod
+    def _bare_layout(cls, stream: Stream) -> Layout:
+        return replace(stream.layout, format=cls.format)
+
+    def _originals(self, records: Strings, rows: Array, fields: Fields) -> TextOriginals:
+        return TextOriginals(self.layout, records, rows, fields, self._has_returns)
+
+    @classmethod
+    def without_rows(cls, stream: Stream) -> Originals:
+        if cls.is_empty(stream):
+            return TextOriginals.empty(cls._bare_layout(stream))
+        parser = cls(stream)
+        next(parser.pieces(stream), None)  # the header lies before the first row
+        return TextOriginals.empty(parser.layout, parser.names)
 
     def cut(self, data: Array, size: int, final: bool) -> tuple[int, Any]:
         """A `Cutter`. It sees the pieces in order, on one thread."""

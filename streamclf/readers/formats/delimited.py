@@ -1,6 +1,8 @@
 """CSV and TSV. A kernel finds and judges the records; Arrow parses the sound ones."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -9,12 +11,14 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from streamclf.arrays import Array, Strings, offsets_of, to_numpy
+from streamclf.errors import DataError
 from streamclf.kernels import records as kernel
 from streamclf.readers.columns import Cells, plain, spread
+from streamclf.readers.copies.originals import places_of
 from streamclf.readers.formats.base import COLUMN_OPTIONS, Format, Parser, find_columns
 from streamclf.readers.formats.dialects import SEPARATORS, TAB_FIRST, guess_dialect, squeezed
 from streamclf.readers.numerals import Notation, has_possible_decimal_comma, marks_shown
-from streamclf.readers.pieces import SLACK, Piece, cut_at_line, padded
+from streamclf.readers.pieces import SLACK, Origin, Piece, cut_at_line, decode, lines_in, padded
 from streamclf.readers.sources import mention
 from streamclf.readers.streams import Stream
 
@@ -25,9 +29,11 @@ class _Rows(NamedTuple):
     data: Array
     records: kernel.Records
     is_row: Array  # bool [records]: not a title, the header or a blank line
+    passed: int  # records at the start that are a title or the header
 
 
 class Delimited(Parser):
+    format = "csv"
     separators = SEPARATORS  # the likeliest first
 
     def __init__(self, stream: Stream) -> None:
@@ -43,6 +49,11 @@ class Delimited(Parser):
         # A title stands above a header. Without a header, no line may be taken for one.
         self._records_to_pass = self._dialect.header + 1 if self._has_header else 0
         self._notations = self._find_notations(head, stream.options.decimal)
+        if self.request.copies:
+            dialect = self._dialect
+            columns = repr([dialect.names, dialect.separator, dialect.quoting, dialect.aligned])
+            self.layout = replace(self.layout, columns=columns)
+            self._has_returns = stream.ends_lines_with_returns
 
     @classmethod
     def columns(cls, stream: Stream) -> Iterable[str]:
@@ -92,17 +103,32 @@ class Delimited(Parser):
         # With all its separators, an empty record is a row of nulls, which needs its result.
         is_row = (records.status != kernel.BLANK) | self._is_full(records)
         is_row[: self._records_to_pass] = False
-        return whole, _Rows(data, records, is_row)
+        return whole, _Rows(data, records, is_row, min(self._records_to_pass, len(is_row)))
 
     def cut(self, data: Array, size: int, final: bool) -> tuple[int, _Rows]:
         whole, rows = self._rows(data, size, final)
-        self._records_to_pass = max(self._records_to_pass - len(rows.is_row), 0)
+        self._records_to_pass -= rows.passed
+        if self.request.copies and rows.passed:
+            header = decode(
+                data[: self._starts(data, whole, rows)[rows.passed]].tobytes(), Origin(self.source)
+            )
+            header = header.replace("\n", "\r") if self._has_returns else header
+            self.layout = replace(self.layout, header=self.layout.header + header)
         return whole, rows
+
+    def _starts(self, data: Array, size: int, rows: _Rows) -> Array:
+        """Of the records as they were written, and then their end."""
+        if not self._dialect.aligned:
+            return np.append(0, rows.records.ends)
+        lines, firsts = kernel.count_lines(data, size), offsets_of(rows.records.lines)
+        if firsts[-1] > lines:
+            raise DataError(f"{self.source.name} has a CR within a line, and cannot be copied.")
+        return lines_in(data, size, lines).offsets[firsts]
 
     def pieces(self, stream: Stream) -> Iterator[Piece]:
         empty = 0
         for piece in super().pieces(stream):
-            _, records, is_row = piece.cut
+            _, records, is_row, _ = piece.cut
             empty += int(np.count_nonzero(is_row & (records.status == kernel.BLANK)))
             if is_row.any():  # without a row, nothing shows how long a column's lists are
                 yield piece
@@ -150,7 +176,7 @@ class Delimited(Parser):
             cells.reject(fields == count, f"{count} fields instead of {len(self.names)}{advice}")
 
     def parse(self, piece: Piece) -> Cells:
-        _, records, is_row = piece.cut
+        _, records, is_row, passed = piece.cut
         rows = np.flatnonzero(is_row)
         lines = offsets_of(records.lines)[rows]
         cells = Cells({}, len(rows), lambda row: piece.origin.place(int(lines[row])))
@@ -159,13 +185,27 @@ class Delimited(Parser):
 
         kept = is_row & (records.status != kernel.BLANK)
         kept[rows[list(cells.problems)]] = False
-        columns, has_values = self._read(piece.cut, kept, self._places.values()), kept[rows]
-        for name, place in self._places.items():
-            column = pc.ascii_ltrim(columns[place], " ") if self._dialect.spaced else columns[place]
-            cells.columns[name] = spread(column, has_values)
+        columns = self._values(piece.cut, kept, self._places.values())
+        cells.columns.update((name, columns[place]) for name, place in self._places.items())
         if self._has_header and len(columns) > 1:
             self._reject_repeated_headers(cells)
+        if self.request.copies:
+            written = Strings(self._starts(piece.data, piece.size, piece.cut)[passed:], piece.data)
+            fields = partial(self._fields, piece.cut, kept)
+            cells.originals = self._originals(written, rows - passed, fields)
         return cells
+
+    def _values(self, rows: _Rows, kept: Array, places: Iterable[int]) -> dict[int, pa.Array]:
+        """With nulls for the rows that are not `kept`."""
+        columns, has_values = self._read(rows, kept, places), kept[rows.is_row]
+        if self._dialect.spaced:
+            columns = {place: pc.ascii_ltrim(column, " ") for place, column in columns.items()}
+        return {place: spread(column, has_values) for place, column in columns.items()}
+
+    def _fields(self, rows: _Rows, kept: Array, names: Sequence[str] | None) -> pa.Table:
+        places = places_of(names, self.names)
+        columns = self._values(rows, kept, (place for _, place in places)) if places else {}
+        return pa.Table.from_arrays([columns[place] for _, place in places], [n for n, _ in places])
 
     def _reject_repeated_headers(self, cells: Cells) -> None:
         repeated = np.ones(cells.rows, bool)
@@ -178,9 +218,17 @@ class Delimited(Parser):
 
 
 class TabDelimited(Delimited):
-    separators = TAB_FIRST
+    format, separators = "tsv", TAB_FIRST
 
 
 _OPTIONS = COLUMN_OPTIONS | {"encoding", "header", "separator", "quote", "decimal"}
-CSV = Format("csv", "CSV", Delimited.read, Delimited.columns, _OPTIONS, (".csv",))
-TSV = Format("tsv", "TSV", TabDelimited.read, TabDelimited.columns, _OPTIONS, (".tsv", ".tab"))
+
+
+def _format(parser: type[Delimited], *suffixes: str) -> Format:
+    name, read, columns = parser.format, parser.read, parser.columns
+    return Format(
+        name, name.upper(), read, columns, _OPTIONS, suffixes, without_rows=parser.without_rows
+    )
+
+
+CSV, TSV = _format(Delimited, ".csv"), _format(TabDelimited, ".tsv", ".tab")

@@ -3,12 +3,16 @@
 from collections.abc import Iterator, Sequence
 from functools import partial
 
+import numpy as np
+
 from streamclf.arrays import Strings
 from streamclf.errors import OptionError
 from streamclf.options import FileOptions
 from streamclf.readers.assembly import too_large
 from streamclf.readers.batch import Request
 from streamclf.readers.columns import Cells
+from streamclf.readers.copies.originals import Layout, picked
+from streamclf.readers.copies.tables import TableOriginals
 from streamclf.readers.formats.base import Format, Part
 from streamclf.readers.pieces import Origin, Span, decode
 from streamclf.readers.sources import Source
@@ -18,11 +22,13 @@ _DOCUMENTS_IN_A_PART = 256
 
 
 def _cells(sources: Sequence[Source], texts: list[bytes], request: Request) -> Cells:
-    documents = [decode(text, Origin(s)) for text, s in zip(texts, sources, strict=True)]
-    cells = Cells({}, len(sources), lambda row: sources[row].name, inputs=Strings.of(documents))
-    for name in request.labels:
-        classes = [source.folders[0] if source.folders else "" for source in sources]
-        cells.columns[name] = Strings.of(classes).to_arrow()
+    contents = Strings.of(decode(text, Origin(s)) for text, s in zip(texts, sources, strict=True))
+    cells = Cells({}, len(sources), lambda row: sources[row].name, inputs=contents)
+    classes = Strings.of(s.folders[0] if s.folders else "" for s in sources).to_arrow()
+    cells.columns.update(dict.fromkeys(request.labels, classes))
+    if request.copies:
+        table = picked({"label": classes, "text": contents.to_arrow()}, None)
+        cells.originals = TableOriginals(Layout("folders"), table, np.diff(contents.offsets))
     if request.id:
         cells.columns[request.id] = Strings.of(source.name for source in sources).to_arrow()
     return cells

@@ -1,6 +1,7 @@
 """A JSON array of objects, or objects that span lines: streamed, and parsed as JSON Lines."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from streamclf.arrays import Array
 from streamclf.errors import DataError
 from streamclf.kernels.json_array import items_to_lines
 from streamclf.kernels.records import count_byte
+from streamclf.readers.copies.text import ARRAY_FOOTER, ARRAY_HEADER
 from streamclf.readers.formats.base import COLUMN_OPTIONS, Format
 from streamclf.readers.formats.json_fields import Extraction
 from streamclf.readers.formats.json_lines import JsonLines
@@ -34,7 +36,13 @@ def _items(data: Array, size: int, in_array: bool, most: int = _ALL) -> _Items:
 
 
 class JsonArray(JsonLines):
-    _in_array = False
+    format, _in_array = "json", False
+
+    def __init__(self, stream: Stream) -> None:
+        super().__init__(stream)
+        if self.request.copies and self._is_array:
+            header = self.layout.header + ARRAY_HEADER
+            self.layout = replace(self.layout, header=header, footer=ARRAY_FOOTER)
 
     @classmethod
     def is_empty(cls, stream: Stream) -> bool:
@@ -83,6 +91,7 @@ JSON = Format(
     "JSON",
     read=JsonArray.read,
     columns=JsonArray.columns,
+    without_rows=JsonArray.without_rows,
     suffixes=(".json", ".jsonl", ".ndjson"),
     signature=rb'\s*(\[\s*(\{\s*["}]|\]\s*\Z)|\{[ \t]*[\r\n]\s*")',
     options=COLUMN_OPTIONS | {"encoding"},

@@ -1,21 +1,24 @@
 """JSON Lines: one object on each line. Each row names its own fields, in any case."""
 
 import logging
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from itertools import chain
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamclf.arrays import Array, to_arrow
+from streamclf.arrays import Array, Strings, to_arrow
 from streamclf.errors import DataError
 from streamclf.kernels import json_lines as kernel
+from streamclf.kernels.rows import take_strings
 from streamclf.readers.columns import Cells, no_column, plain, refuse_spark_vectors
+from streamclf.readers.copies.json_values import json_fields
 from streamclf.readers.formats.base import COLUMN_OPTIONS, Format, Parser, has_hive_key, hive_column
 from streamclf.readers.formats.json_fields import Extraction
 from streamclf.readers.naming import LABELS
-from streamclf.readers.pieces import Piece, padded
+from streamclf.readers.pieces import Piece, lines_in, padded
 from streamclf.readers.sources import mention
 from streamclf.readers.streams import Stream
 
@@ -61,7 +64,16 @@ def _check_is_search(stream: Stream) -> None:
         )
 
 
+def _fields(
+    records: Strings, rows: Array, is_sound: Array, names: Sequence[str] | None
+) -> pa.Table:
+    objects = take_strings(records, rows).to_arrow(is_sound)
+    return json_fields(pc.ascii_trim_whitespace(objects), names)
+
+
 class JsonLines(Parser):
+    format = "jsonl"
+
     def __init__(self, stream: Stream) -> None:
         super().__init__(stream)
         self._wanted = stream.request.columns
@@ -179,6 +191,10 @@ class JsonLines(Parser):
         inputs = self.request.text + self.request.features
         if absent >= set(inputs) and not found.is_malformed.all():
             mention(f"{self.source.name} has rows without {inputs[0]!r}. They count as empty.")
+        if self.request.copies:
+            records = lines_in(*self.lines_of(piece), piece.lines)
+            fields = partial(_fields, records, lines, ~found.is_malformed)
+            cells.originals = self._originals(records, lines, fields)
         return cells
 
     def _or_hive_key(self, column: pa.Array, kinds: Array, name: str) -> pa.Array:
@@ -206,6 +222,7 @@ JSON_LINES = Format(
     read=JsonLines.read,
     columns=JsonLines.columns,
     cuts=JsonLines.cuts,
+    without_rows=JsonLines.without_rows,
     suffixes=(".jsonl", ".ndjson", ".json"),
     signature=rb'\s*\{[ \t]*"',
     options=COLUMN_OPTIONS | {"encoding"},

@@ -1,18 +1,21 @@
 """Formats with one row on each line and no names: plain lines, fastText and LIBSVM."""
 
 import re
+from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamclf.arrays import Array, SparseRows, Strings, offsets_of, to_arrow, to_numpy
+from streamclf.arrays import Array, SparseRows, Strings, is_list, offsets_of, to_arrow, to_numpy
 from streamclf.errors import DataError
 from streamclf.kernels.tags import PREFIX, lift_tags
 from streamclf.readers.columns import Cells, no_column
+from streamclf.readers.copies.originals import picked
 from streamclf.readers.formats.base import Format, Parser, has_hive_key
 from streamclf.readers.numerals import parse_numbers
-from streamclf.readers.pieces import NEWLINE, Piece
+from streamclf.readers.pieces import Piece, lines_in
 from streamclf.readers.streams import Stream
 
 # Extreme-classification files start with their numbers of rows, features and labels.
@@ -20,9 +23,7 @@ _COUNTS = rb"\d+[ \t]+\d+[ \t]+\d+[ \t]*\r?\n"
 
 
 def _lines(piece: Piece) -> Strings:
-    """Each with its line break."""
-    breaks = np.flatnonzero(piece.data[: piece.size + 1] == NEWLINE)[: piece.lines]
-    return Strings(np.append(0, breaks + 1), piece.data)
+    return lines_in(piece.data, piece.size, piece.lines)
 
 
 def _labels(offsets: Array, labels: pa.Array) -> pa.Array:
@@ -31,6 +32,14 @@ def _labels(offsets: Array, labels: pa.Array) -> pa.Array:
     if counts.max(initial=0) <= 1:
         return labels.take(to_arrow(offsets[:-1], counts > 0))
     return pa.LargeListArray.from_arrays(to_arrow(offsets), labels, mask=to_arrow(counts == 0))
+
+
+def _fields(columns: dict[str, pa.Array], names: Sequence[str] | None) -> pa.Table:
+    """Several labels are joined, since a column has one type however many a row has."""
+    if "label" in columns and is_list(columns["label"].type):
+        comma = Strings.of([","]).to_arrow()[0]
+        columns = columns | {"label": pc.binary_join(columns["label"], comma)}
+    return picked(columns, names)
 
 
 class _Unnamed(Parser):
@@ -50,36 +59,45 @@ class _Unnamed(Parser):
         if self._label_names and not self.names:
             raise no_column(self._label_names[0], (), source.name, self.hint)
 
-    def _cells(self, piece: Piece, lines: Array, labels: pa.Array | None) -> Cells:
-        columns = dict.fromkeys(self._label_names, labels)
-        return Cells(columns, len(lines), lambda row: piece.origin.place(int(lines[row])))
+    def _cells(self, piece: Piece, lines: Array, **fields: pa.Array) -> Cells:
+        columns = dict.fromkeys(self._label_names, fields.get("label"))
+        cells = Cells(columns, len(lines), lambda row: piece.origin.place(int(lines[row])))
+        if "text" in fields:
+            cells.inputs = Strings.from_arrow(fields["text"])
+        if self.request.copies:
+            cells.originals = self._originals(_lines(piece), lines, partial(_fields, fields))
+        return cells
 
 
 class PlainLines(_Unnamed):
-    names = ()
+    format, names = "lines", ()
     keeps_blank_lines = True
     hint = " The file was read as plain lines, which have no labels; --format names another format."
 
     def parse(self, piece: Piece) -> Cells:
-        cells = self._cells(piece, np.arange(piece.lines), None)
-        cells.inputs = Strings.from_arrow(pc.ascii_rtrim(_lines(piece).to_arrow(), "\r\n"))
-        return cells
+        texts = pc.ascii_rtrim(_lines(piece).to_arrow(), "\r\n")
+        return self._cells(piece, np.arange(piece.lines), text=texts)
 
 
 class FastText(_Unnamed):
+    format = "fasttext"
+
     def parse(self, piece: Piece) -> Cells:
         lines, offsets = _lines(piece), np.zeros(piece.lines + 1, np.int64)
+        if self.request.copies:  # the tags are about to be blanked
+            lines = lines._replace(data=lines.data.copy())
         tags = Strings(np.zeros(piece.size // len(PREFIX) + 1, np.int64), np.empty_like(piece.data))
         count = lift_tags(lines, offsets, tags)
         labels = _labels(offsets, Strings(tags.offsets[: count + 1], tags.data).to_arrow())
         texts = pc.ascii_trim_whitespace(lines.to_arrow())
         rows = np.flatnonzero((to_numpy(pc.binary_length(texts)) > 0) | (np.diff(offsets) > 0))
-        cells = self._cells(piece, rows, labels.take(to_arrow(rows)))
-        cells.inputs = Strings.from_arrow(texts.take(to_arrow(rows)))
-        return cells
+        places = to_arrow(rows)
+        return self._cells(piece, rows, label=labels.take(places), text=texts.take(places))
 
 
 class Libsvm(_Unnamed):
+    format = "libsvm"
+
     def parse(self, piece: Piece) -> Cells:
         lines = _lines(piece).to_arrow()
         if np.isin(piece.data[: piece.size], list(b"#q")).any():
@@ -95,7 +113,8 @@ class Libsvm(_Unnamed):
 
         tags = pc.split_pattern(items.filter(to_arrow(is_label)), ",")
         counts = np.bincount(owners[is_label], to_numpy(tags.value_lengths()), len(rows))
-        cells = self._cells(piece, rows, _labels(offsets_of(counts.astype(int)), tags.flatten()))
+        labels = _labels(offsets_of(counts.astype(int)), tags.flatten())
+        cells = self._cells(piece, rows, label=labels)
         cells.libsvm_file = piece.origin.source.name
 
         halves = pc.split_pattern(items.filter(to_arrow(is_pair)), ":", max_splits=1).flatten()
@@ -127,6 +146,7 @@ FASTTEXT = Format(
     read=FastText.read,
     columns=FastText.columns,
     cuts=FastText.cuts,
+    without_rows=FastText.without_rows,
     signature=rb"(?s).*?(^|\s)__label__\S",
     options=frozenset({"encoding", "label_separator"}),
 )
@@ -136,6 +156,7 @@ LIBSVM = Format(
     read=Libsvm.read,
     columns=lambda stream: ["features", "label"],
     cuts=Libsvm.cuts,
+    without_rows=Libsvm.without_rows,
     suffixes=(".svm", ".libsvm", ".svmlight"),
     signature=(
         rb"(" + _COUNTS + rb")?(#.*\n|[-+\d.,]*[ \t]*\r?\n)*+"  # comments, rows without features
@@ -149,5 +170,6 @@ LINES = Format(
     read=PlainLines.read,
     columns=PlainLines.columns,
     cuts=PlainLines.cuts,
+    without_rows=PlainLines.without_rows,
     options=frozenset({"encoding", "label_separator"}),
 )

@@ -10,12 +10,16 @@ import pyarrow as pa
 
 from streamclf.arrays import is_list, offsets_of
 from streamclf.errors import DataError
+from streamclf.readers.copies.originals import Layout, Originals
 from streamclf.readers.formats.arrow import (
     as_table,
     column_names,
+    flat,
+    no_rows,
     parts_of,
     reading_as,
     stored_names,
+    table_layout,
     written_sizes,
 )
 from streamclf.readers.formats.base import COLUMN_OPTIONS, Format, Part
@@ -46,6 +50,25 @@ def _reader(file: Any, **options: Any) -> Any:
 def _columns(stream: Stream) -> list[str]:
     with reading_as("Parquet", stream):
         return column_names(_reader(_stored(stream)).schema_arrow)
+
+
+def _layout(stream: Stream, file: Any) -> Layout:
+    group = file.metadata.row_group(0) if file.num_row_groups else None
+    chunks = [group.column(number) for number in range(group.num_columns)] if group else []
+    codec = chunks[0].compression.removesuffix("_RAW") if chunks else "SNAPPY"
+    return table_layout(
+        stream,
+        "parquet",
+        file.schema_arrow,
+        compression=codec.replace("UNCOMPRESSED", "NONE"),
+        use_deprecated_int96_timestamps=any(chunk.physical_type == "INT96" for chunk in chunks),
+    )
+
+
+def _without_rows(stream: Stream) -> Originals:
+    with reading_as("Parquet", stream):
+        file = _reader(_stored(stream))
+        return no_rows(_layout(stream, file), file.schema_arrow)
 
 
 def _first_rows(file: Any) -> list[int]:
@@ -97,9 +120,12 @@ class _RowGroups:
         self._room = stream.request.block_bytes
         stored = _stored(stream)
         self.file = file = _reader(stored)
-        self.names = stored_names(stream, file.schema_arrow)
+        self._schema = file.schema_arrow
+        self.names = stored_names(stream, self._schema)
+        self.layout = _layout(stream, file) if stream.request.copies else None
+        wanted = self._schema.names if self.layout else self.names.values()
         # A list is stored as the column of its items, under a longer name.
-        self._leaves: dict[str, list[int]] = {name: [] for name in self.names.values()}
+        self._leaves: dict[str, list[int]] = {name: [] for name in wanted}
         # `file.schema` would tie the footer into a cycle, which stays until garbage is collected.
         leaves = list(ParquetSchema(file.metadata))
         for number, leaf in enumerate(leaves):
@@ -108,7 +134,7 @@ class _RowGroups:
         texts = [leaf.path for leaf in leaves if leaf.physical_type == "BYTE_ARRAY"]
         self._coded = _reader(stored, metadata=file.metadata, read_dictionary=texts)
 
-    def _longest_shared(self, number: int, name: str, chunk: Any) -> int:
+    def _longest_shared(self, number: int, chunk: Any) -> int:
         """Of the texts that are stored once for many rows."""
         if "DELTA_BYTE_ARRAY" in chunk.encodings:
             return _UNKNOWN_TEXT_BYTES
@@ -116,34 +142,39 @@ class _RowGroups:
             return 0
         if chunk.total_uncompressed_size * _MOST_TEXTS < self._room:
             return chunk.total_uncompressed_size
-        column = next(self._tables(self._coded, number, [name], 1))[0].chunk(0)
+        first = self._coded.iter_batches(1, [number], [chunk.path_in_schema], use_threads=False)
+        column = flat(as_table(next(first)))[0].chunk(0)
         while is_list(column.type):
             column = column.values
         if not pa.types.is_dictionary(column.type) or not len(column.dictionary):
             return _UNKNOWN_TEXT_BYTES
         return int(np.max(written_sizes(column.dictionary)))
 
-    def _row_bytes(self, number: int, name: str, chunk: Any, rows: int) -> float:
+    def _row_bytes(self, number: int, chunk: Any, rows: int) -> float:
         """That one column takes once it is read. Stored sizes say little where values repeat."""
         size = max(chunk.total_uncompressed_size, 8 * chunk.num_values)
         if chunk.physical_type != "BYTE_ARRAY":
             return size / rows
         # The worst case is rare, so it may take a few blocks.
-        worst = chunk.num_values * self._longest_shared(number, name, chunk) / 4
+        worst = chunk.num_values * self._longest_shared(number, chunk) / 4
         return max(size, worst) / rows
 
-    def _tables(self, file: Any, number: int, names: list[str], rows: int) -> Iterator[pa.Table]:
-        return map(as_table, file.iter_batches(rows, [number], names, use_threads=False))
+    def _tables(self, number: int, names: list[str] | None, rows: int) -> Iterator[pa.Table]:
+        tables = map(as_table, self.file.iter_batches(rows, [number], names, use_threads=False))
+        return tables if self.layout else map(flat, tables)
 
     def _in_bands(self, number: int, bands: list[list[str]], rows: int) -> Iterator[pa.Table]:
         """Too many columns to read side by side go through a temporary file, a band at a time."""
         with Shelf() as shelf:
-            tables = (self._tables(self.file, number, band, rows) for band in bands)
+            tables = (self._tables(number, band, rows) for band in bands)
             for pieces in zip(*[list(map(shelf.put, band)) for band in tables], strict=True):
                 columns: dict[str, Any] = {}
                 for table in (get() for get in pieces):
                     columns.update(zip(table.column_names, table.columns, strict=True))
-                yield pa.Table.from_arrays(list(columns.values()), list(columns))
+                if self.layout:
+                    yield pa.Table.from_pydict(columns, self._schema)
+                else:
+                    yield pa.Table.from_arrays(list(columns.values()), list(columns))
 
     def read(self, number: int) -> Iterator[pa.Table]:
         group = self.file.metadata.row_group(number)
@@ -155,13 +186,14 @@ class _RowGroups:
             bands[-1].append(name)
             for chunk in map(group.column, leaves):
                 band_bytes += _open_bytes(chunk)
-                row_bytes += self._row_bytes(number, name, chunk, group.num_rows)
+                row_bytes += self._row_bytes(number, chunk, group.num_rows)
                 if chunk.physical_type == "BYTE_ARRAY":
                     most_rows = _MOST_TEXTS
         rows = min(max(int(self._room / row_bytes), 1), most_rows)
         if len(bands) > 1:
             return _joined(self._in_bands(number, bands, rows), self._room // 4)
-        return _joined(self._tables(self.file, number, bands[0], rows), self._room // 4)
+        names = None if self.layout else bands[0]
+        return _joined(self._tables(number, names, rows), self._room // 4)
 
 
 def _read(stream: Stream) -> Iterator[Part]:
@@ -176,7 +208,7 @@ def _read(stream: Stream) -> Iterator[Part]:
                 continue
             for table in groups.read(number):
                 consumed = _nominal_byte(len(table), rows, source)
-                yield from parts_of(stream, table, groups.names, row, consumed)
+                yield from parts_of(stream, table, groups.names, row, consumed, groups.layout)
                 row += len(table)
 
 
@@ -186,6 +218,7 @@ PARQUET = Format(
     read=_read,
     columns=_columns,
     cuts=_cuts,
+    without_rows=_without_rows,
     suffixes=(".parquet", ".pq", ".parq"),
     signature=rb"PAR1[\x00-\x1f]",
     options=COLUMN_OPTIONS,

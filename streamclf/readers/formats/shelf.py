@@ -8,6 +8,8 @@ from functools import partial
 
 import pyarrow as pa
 
+from streamclf.readers.copies.tables import as_stream
+
 
 class Shelf(ExitStack):
     """A context, for one thread."""
@@ -18,10 +20,8 @@ class Shelf(ExitStack):
 
     def put(self, table: pa.Table) -> Callable[[], pa.Table]:
         """Returns the function that reads it back."""
-        with pa.ipc.new_stream(sink := pa.BufferOutputStream(), table.schema) as writer:
-            writer.write_table(table)
         start = self._file.seek(0, io.SEEK_END)
-        return partial(self._get, start, self._file.write(sink.getvalue()))
+        return partial(self._get, start, self._file.write(as_stream(table)))
 
     def _get(self, start: int, size: int) -> pa.Table:
         self._file.seek(start)

@@ -25,7 +25,11 @@ class Content(ExitStack):
         buffer_bytes = _REMOTE_BYTES if is_url(source.location) else FIRST_BYTES
         self._buffer_bytes = min((source.size or buffer_bytes) + 1, buffer_bytes)
         self.name = source.file_name  # once `file` is open, that of the file within a zip archive
-        self.is_packed = False  # likewise known only then
+        self.layers: list[str] = []  # of compression, likewise known only then
+
+    @property
+    def is_packed(self) -> bool:
+        return bool(self.layers)
 
     @lazy
     def stored(self) -> Any:
@@ -54,7 +58,8 @@ class Content(ExitStack):
                 self.name = inner.name
             else:
                 inner = unpacked(file, self.source, compression, self._largest_window)
-            file, self.is_packed = self._buffered(inner, FIRST_BYTES), True
+            file = self._buffered(inner, FIRST_BYTES)
+            self.layers.append(compression)
         return file
 
     @lazy
