@@ -9,6 +9,7 @@ from streamclf.cli.process import prepare_process
 for command in (
     training.train,
     applying.predict,
+    applying.filter,
     evaluating.evaluate,
     neighbors.neighbors,
     inspecting.explain,

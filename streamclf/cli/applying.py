@@ -3,6 +3,8 @@
 import logging
 from typing import Any
 
+import click
+
 import streamclf as sc
 from streamclf.cli.flags import (
     DATA,
@@ -16,22 +18,27 @@ from streamclf.cli.flags import (
     take_reading,
 )
 from streamclf.options import ColumnOptions, FileOptions, NeighborOptions, OutputOptions, RunOptions
+from streamclf.options.output import FilterOptions
+from streamclf.wording import readable_size
 
 log = logging.getLogger(__name__)
 
 DELIVERY = [
     Flag(
-        "-o", "--output", metavar="FILE", help="A .jsonl, .csv or .parquet file. Default: stdout."
+        "-o",
+        "--output",
+        metavar="FILE|FOLDER/",
+        help="A .jsonl, .csv or .parquet file, with .zst or .gz to compress; or a folder that mirrors"
+        " the input. Default: stdout.",
     ),
     Flag("--shards", is_flag=True, help="Make the output a folder, with a file for each block."),
     Flag(
         "--verbatim", is_flag=True, help="Leave CSV cells that a spreadsheet would run unchanged."
     ),
 ]
-READING = [
-    *flags(ColumnOptions, without=["label", "label_separator", "weight"]),
-    *flags(FileOptions),
-]
+_FOR_TRAINING = ["label", "label_separator", "weight", "categories", "ignore"]
+READING = [*flags(ColumnOptions, without=_FOR_TRAINING), *flags(FileOptions)]
+_VOTING = flags(NeighborOptions, without=["metric", "no_label"])
 
 
 def open_classifier(values: Values) -> Any:
@@ -68,7 +75,7 @@ def deliver(method: Any, corpus: Any, values: Values) -> Values:
     *DELIVERY,
     *flags(OutputOptions),
     *READING,
-    *flags(NeighborOptions, without=["metric", "no_label"]),
+    *_VOTING,
     *flags(RunOptions),
 )
 def predict(values: Values) -> Values:
@@ -80,3 +87,47 @@ def predict(values: Values) -> Values:
     """
     classifier = open_classifier(values)
     return deliver(classifier.predictions, open_data(values), values)
+
+
+@command(
+    MODEL,
+    DATA,
+    Flag(
+        "-o",
+        "--output",
+        metavar="FILE|FOLDER/",
+        help="For the kept rows: a file, - for stdout, or a folder that mirrors the input.",
+    ),
+    Flag("--rejects", metavar="FILE|FOLDER/", help="For all other rows."),
+    *flags(FilterOptions),
+    *flags(ColumnOptions, without=[*_FOR_TRAINING, "id"]),
+    *flags(FileOptions),
+    *_VOTING,
+    *flags(RunOptions),
+)
+def filter(values: Values) -> Values:
+    """Copy the rows that have a label, or the best share of them.
+
+    \b
+      streamclf filter quality.model crawl/ --keep good --top 0.1 -o kept/
+      streamclf filter spam.model mail.csv --keep ham -o ham.csv --rejects spam.csv
+    """
+    if "output" not in values:
+        raise click.UsageError("Missing option '-o' / '--output'.")
+    classifier = open_classifier(values)
+    corpus = open_data(values)
+    values.pop("storage_options", None)
+    summary = classifier.filter(corpus, keep=values.pop("keep", None), **values)
+    rows, kept = summary["rows"], summary["rows_kept"]
+    sizes = readable_size(summary["bytes_kept"]), readable_size(summary["bytes"])
+    log.info(
+        "Kept %s of %s rows (%s), %s of %s.",
+        f"{kept:,}",
+        f"{rows:,}",
+        f"{kept / max(rows, 1):.1%}",
+        *sizes,
+    )
+    if quantiles := summary["quantiles"]:
+        pairs = (f"{float(share):.0%} {score:.3f}" for share, score in quantiles.items())
+        log.info("Quantiles of the scores: %s.", ", ".join(pairs))
+    return summary

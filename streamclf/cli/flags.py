@@ -17,7 +17,8 @@ from streamclf import __version__
 from streamclf.cli.display import reporting
 from streamclf.errors import OptionError
 from streamclf.options import ColumnOptions, FileOptions, Group, Option
-from streamclf.options.values import names, storage_options
+from streamclf.options.output import labels
+from streamclf.options.values import listed_names, names, storage_options
 from streamclf.wording import shown
 
 _LOCATIONS = (
@@ -48,6 +49,7 @@ class Flag(click.Option):
 
     def __init__(self, *names: str, heading: str = "Options", **details: Any) -> None:
         self.repeatable = details.pop("multiple", False)
+        self.is_listed = details.pop("listed", False)  # each value is COL,COL, so they add up
         # Every value is collected, since click would keep only the last without a word.
         takes_value = not details.get("is_flag") and "/" not in names[0]
         super().__init__(names, default=None, multiple=takes_value, **details)
@@ -62,7 +64,7 @@ class Flag(click.Option):
     def settled(self, value: Any) -> Any:
         if not self.multiple or self.repeatable or not value:
             return value
-        if self.name == "features":
+        if self.is_listed:
             return ",".join(value)
         if len(set(value)) > 1:
             raise OptionError(f"{self.opts[-1]} is given {len(value)} times, and takes one value.")
@@ -79,7 +81,8 @@ def _flag(option: Option, heading: str) -> Flag:
             heading=heading,
             metavar=option.metavar,
             help=help,
-            multiple=option.parse is names,
+            multiple=option.parse in (names, labels),
+            listed=option.parse is listed_names,
         )
     flag = Flag(
         f"{option.flag}/{option.flag_for(False)}", option.name, heading=heading, help=option.help

@@ -1,6 +1,6 @@
 """What both classifiers do once they are fitted."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Protocol, overload
@@ -9,14 +9,17 @@ import numpy as np
 import pyarrow as pa
 
 from streamclf.arrays import Array
-from streamclf.errors import DataError
+from streamclf.errors import DataError, OptionError
 from streamclf.estimators.base import Estimator
 from streamclf.estimators.few_rows import batch_of_few
+from streamclf.estimators.filtering import kept_in_memory, kept_lazily
 from streamclf.estimators.inputs import as_corpus
 from streamclf.estimators.sklearn import ClassifierConventions
 from streamclf.execution.dask_collections import broadcast_lazily, map_rows
+from streamclf.execution.predict.carrying import Carrier, WithFields
 from streamclf.execution.predict.delivery import Delivery, Summary
 from streamclf.execution.predict.evaluation import evaluate
+from streamclf.execution.predict.filtering import Filtering, FilterSummary
 from streamclf.execution.predict.inference import Examiner, Inference, Scoring, predict_batch
 from streamclf.execution.runtime.broadcast import Broadcast
 from streamclf.execution.runtime.executor import is_lazy
@@ -33,11 +36,15 @@ from streamclf.models.results import (
     LabelArray,
     Predictions,
     ProbabilityMatrix,
+    class_numbers,
 )
+from streamclf.models.selection import Verdicts
 from streamclf.options import OutputOptions, RunOptions
 from streamclf.options.evaluation import ThresholdOptions
-from streamclf.options.values import Path
+from streamclf.options.output import FilterOptions
+from streamclf.options.values import Names, Path
 from streamclf.readers.batch import Batch, Corpus
+from streamclf.readers.iterables import batch_source
 from streamclf.store.atomic import writing
 from streamclf.store.outputs import check_output
 
@@ -81,6 +88,14 @@ class Classifier(ClassifierConventions, Estimator):
     def _examiner(self, k: int | None = None) -> Examiner:
         return Scoring()
 
+    def _on_partitions(self, formatter: Formatter[Array], empty: Array) -> Callable[[Any], Array]:
+        """`_array` for a partition of a Dask collection, wherever that is computed."""
+        run = self._options(RunOptions)
+        options = {n: v for n, v in self.get_params().items() if n not in run.values()}
+        options |= {"workers": 1, "memory": run.memory}
+        shared = broadcast_lazily(self._model, run)
+        return partial(_on_partition, type(self), shared, options, formatter, empty)
+
     def _array(
         self,
         formatter: Formatter[Array],
@@ -94,12 +109,7 @@ class Classifier(ClassifierConventions, Estimator):
         if (batch := batch_of_few(data, model)) is not None:
             return predict_batch(model, examiner, formatter, batch)
         if is_lazy(data):
-            run = self._options(RunOptions)
-            options = {n: v for n, v in self.get_params().items() if n not in run.values()}
-            options |= {"workers": 1, "memory": run.memory}
-            shared = broadcast_lazily(model, run)
-            work = partial(_on_partition, type(self), shared, options, formatter, empty)
-            return map_rows(data, work, empty, names)
+            return map_rows(data, self._on_partitions(formatter, empty), empty, names)
         if isinstance(data, list) and not data:
             return empty
         corpus = as_corpus(data)
@@ -136,14 +146,28 @@ class Classifier(ClassifierConventions, Estimator):
         """`results` tells how much larger than plain predictions the tables are."""
         model, examiner, (output, shards, verbatim) = self._model, self._examiner(k), destination
         location = None if output is None else self._destination(output)
-        delivery = Delivery.to(location, shards, verbatim)
+        delivery = Delivery.to(location, corpus, shards, verbatim)
         delivery.check(corpus, resuming=vars(self)["resume"])
-        shards = delivery.shards
-        settings = repr([formatter, delivery, examiner, model.fingerprint()]) if shards else None
+        settings = None
+        if delivery.is_folder:
+            settings = repr(
+                [formatter, delivery.writer, delivery.shards, examiner, model.fingerprint()]
+            )
+        carried = formatter.options.keep_columns if isinstance(formatter, Predictions) else None
         with self._job([corpus], delivery.location, settings, on_disk=True) as job:
             inference = Inference(
-                job, model, corpus, examiner, results=results, large_blocks=shards
+                job,
+                model,
+                corpus,
+                examiner,
+                results=results,
+                large_blocks=delivery.shards,
+                copies=bool(carried),
+                by_file=delivery.mirrors,
             )
+            if carried:
+                carrier = Carrier.of(corpus, inference.blocks, carried, delivery.writer.format)
+                formatter = WithFields(formatter, carrier, corpus.columns.id)
             return delivery.send(inference, formatter, is_awaited=corpus.size is None)
 
     @overload
@@ -154,6 +178,8 @@ class Classifier(ClassifierConventions, Estimator):
         *,
         top_k: int | None = ...,
         threshold: float | None = ...,
+        score: Any = ...,
+        keep_columns: Names | None = ...,
     ) -> pa.Table: ...
     @overload
     def predictions(
@@ -163,6 +189,8 @@ class Classifier(ClassifierConventions, Estimator):
         *,
         top_k: int | None = ...,
         threshold: float | None = ...,
+        score: Any = ...,
+        keep_columns: Names | None = ...,
         shards: bool = ...,
         verbatim: bool = ...,
     ) -> Summary: ...
@@ -173,18 +201,85 @@ class Classifier(ClassifierConventions, Estimator):
         *,
         top_k: int | None = None,
         threshold: float | None = None,
+        score: Any = None,
+        keep_columns: Names | None = None,
         shards: bool = False,
         verbatim: bool = False,
     ) -> pa.Table | Summary:
         """Each row's label, probability and id, as an Arrow table.
 
+        `score` adds the probability of one label or several, and `keep_columns` the input's fields.
+
         With an `output` (a .jsonl, .csv or .parquet path, or "-"), they are streamed there instead,
-        and a summary is returned. With `shards`, the output is a folder with a file for each block.
+        and a summary is returned. A folder gets a file for each input file or, with `shards`, for
+        each block.
         """
-        corpus, options = as_corpus(data), OutputOptions(top_k, threshold)
-        results = max(min(options.top_k or 1, len(self.classes_)) / _LABELS_IN_A_ROW, 1)
-        formatter = Predictions(options, corpus.columns.id)
+        corpus, options = as_corpus(data), OutputOptions(top_k, threshold, score, keep_columns)
+        scored = class_numbers(self._model, options.score or (), "--score")
+        listed = min(options.top_k or 1, len(self.classes_)) + len(scored)
+        results = max(listed / _LABELS_IN_A_ROW, 1)
+        formatter = Predictions(options, None if options.keep_columns else corpus.columns.id)
         return self._deliver(formatter, corpus, (output, shards, verbatim), results=results)
+
+    @overload
+    def filter(
+        self,
+        data: Any,
+        output: None = None,
+        *,
+        keep: Any,
+        threshold: float | None = ...,
+        top: float | None = ...,
+    ) -> Any: ...
+    @overload
+    def filter(
+        self,
+        data: Any,
+        output: Path,
+        *,
+        keep: Any,
+        threshold: float | None = ...,
+        top: float | None = ...,
+        rejects: Path | None = ...,
+    ) -> FilterSummary: ...
+    def filter(
+        self,
+        data: Any,
+        output: Path | None = None,
+        *,
+        keep: Any,
+        threshold: float | None = None,
+        top: float | None = None,
+        rejects: Path | None = None,
+    ) -> Any:
+        """The rows that are predicted to have the label `keep`, or one of a list of them.
+
+        With `threshold`, those for which these labels are so likely in sum; with `top`, the share
+        for which they are likeliest. The rows come in a container like `data`, and as an Arrow
+        table for a corpus. With an `output` (a file, a folder or "-"), they are written there, the
+        others to `rejects`, and a summary is returned.
+        """
+        model, examiner, options = (
+            self._model,
+            self._examiner(),
+            FilterOptions(keep, threshold, top),
+        )
+        verdicts = Verdicts.of(options, model)
+        if output is None and rejects is not None:
+            raise OptionError("--rejects needs -o, where the kept rows go.")
+        if output is None and is_lazy(data):
+            return kept_lazily(self, data, verdicts, options.top)
+        if output is None and not isinstance(data, Corpus) and not batch_source(data):
+            return kept_in_memory(self, data, verdicts, options.top)
+        outputs = [self._destination(path) for path in (output, rejects) if path is not None]
+        corpus, filtering = as_corpus(data), Filtering.to(outputs, verdicts, options.top)
+        filtering.check(corpus, resuming=vars(self)["resume"])
+        is_mirror, beside = filtering.is_mirror, next(iter(filtering.locations), None)
+        settings = [verdicts, options.top, len(outputs), examiner]
+        purpose = repr([*settings, model.fingerprint()]) if is_mirror else None
+        with self._job([corpus], beside, purpose, on_disk=bool(outputs)) as job:
+            inference = Inference(job, model, corpus, examiner, copies=True, by_file=is_mirror)
+            return filtering.write(inference) if outputs else filtering.table(inference)
 
     @overload
     def explain(self, data: Any, output: None = None, *, top: int | None = ...) -> pa.Table: ...

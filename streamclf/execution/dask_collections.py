@@ -77,6 +77,37 @@ def map_rows(collection: Any, function: Callable[[Any], Any], empty: Any, name: 
     )
 
 
+def _on_list(function: Callable[[Any], Any], part: Iterable[Any]) -> Any:
+    return function(list(part))
+
+
+def filter_partitions(collection: Any, function_for: Callable[[int], Any]) -> Any:
+    """A like collection of some of the rows. Each numbered partition has its own function."""
+    import dask
+
+    kind = kind_of(collection)
+    whole = in_whole_rows(collection) if kind == "array" else collection
+    parts = []
+    for number, part in enumerate(getattr(own := whole.to_delayed(), "flat", own)):
+        function = function_for(number)
+        function = partial(_on_list, function) if kind == "bag" else function
+        parts.append(dask.delayed(function, pure=False)(part))
+    if kind == "bag":
+        import dask.bag
+
+        return dask.bag.from_delayed(parts)
+    if kind == "frame":
+        import dask.dataframe
+
+        divisions = whole.divisions if whole.npartitions == len(parts) else None
+        known = divisions if whole.known_divisions else None
+        return dask.dataframe.from_delayed(parts, empty_frame(whole), known, verify_meta=False)
+    import dask.array
+
+    shape = float("nan"), *whole.shape[1:]
+    return dask.array.concatenate([dask.array.from_delayed(p, shape, whole.dtype) for p in parts])
+
+
 def _each_batch(
     function: Callable[[Batch], Any], request: Request, splits: Iterable[Any]
 ) -> Iterator[Any]:

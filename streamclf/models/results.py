@@ -1,13 +1,17 @@
 """What to make of a model's answers: tables and arrays with one row for each row of input."""
 
-from collections.abc import Mapping
+import difflib
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import NamedTuple, Protocol, TypeVar
+from unicodedata import normalize
 
 import numpy as np
 import pyarrow as pa
 
 from streamclf.arrays import Array, Strings, offsets_of, owners_of, to_arrow
+from streamclf.errors import OptionError
 from streamclf.models.answers import Answers, Question
 from streamclf.models.classifier import Evidence, Explaining
 from streamclf.models.model import Model
@@ -16,6 +20,7 @@ from streamclf.readers.batch import Batch
 
 Result = TypeVar("Result", covariant=True)
 MULTILABEL_THRESHOLD = 0.5
+_LISTED, _MOST_COMPARED = 10, 10_000  # classes, when a label is none of them
 
 
 class BatchPrediction(NamedTuple):
@@ -31,6 +36,25 @@ class Formatter(Protocol[Result]):
     def question(self, model: Model, batch: Batch) -> Question | None: ...
 
     def format(self, prediction: BatchPrediction) -> Result: ...
+
+
+def class_numbers(model: Model, labels: Sequence[str], flag: str) -> list[int]:
+    names, numbers = (
+        model.classes.names,
+        model.classes.numbers_of([normalize("NFC", label.strip()) for label in labels]),
+    )
+    for label in compress(labels, numbers < 0):
+        near = difflib.get_close_matches(label, names[:_MOST_COMPARED], _LISTED, 0)
+        known = ", ".join(map(repr, names if len(names) <= _LISTED else near))
+        known += " and others" if len(names) > _LISTED else ""
+        hint = f" Repeat {flag} for each label." if "," in label else ""
+        raise OptionError(f"{flag}: the model has no class {label!r}. It has {known}.{hint}")
+    return numbers.tolist()
+
+
+def pairs_with(classes: Sequence[int], rows: int) -> tuple[Array, Array]:
+    """For a question: each row with each of the classes."""
+    return np.repeat(np.arange(rows), len(classes)), np.tile(classes, rows)
 
 
 def _table(batch: Batch, id_name: str | None, columns: Mapping[str, pa.Array]) -> pa.Table:
@@ -76,13 +100,19 @@ class Predictions:
         return MULTILABEL_THRESHOLD if self.options.threshold is None else self.options.threshold
 
     def question(self, model: Model, batch: Batch) -> Question:
-        return Question(self.options.top_k or 1, self._floor(model))
+        scored = class_numbers(model, self.options.score or (), "--score")
+        pairs = pairs_with(scored, len(batch)) if scored else None
+        return Question(self.options.top_k or 1, self._floor(model), pairs)
 
     def columns(self, prediction: BatchPrediction) -> dict[str, pa.Array]:
         threshold, floor = self.options.threshold or 0, self._floor(prediction.model)
         columns = _first_choices(prediction, threshold)
         if self.options.top_k or floor is not None:
             columns |= _lists(prediction, threshold if floor is None else floor)
+        for place, label in enumerate(labels := self.options.score or ()):
+            assert prediction.answers
+            scores = prediction.answers.of_pairs[place :: len(labels)].astype(np.float32)
+            columns[f"score_{label}"] = to_arrow(scores, prediction.batch.readable)
         return columns
 
     def format(self, prediction: BatchPrediction) -> pa.Table:

@@ -1,8 +1,9 @@
 """A corpus of files."""
 
+import copy
 import hashlib
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import starmap, zip_longest
@@ -10,10 +11,12 @@ from itertools import starmap, zip_longest
 from streamclf.errors import DataError, OptionError
 from streamclf.locations import Location, absolute
 from streamclf.options import ColumnOptions, FileOptions
-from streamclf.readers import folders
+from streamclf.readers import folders, formats
 from streamclf.readers.batch import Corpus, Request
+from streamclf.readers.copies.originals import Excerpt
 from streamclf.readers.discovery import Found, Input, find_sources
 from streamclf.readers.naming import LABELS, TEXTS, choose_columns
+from streamclf.readers.pieces import Span
 from streamclf.readers.sources import STDIN, Source
 from streamclf.readers.splitting import FileSplit, divide
 from streamclf.readers.survey import Survey
@@ -23,6 +26,7 @@ from streamclf.wording import shown
 class FileCorpus(Corpus):
     sources: Sequence[Source] = ()
     _survey: Survey
+    _is_by_file = False
 
     def __init__(
         self,
@@ -112,6 +116,16 @@ class FileCorpus(Corpus):
             options.refuse("applies to --features and --weight, and this job reads text", "decimal")
         return request
 
+    def by_file(self) -> "FileCorpus":
+        """The same with a split for each file, unless each is one row."""
+        corpus = copy.copy(self)
+        corpus._is_by_file = self.options.format != "folders"
+        return corpus
+
+    def without_rows(self, source: Source, request: Request) -> Callable[[], Excerpt | None]:
+        """A function, small enough for a task, that reads a file's header or schema."""
+        return partial(formats.without_rows, source, self.options, self.columns, request)
+
     def _sources_for(self, request: Request) -> list[Source]:
         """Each class must have the columns itself, or all its rows would count as empty."""
         if not self.classes:
@@ -123,7 +137,11 @@ class FileCorpus(Corpus):
     def splits(self, request: Request) -> list[FileSplit]:
         request = replace(request, labels=()) if self.classes else request
         sources = self._sources_for(request)
-        groups = divide(sources, request.block_bytes, partial(self._survey.cuts, request=request))
+        if self._is_by_file:
+            groups: list[tuple[Span, ...]] = [(Span(source),) for source in sources]
+        else:
+            cuts = partial(self._survey.cuts, request=request)
+            groups = divide(sources, request.block_bytes, cuts)
         if len(groups) > 1 and not self.options.skip_bad_rows:
             self._survey.check_first_rows(sources[0], request)
         return [FileSplit(spans, self.options, self.columns) for spans in groups]

@@ -14,6 +14,11 @@ def _start_of(name: str) -> str:
     return f".{name[:48]}."  # short enough for any file system, with all that follows it
 
 
+def is_draft(name: str) -> bool:
+    """Or the lock of one."""
+    return name.removesuffix(".lock").endswith(_SUFFIX)
+
+
 class Draft:
     """A name to write under. While it is claimed, no other process removes it."""
 

@@ -5,15 +5,16 @@ import os
 import posixpath
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from typing import Any
 
 from streamclf.errors import OptionError
 from streamclf.locations import FILE_MAGIC, absolute, inside, is_url, like, locate, open_for_reading
 from streamclf.readers.batch import Corpus
 from streamclf.readers.sources import would_read
 from streamclf.store.atomic import copy_file, writing
-from streamclf.store.drafts import Draft, remove_abandoned
+from streamclf.store.drafts import Draft, is_draft, remove_abandoned
 
-COMPLETE = "_SUCCESS"
+COMPLETE, STARTED = "_SUCCESS", "_started"
 Each = Callable[[Callable[[str], object], Sequence[str]], object]  # calls a function on each item
 
 
@@ -35,14 +36,39 @@ def _is_among(output: str, locations: Sequence[str]) -> bool:
     return any(os.path.samestat(own, os.stat(each)) for each in filter(os.path.isfile, locations))
 
 
+def _held_in(folder: str, locations: Sequence[str]) -> str | None:
+    """One of the files, if replacing the folder would remove it."""
+    if not marker_of(folder):
+        return None
+    resolved = absolute if is_url(folder) else lambda path: os.path.realpath(absolute(path))
+    start = resolved(folder).rstrip("/") + "/"
+    return next((own for own in locations if resolved(own).startswith(start)), None)
+
+
+def marker_of(folder: str, names: Sequence[str] = (STARTED, COMPLETE)) -> dict[str, Any] | None:
+    """What streamclf noted in a folder that it wrote, or began to; None for any other folder."""
+    for name in names:
+        with (
+            suppress(OSError, ValueError, KeyError, TypeError),
+            open_for_reading(inside(folder, name)) as file,
+        ):
+            marker = json.loads(file.read(1 << 26))
+            return marker | {"streamclf_files": list(marker["streamclf_files"])}
+    return None
+
+
 def published_files(folder: str) -> list[str] | None:
     """The files of a complete folder that streamclf wrote; None for any other folder."""
-    with (
-        suppress(OSError, ValueError, KeyError, TypeError),
-        open_for_reading(inside(folder, COMPLETE)) as file,
-    ):
-        return list(json.loads(file.read(1 << 26))["streamclf_files"])
-    return None
+    return (marker_of(folder, [COMPLETE]) or {}).get("streamclf_files")
+
+
+def files_in(folder: str) -> set[str]:
+    """At any depth, without drafts."""
+    filesystem, path = locate(folder)
+    filesystem.invalidate_cache()
+    found = filesystem.find(path) if filesystem.exists(path) else []
+    names = (name.strip("/").removeprefix(path.strip("/")).lstrip("/") for name in found)
+    return {name for name in names if name and not is_draft(name)}
 
 
 def _names_in(folder: str) -> set[str]:
@@ -58,8 +84,9 @@ def _check_replaceable(output: str, kind: str) -> None:
     if filesystem.isdir(path):
         if kind != "folder":
             raise OptionError(f"{output} is a folder, not a {kind}. Name a file to write.")
-        published = published_files(output)
-        if _names_in(output) - (set() if published is None else {COMPLETE, *published}):
+        marker = marker_of(output)
+        own = {COMPLETE, STARTED, *marker["streamclf_files"]} if marker else set()
+        if files_in(output) - own if marker else not all(map(is_draft, _names_in(output))):
             raise OptionError(
                 f"{output} holds files that streamclf did not write. Name a new folder."
             )
@@ -83,6 +110,8 @@ def check_output(output: str, kind: str, corpora: Sequence[Corpus]) -> None:
             raise OptionError(f"{output} is also an input. Choose another output.")
         if kind != "model" and any(would_read(given, output) for given in corpus.paths):
             raise OptionError(f"{output} is among the inputs, and would be read as data next time.")
+        if kind == "folder" and (held := _held_in(output, corpus.locations)):
+            raise OptionError(f"{output} holds the input {held}. Choose another output.")
     _check_replaceable(output, kind)
     if is_url(output):
         return
@@ -94,14 +123,20 @@ def check_output(output: str, kind: str, corpora: Sequence[Corpus]) -> None:
     remove_abandoned(*os.path.split(os.path.realpath(path)))
 
 
-def _remove_published(folder: str, each: Each) -> None:
+def remove_published(folder: str, each: Each) -> None:
+    """The files that streamclf wrote there, and the folders that this leaves empty."""
     filesystem, path = locate(folder)
-    present, names = _names_in(folder), published_files(folder) or []
-    for group in [COMPLETE], names:  # the marker first, so that a part is never taken for the whole
+    if names := (marker_of(folder) or {}).get("streamclf_files", []):
+        with writing(inside(folder, STARTED)) as file:  # if this is cut short, the rest are known
+            file.write(json.dumps({"streamclf_files": names}).encode())
+    present = files_in(folder)
+    for group in [COMPLETE], names, [STARTED]:  # so that a part is never taken for the whole
         each(filesystem.rm_file, [f"{path}/{name}" for name in group if name in present])
-    if not is_url(folder):
+    for inner, _, _ in [] if is_url(folder) else os.walk(path, topdown=False):
+        remove_abandoned(inner)
         with suppress(OSError):
-            os.rmdir(path)
+            if inner != path:
+                os.rmdir(inner)
 
 
 class Publication:
@@ -114,7 +149,7 @@ class Publication:
 
     def begin(self, each: Each) -> None:
         if is_url(self.output):
-            _remove_published(self.output, each)
+            remove_published(self.output, each)
         else:
             self._hidden.claim()
             os.makedirs(self.draft, exist_ok=True)
@@ -134,7 +169,9 @@ class Publication:
             os.rename(self.draft, self.output)
             with suppress(FileNotFoundError):  # if this job is killed now, the next one removes it
                 os.rename(replaced, self.draft)
-            _remove_published(self.draft, each)
+            remove_published(self.draft, each)
+            with suppress(OSError):
+                os.rmdir(self.draft)
             with suppress(FileNotFoundError):  # files that someone else put there meanwhile
                 os.rename(self.draft, replaced)
             self._hidden.release()

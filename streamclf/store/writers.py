@@ -2,7 +2,8 @@
 
 import json
 import posixpath
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from itertools import chain
@@ -13,6 +14,8 @@ import pyarrow.compute as pc
 
 from streamclf.arrays import Strings, is_list, to_arrow, to_numpy
 from streamclf.errors import DataError, OptionError
+from streamclf.readers.copies.json_values import JSON_OBJECTS, JSON_VALUES, only
+from streamclf.store.packing import empty_file, named_packing, packed, split_packing
 from streamclf.wording import printable
 
 OUTPUT_FORMATS = {
@@ -26,15 +29,27 @@ _NEEDS_ESCAPE = r'["\\\x00-\x1f\x7f-\x{9f}\x{2028}-\x{202e}\x{2066}-\x{2069}]'
 NO_ROWS = pa.Table.from_batches(
     [], pa.schema({"label": pa.large_string(), "probability": pa.float32()})
 )
+CARRIED = {b"carried": b""}  # a note on a column of the input, which is to stay as it is
+_UNPRINTABLE = r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x{9f}\x{2028}-\x{202e}\x{2066}-\x{2069}]"
 _FORMULA = r"^(\s*[=+\-@]|[\t\r])"
 _PLAIN_NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 
 
 def output_format(location: str) -> str:
-    suffix = posixpath.splitext(location.lower())[1]
+    is_packed, suffix = (
+        named_packing(location),
+        posixpath.splitext(split_packing(location.lower())[0])[1],
+    )
     if suffix and suffix not in OUTPUT_FORMATS:
         raise OptionError(f"{location}: results are written as .jsonl, .csv or .parquet.")
+    if is_packed and suffix == ".parquet":
+        raise OptionError(f"{location}: Parquet compresses its own contents. End it in .parquet.")
     return OUTPUT_FORMATS.get(suffix, "jsonl")
+
+
+def output_suffix(folder: str) -> str:
+    """For the files of a folder, whose own name says what they are."""
+    return f".{output_format(folder.rstrip('/'))}{split_packing(folder.rstrip('/'))[1]}"
 
 
 def _text(value: str) -> pa.Scalar:
@@ -65,14 +80,48 @@ def _as_text(column: pa.Array) -> pa.Array:
         return pa.array([value and str(value) for value in column.to_pylist()], pa.large_string())
 
 
-def _objects(names: list[str], columns: list[pa.Array], end: str = "") -> pa.Array:
-    parts: list[str | pa.Array] = []
-    for name, column in zip(names, columns, strict=True):
-        parts += [
-            f"{', ' if parts else '{'}{printable(json.dumps(name, ensure_ascii=False))}: ",
-            to_json(column),
-        ]
-    return _joined(*parts, "}" + end)
+def _as_written(texts: pa.Array) -> pa.Array:
+    """JSON from the input, with any control codes in its strings spelled as escapes."""
+    special = pc.match_substring_regex(texts, _UNPRINTABLE).fill_null(False)
+    if not pc.any(special).as_py():
+        return texts
+    escaped = (
+        re.sub(r"[^\t\r]+", lambda match: printable(match[0]), text)
+        for text in texts.filter(special).to_pylist()
+    )
+    return pc.replace_with_mask(texts, special, Strings.of(escaped).to_arrow())
+
+
+def _members(objects: pa.Array, is_last: bool) -> pa.Array:
+    """Whole JSON objects without their braces, to stand among other members."""
+    inner = pc.binary_slice(_as_written(objects).cast(pa.large_binary()), 1, -1)
+    inner = pc.ascii_trim_whitespace(pc.coalesce(inner.view(pa.large_string()), _text("")))
+    return inner if is_last else pc.if_else(pc.equal(inner, _text("")), inner, _joined(inner, ", "))
+
+
+def _objects(fields: Iterable[pa.Field], columns: list[pa.Array], end: str = "") -> pa.Array:
+    parts: list[str | pa.Array] = ["{"]
+    for number, (field, column) in enumerate(zip(fields, columns, strict=True), 1):
+        is_last = number == len(columns)
+        if field.metadata == JSON_OBJECTS:
+            parts += [_members(column, is_last), ""]
+            continue
+        parts[-1] += printable(json.dumps(field.name, ensure_ascii=False)) + ": "
+        is_json = field.metadata == JSON_VALUES
+        values = pc.coalesce(_as_written(column), _text("null")) if is_json else to_json(column)
+        parts += [values, "" if is_last else ", "]
+    return _joined(*parts[:-1], parts[-1] + "}" + end)
+
+
+def _sequences(offsets: pa.Array, items: pa.Array, brackets: str) -> pa.Array:
+    lists = pa.LargeListArray.from_arrays(offsets.cast(pa.int64()), items)
+    return _joined(brackets[0], pc.binary_join(lists, _text(", ")), brackets[1])
+
+
+def _has_bytes(kind: pa.DataType) -> bool:
+    inner = [kind.value_type] if pa.types.is_dictionary(kind) else []
+    inner += [kind.field(number).type for number in range(kind.num_fields)]
+    return "binary" in str(kind).partition("<")[0] or any(map(_has_bytes, inner))
 
 
 def to_json(column: pa.Array) -> pa.Array:
@@ -81,14 +130,18 @@ def to_json(column: pa.Array) -> pa.Array:
     if pa.types.is_dictionary(kind):
         texts = to_json(column.dictionary).take(column.indices)
     elif pa.types.is_struct(kind):
-        texts = _objects([field.name for field in kind], column.flatten())
+        texts = only(_objects(kind, column.flatten()), to_numpy(column.is_valid()))
+    elif pa.types.is_map(kind):
+        keys, items = column.values.flatten()
+        pairs = _joined(_quoted(_as_text(keys)), ": ", to_json(items))
+        texts = only(_sequences(column.offsets, pairs, "{}"), to_numpy(column.is_valid()))
     elif is_list(kind):
         lists = column.cast(pa.large_list(kind.value_type))
-        items = pa.LargeListArray.from_arrays(lists.offsets, to_json(lists.values))
-        texts = _joined("[", pc.binary_join(items, _text(", ")), "]")
+        texts = _sequences(lists.offsets, to_json(lists.values), "[]")
+        texts = only(texts, to_numpy(column.is_valid()))
     elif pa.types.is_floating(kind):
         texts = pc.if_else(pc.is_finite(column), _as_text(column), _text("null"))
-    elif pa.types.is_integer(kind) or pa.types.is_boolean(kind):
+    elif pa.types.is_integer(kind) or pa.types.is_boolean(kind) or pa.types.is_decimal(kind):
         texts = _as_text(column)
     else:
         texts = _quoted(_as_text(column))
@@ -99,15 +152,17 @@ def _flat_columns(table: pa.Table) -> dict[str, pa.Array]:
     """For CSV: lists become numbered columns if the table states their length, and JSON if not."""
     flat = {}
     length = int((table.schema.metadata or {}).get(b"list_length", 0))
-    for name, chunks in zip(table.column_names, table.columns, strict=True):
-        column = chunks.combine_chunks()
-        if length and is_list(column.type):
+    for field, chunks in zip(table.schema, table.columns, strict=True):
+        name, column = field.name, chunks.combine_chunks()
+        if length and is_list(column.type) and field.metadata != CARRIED:
             offsets = to_numpy(column.offsets)
             for place in range(length):
                 places = to_arrow(offsets[:-1] + place, offsets[:-1] + place < offsets[1:])
                 flat[f"{name}_{place + 1}"] = column.values.take(places)
+        elif pa.types.is_nested(column.type):
+            flat[name] = only(to_json(column), to_numpy(column.is_valid()))
         else:
-            flat[name] = to_json(column) if pa.types.is_nested(column.type) else column
+            flat[name] = column
     return flat
 
 
@@ -130,12 +185,14 @@ class EncodedTable(NamedTuple):
     rows: int
     header: Any = b""
     guarded_cells: int = 0
+    names: Sequence[str] = ()  # that every table of the file must have
 
 
 @dataclass(frozen=True)
 class Writer:
     format: str
     verbatim: bool = False  # leave CSV cells that a spreadsheet would run as they are
+    packing: str = ""
 
     def _csv(self, columns: dict[str, pa.Array]) -> tuple[Any, int]:
         import pyarrow.csv
@@ -155,16 +212,34 @@ class Writer:
         return sink.getvalue(), guarded
 
     def encode(self, table: pa.Table) -> EncodedTable:
+        fields = list(table.schema)
+        names = [f.name for f in fields if self.format != "jsonl" or not f.metadata]
+        if self.format == "parquet":
+            arrays = [
+                column if field.metadata == CARRIED else _decoded(column.combine_chunks())
+                for field, column in zip(fields, table.columns, strict=True)
+            ]
+            return EncodedTable(pa.table(arrays, names), len(table), names=names)
+        for field in fields:
+            if field.metadata == CARRIED and _has_bytes(field.type):
+                raise DataError(
+                    f"Column {field.name!r} holds raw bytes, which JSON and CSV cannot."
+                    " Write .parquet, or leave it out."
+                )
+        content, header, guarded = self._text(table)
+        content, header = packed(content, self.packing), packed(header, self.packing)
+        return EncodedTable(content, len(table), header, guarded, names)
+
+    def _text(self, table: pa.Table) -> tuple[Any, Any, int]:
+        """The rows, their header and the number of guarded cells."""
         if self.format == "csv":
             columns = _flat_columns(table)
             header, _ = self._csv({name: Strings.of([name]).to_arrow() for name in columns})
             content, guarded = self._csv(columns)
-            return EncodedTable(content, len(table), header, guarded)
+            return content, header, guarded
         arrays = [column.combine_chunks() for column in table.columns]
-        if self.format == "parquet":
-            return EncodedTable(pa.table([*map(_decoded, arrays)], table.column_names), len(table))
-        lines = Strings.from_arrow(_objects(table.column_names, arrays, "\n"))
-        return EncodedTable(lines.data[lines.offsets[0] : lines.offsets[-1]].data, len(table))
+        lines = Strings.from_arrow(_objects(table.schema, arrays, "\n"))
+        return lines.data[lines.offsets[0] : lines.offsets[-1]].data, b"", 0
 
     def write(self, file: Any, tables: Iterable[EncodedTable]) -> tuple[int, int]:
         """Returns the numbers of rows and of guarded cells."""
@@ -174,6 +249,11 @@ class Writer:
             tables = iter(tables)
             first = next(tables, None) or self.encode(NO_ROWS)
             for number, own in enumerate(chain([first], tables)):
+                if own.names != first.names:
+                    raise DataError(
+                        f"The input's fields change after row {rows:,}, and it cannot be read"
+                        " twice. Name them in --keep-columns, or save it as a file."
+                    )
                 rows, guarded = rows + own.rows, guarded + own.guarded_cells
                 if self.format != "parquet":
                     file.write(b"" if number else own.header)
@@ -185,9 +265,15 @@ class Writer:
                 parquet = parquet or stack.enter_context(ParquetWriter(file, own.content.schema))
                 try:
                     parquet.write_table(own.content.cast(parquet.schema))
-                except pa.ArrowInvalid as error:
+                except pa.ArrowException as error:
+                    if own.content.schema.types[1:] != parquet.schema.types[1:]:
+                        raise DataError(
+                            f"A field changes its type midway: {error}. Write .jsonl or .csv."
+                        ) from None
                     raise DataError(
                         f"The ids change type midway, which one Parquet file cannot hold: {error}."
                         " Write .jsonl or .csv, or pass --shards, or make every id a string."
                     ) from None
+        if not rows and self.format == "jsonl":
+            file.write(empty_file(self.packing))
         return rows, guarded

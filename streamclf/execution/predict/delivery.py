@@ -1,26 +1,39 @@
-"""Delivers a table for each block: to one file, as a folder of shards, or into memory."""
+"""Delivers a table for each block: to one file, to a folder, or into memory."""
 
 import logging
+import posixpath
 import sys
+from collections.abc import Iterator
 from contextlib import closing, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain, islice
-from typing import NamedTuple, TypedDict
+from typing import Any, NamedTuple, TypedDict
 
 import pyarrow as pa
 
 from streamclf.errors import OptionError
 from streamclf.execution.predict.inference import Inference
+from streamclf.execution.predict.mirroring import Mirroring
 from streamclf.execution.publishing import publish, shard_names
 from streamclf.locations import open_for_reading
 from streamclf.models.results import Formatter
 from streamclf.readers.batch import Corpus
+from streamclf.readers.files import FileCorpus
 from streamclf.records import record
 from streamclf.store.atomic import writing
+from streamclf.store.mirrors import check_names, is_folder, mirrored_names
 from streamclf.store.outputs import check_output
+from streamclf.store.packing import named_packing, split_packing
 from streamclf.store.workspace import Workspace
-from streamclf.store.writers import NO_ROWS, Writer, output_format
+from streamclf.store.writers import (
+    NO_ROWS,
+    OUTPUT_FORMATS,
+    EncodedTable,
+    Writer,
+    output_format,
+    output_suffix,
+)
 
 log = logging.getLogger(__name__)
 
@@ -39,6 +52,37 @@ class WrittenShard(NamedTuple):
     rows: int
     guarded_cells: int
     id_type: str = ""  # in Parquet, where all shards must agree on it
+
+
+@record
+class Written(NamedTuple):
+    rows: int = 0
+    guarded_cells: int = 0
+
+    def plus(self, other: "Written") -> "Written":
+        return Written(self.rows + other.rows, self.guarded_cells + other.guarded_cells)
+
+
+def _encode(writer: Writer, table: pa.Table, block: str) -> EncodedTable:
+    return writer.encode(table)
+
+
+def _write_whole(writer: Writer, files: list[Any], tables: Iterator[EncodedTable]) -> Written:
+    return Written(*writer.write(files[0], tables))
+
+
+def _suffix_like(name: str) -> str:
+    """Results have an input file's compression, and its format if they can."""
+    stem, packing = split_packing(name)
+    suffix = posixpath.splitext(stem)[1].lower()
+    suffix = suffix if suffix in OUTPUT_FORMATS and suffix != ".json" else ".jsonl"
+    return suffix if suffix == ".parquet" else suffix + packing
+
+
+def _without_format(name: str) -> str:
+    """An ending such as .00017 is part of a shard's name."""
+    stem, suffix = posixpath.splitext(name)
+    return stem if suffix[1:].isalpha() else name
 
 
 def _write_shard(workspace: Workspace, writer: Writer, table: pa.Table, block: str) -> WrittenShard:
@@ -64,23 +108,45 @@ def _rewrite_with_text_ids(workspace: Workspace, writer: Writer, shard: str) -> 
 def _joined(tables: list[pa.Table]) -> pa.Table:
     if len({table.schema[0].type for table in tables}) > 1:
         tables = list(map(_with_text_ids, tables))
-    return pa.concat_tables(tables)
+    return pa.concat_tables(tables, promote_options="permissive")  # an iterator's fields may vary
 
 
 @dataclass(frozen=True)
 class Delivery:
-    """Where tables go: into memory, to standard output, to a file, or to a folder of shards."""
+    """Where tables go: into memory, to standard output, to a file, or to a folder.
+
+    A folder has `shards`, one for each block, or else it `mirrors` the input's files.
+    """
 
     output: str | None
     writer: Writer
-    shards: bool
+    shards: bool = False
+    mirrors: bool = False
+    suffix: str = ""  # of a folder's files
 
     @classmethod
-    def to(cls, output: str | None, shards: bool, verbatim: bool) -> "Delivery":
-        name = "parquet" if output is None else output_format(output.rstrip("/"))
+    def to(cls, output: str | None, corpus: Corpus, shards: bool, verbatim: bool) -> "Delivery":
+        suffix, mirrors = ".parquet" if output is None else output_suffix(output), False
+        if output and not shards and is_folder(output):
+            is_files = isinstance(corpus, FileCorpus) and corpus.options.format != "folders"
+            mirrors = is_files and not corpus.reads_once
+            shards = not mirrors
+        if mirrors and "." not in posixpath.basename(str(output).rstrip("/")):
+            suffix = _suffix_like(corpus.locations[0].partition("?")[0])
+        name = output_format("results" + suffix)
         if verbatim and name != "csv":
             raise OptionError("--verbatim applies to CSV output. The others are always unchanged.")
-        return cls(output, Writer(name, verbatim), shards or (output or "").endswith("/"))
+        return cls(
+            output,
+            Writer(name, verbatim, named_packing("results" + suffix)),
+            shards,
+            mirrors,
+            suffix,
+        )
+
+    @property
+    def is_folder(self) -> bool:
+        return self.shards or self.mirrors
 
     @property
     def location(self) -> str | None:
@@ -89,10 +155,10 @@ class Delivery:
     def check(self, corpus: Corpus, *, resuming: bool) -> None:
         if self.shards and not self.location:
             raise OptionError("--shards needs -o, the folder to write.")
-        if resuming and self.output and not self.shards:
-            raise OptionError("--resume applies to results written with --shards.")
+        if resuming and self.output and not self.is_folder:
+            raise OptionError("--resume applies to a folder: end -o with /, or pass --shards.")
         if self.location:
-            check_output(self.location, "folder" if self.shards else "file", [corpus])
+            check_output(self.location, "folder" if self.is_folder else "file", [corpus])
 
     def _write_file(
         self, inference: Inference, formatter: Formatter[pa.Table], is_awaited: bool
@@ -114,8 +180,21 @@ class Delivery:
         if len({shard.id_type for shard in shards}) > 1:
             rewrite = partial(_rewrite_with_text_ids, inference.job.workspace, self.writer)
             names = inference.job.map(rewrite, names)
-        publish(inference.job, self.output, shard_names(names, self.writer.format), rows)
+        publish(inference.job, self.output, shard_names(names, self.suffix[1:]), rows)
         return rows, sum(shard.guarded_cells for shard in shards)
+
+    def _write_mirror(self, inference: Inference, formatter: Formatter[pa.Table]) -> Written:
+        assert self.output and isinstance(inference.corpus, FileCorpus)
+        sources = inference.corpus.sources
+        stems = (split_packing(name)[0] for name in mirrored_names(sources))
+        names = [_without_format(stem) + self.suffix for stem in stems]
+        check_names(names, sources)
+        mirroring = Mirroring(inference.blocks, [self.output], names)
+        function = inference.on_block(formatter, partial(_encode, self.writer))
+        writes = [partial(_write_whole, self.writer)] * len(names)
+        return mirroring.finished() or mirroring.write(
+            _TITLE, function, writes, Written(), inference.finish
+        )
 
     def send(
         self, inference: Inference, formatter: Formatter[pa.Table], *, is_awaited: bool
@@ -129,6 +208,8 @@ class Delivery:
             return _joined([table.content for table in tables] or [NO_ROWS])
         if self.shards:
             rows, guarded = self._write_shards(inference, formatter)
+        elif self.mirrors:
+            rows, guarded = self._write_mirror(inference, formatter)
         else:
             rows, guarded = self._write_file(inference, formatter, is_awaited)
         if guarded:

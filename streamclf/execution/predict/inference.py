@@ -18,6 +18,7 @@ from streamclf.models.classifier import Evidence
 from streamclf.models.model import Model
 from streamclf.models.results import BatchPrediction, Formatter
 from streamclf.readers.batch import Batch, Corpus
+from streamclf.readers.files import FileCorpus
 from streamclf.wording import readable_size
 
 log = logging.getLogger(__name__)
@@ -27,6 +28,7 @@ Examine = Callable[[Model, Rows], Evidence]
 _CACHED_BYTES = 4 << 20  # a block that stays in the processor's cache
 _LOOK_UP_BYTES = 64  # for each feature: its key, name, count and table slots
 _SPLITS_PER_THREAD = 4  # with fewer, the threads would not finish together
+_MOST_BLOCKS_JOINED = 4  # beyond that, a pass over the index is a small part of a search
 
 
 class Examiner(Protocol):
@@ -102,39 +104,52 @@ class Inference:
         labelled: bool = False,
         results: float = 1,
         large_blocks: bool = False,
+        copies: bool = False,
+        by_file: bool = False,
     ) -> None:
-        """`results` tells how many times larger than plain predictions the output will be."""
-        request = corpus.request(model.request, labelled=labelled)
+        """`results` tells how many times larger than plain predictions the output will be.
+
+        With `copies`, batches carry their rows as written. `by_file` gives each file one task.
+        """
+        corpus = corpus.by_file() if by_file and isinstance(corpus, FileCorpus) else corpus
+        request = replace(corpus.request(model.request, labelled=labelled), copies=copies)
         request = sized(request, job.budget, model.encoder.growth, results * examiner.growth)
         _check_fits(model, job.budget)
         if not model.encoder.sparse:
             job.limit_blas()
-        self.job, self.model, self._size = job, model, corpus.size
+        self.job, self.model, self.corpus, self._size = job, model, corpus, corpus.size
         self._shared = broadcast_model(job, "model", model)
-        self._blocks = blocks = Blocks(job, corpus, request)
+        self.blocks = blocks = Blocks(job, corpus, request)
         self._examine: Examine = examiner
         divided = examiner.divided(job, self._shared)
         is_short = len(blocks.splits) < _SPLITS_PER_THREAD * job.executor.threads
-        if divided and is_short and blocks.is_readable_here:
+        if divided and is_short and blocks.is_readable_here and not by_file:
+            # A resumed job must cut shards alike, and copies are to be the same bytes anywhere.
+            if corpus.size is not None and not (large_blocks or copies):
+                # Each block costs a pass over the index, and this one has the memory to itself.
+                room = int(1 / job.budget.load_of_block(job.budget.block_bytes)) - 1
+                size = request.block_bytes * min(max(room, 1), _MOST_BLOCKS_JOINED)
+                self.blocks = blocks = Blocks(job, corpus, replace(request, block_bytes=size))
             self._examine, blocks.one_by_one = divided, True
         if not (divided or large_blocks):
             blocks.request = replace(request, block_bytes=min(request.block_bytes, _CACHED_BYTES))
 
-    def _on_block(self, formatter: Formatter[Any], then: Any = None) -> _OnBlock:
-        checks_indexes = self._blocks.request.index_shift is None
+    def on_block(self, formatter: Formatter[Any], then: Any = None) -> _OnBlock:
+        checks_indexes = self.blocks.request.index_shift is None
         return _OnBlock(self._shared, self._examine, formatter, checks_indexes, then)
 
-    def _finish(self) -> None:
-        report = self._blocks.report
-        if self._blocks.request.index_shift is None:
+    def finish(self, verb: str | None = None, *, is_reported: bool = False) -> None:
+        """Once every block is read. `verb` says what became of malformed rows."""
+        report = self.blocks.report
+        if self.blocks.request.index_shift is None:
             self.model.check_indexes(report, whole=True)
-        if report.skipped:
-            verb = "Skipped" if self._blocks.request.labels else "Gave no label to"
+        if report.skipped and not is_reported:
+            verb = verb or ("Skipped" if self.blocks.request.labels else "Gave no label to")
             log.warning("%s %s", verb, report.describe_skipped())
 
     @property
     def rows_skipped(self) -> int:
-        return self._blocks.report.skipped
+        return self.blocks.report.skipped
 
     def map(
         self,
@@ -146,8 +161,8 @@ class Inference:
     ) -> list[Any]:
         """Each block's result; or `then(result, block's name)`, from the task that made it."""
         with self.job.phase(title, self._size, "B"):
-            results = self._blocks.map(self._on_block(formatter, then), step, fold)
-        self._finish()
+            results = self.blocks.map(self.on_block(formatter, then), step, fold)
+        self.finish()
         return results
 
     def tables(
@@ -155,5 +170,5 @@ class Inference:
     ) -> Generator[Result, None, None]:
         """`then` of each block's table, in order and as soon as it is known."""
         with self.job.phase(title, self._size, "B"):
-            yield from self._blocks.tables(self._on_block(formatter), then)
-        self._finish()
+            yield from self.blocks.tables(self.on_block(formatter), then)
+        self.finish()

@@ -1,7 +1,8 @@
 """Runs a function on every block of a corpus."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, starmap
@@ -24,13 +25,18 @@ from streamclf.store.workspace import Workspace
 Value = TypeVar("Value")
 BlockFunction = Callable[[Batch, str], Value]  # of a block's rows and its name
 Fold = Callable[[list[Any]], list[Any]]  # may shorten a split's list of results
+Sink = Callable[[Iterator[Any]], Any]  # takes a split's results as they come, in order
+_MOST_TASKS = 4096
+# Compressed copies have a frame for each block, so its size must not follow the number of threads.
+_COPIED_BYTES = 2 << 20
 
 
 def sized(request: Request, budget: Budget, growth: float = 1, results: float = 1) -> Request:
     """With blocks that fit the budget, given so many times more terms and output than usual."""
+    size = min(budget.block_bytes, _COPIED_BYTES) if request.copies else budget.thread_block_bytes
     return replace(
         request,
-        block_bytes=int(budget.block_bytes / growth / results) or 1,
+        block_bytes=int(size / growth / results) or 1,
         max_row_bytes=int(budget.max_row_bytes / growth),
         growth=growth * results,
     )
@@ -65,19 +71,45 @@ class _BlockWork:
     def blocks(self, number: int, split: Split) -> Iterator[tuple[str, Block]]:
         return ((f"{number}.{n}", block) for n, block in enumerate(split.blocks(self.request)))
 
-    def on_split(self, helpers: int, fold: Fold, number: int, split: Split) -> Results:
+    def _values(
+        self, helpers: int, number: int, split: Split, report: RowReport
+    ) -> Generator[Any, None, None]:
         """A split that cannot be divided, such as a compressed file, feeds `helpers` threads."""
-        turns, total = current_turns(), Results([], RowReport())
+        turns = current_turns()
         load = self.budget.load_of_block(self.request.block_bytes * self.request.growth)
         threads = min(helpers, turns.threads, math.ceil(1 / load))
         work, blocks = partial(self.on_block, turns), self.blocks(number, split)
         # Somewhat more is read than can be worked on, so that no turn goes unused.
         with turns.read(load * (threads + 1) / 3):
             for results, consumed in ordered_map(work, blocks, threads):
-                total.values.extend(results.values)
-                total.report.add(results.report)
+                report.add(results.report)
+                yield from results.values
                 report_progress(consumed)
-        return Results(fold(total.values), total.report)
+
+    def on_split(self, helpers: int, fold: Fold, number: int, split: Split) -> Results:
+        report = RowReport()
+        return Results(fold(list(self._values(helpers, number, split, report))), report)
+
+    def _drain_one(self, helpers: int, number: int, sink: Sink, split: Split) -> Results:
+        with closing(self._values(helpers, number, split, report := RowReport())) as values:
+            return Results([sink(values)], report)
+
+    def drain(
+        self,
+        helpers: int,
+        fold: Fold,
+        store: Workspace | None,
+        sinks: Mapping[int, Sink],
+        given: Any,
+    ) -> Results:
+        """Of a list of splits, or of one. The `store` remembers whole splits, and not blocks."""
+        splits, total = given if isinstance(given, list) else [given], Results([], RowReport())
+        for (number, sink), split in zip(sinks.items(), splits, strict=True):
+            compute = partial(self._drain_one, helpers, number, sink, split)
+            own = remembered(store, f"{self.step}/{number}", compute)
+            total.values[:] = fold(total.values + own.values)
+            total.report.add(own.report)
+        return total
 
 
 def _park(workspace: Workspace, function: BlockFunction[pa.Table], batch: Batch, name: str) -> str:
@@ -95,6 +127,7 @@ class Blocks:
 
     def __init__(self, job: Job, corpus: Corpus, request: Request) -> None:
         self.job, self.request, self.report = job, request, RowReport()
+        self.size = corpus.size
         self.splits: Sequence[Any] = corpus.splits(request)
         self.is_readable_here = not any(map(is_lazy, self.splits))
         # If set, this process takes one block at a time, and the function runs tasks of its own.
@@ -116,6 +149,9 @@ class Blocks:
             yield results
             job.phase.advance(consumed)
 
+    def _helpers(self, tasks: int) -> int:
+        return max(2 * self.job.executor.threads // tasks, 1)
+
     def map(
         self, function: BlockFunction[Value], step: str | None = None, fold: Fold = list
     ) -> list[Value]:
@@ -123,21 +159,47 @@ class Blocks:
         job, work, count = self.job, self._work(function, step), len(self.splits)
         if self.one_by_one or not count:
             return list(self._values(self._stream(work)))
-        threads = job.executor.threads
-        helpers = 1 if count >= 2 * threads else 2 * threads // count
+        helpers = self._helpers(count)
         tasks = [
             Task(partial(work.on_split, helpers, fold, n), f"{step}/{n}", None, work.checkpoints)
             for n in range(count)
         ]
         return list(self._values(job.executor.run(tasks, self.splits, job.phase.advance)))
 
+    def drain(
+        self, function: BlockFunction[Any], sinks: Mapping[int, Sink], step: str | None, fold: Fold
+    ) -> list[Any]:
+        """What each numbered split's sink returns. It runs in the task that reads the split."""
+        job, numbers = self.job, list(sinks)
+        size = len(numbers) // _MOST_TASKS + 1 if self.is_readable_here else 1
+        groups = [numbers[start : start + size] for start in range(0, len(numbers), size)]
+        if not groups:
+            return []
+        work = _BlockWork(function, self.request, job.budget, step)
+        drain = partial(work.drain, self._helpers(len(groups)), fold, job.checkpoints(step))
+        tasks = [
+            Task(partial(drain, {n: sinks[n] for n in own}), f"{step}/{own[0]}") for own in groups
+        ]
+        items = [
+            [self.splits[n] for n in own] if size > 1 else self.splits[own[0]] for own in groups
+        ]
+        return list(self._values(job.executor.run(tasks, items, job.phase.advance)))
+
+    @property
+    def can_stream(self) -> bool:
+        """Whether this process is the one to work on the blocks."""
+        return self.one_by_one or (self.is_readable_here and self.job.executor.shares_memory)
+
+    def stream(self, function: BlockFunction[Value]) -> Generator[Value, None, None]:
+        """Each block's result, in order and as soon as it is known, from this process."""
+        yield from self._values(self._stream(self._work(function)))
+
     def tables(
         self, function: BlockFunction[pa.Table], then: Callable[[pa.Table], Value]
     ) -> Iterator[Value]:
         """`then` of each block's table, in order, and without holding them all."""
-        if self.one_by_one or (self.is_readable_here and self.job.executor.shares_memory):
-            work = self._work(lambda batch, name: then(function(batch, name)))
-            yield from self._values(self._stream(work))
+        if self.can_stream:
+            yield from self.stream(lambda batch, name: then(function(batch, name)))
             return
         workspace = self.job.workspace
         for name in self.map(partial(_park, workspace, function), "tables"):

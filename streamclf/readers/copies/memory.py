@@ -2,8 +2,9 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from itertools import compress
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -24,10 +25,16 @@ def _stretch(values: Any, rows: slice) -> Any:
     return getattr(values, "iloc", values)[rows]
 
 
-class MemoryOriginals(NamedTuple):
+@dataclass(frozen=True)
+class MemoryOriginals:
     data: Any
     start: int
     stop: int
+    has_fixed_fields = False
+
+    @property
+    def count(self) -> int:
+        return self.stop - self.start
 
     def fields(self, names: Sequence[str] | None) -> pa.Table:
         data, rows = self.data, slice(self.start, self.stop)

@@ -38,6 +38,13 @@ class Originals(Protocol):
     """The rows of one part."""
 
     @property
+    def count(self) -> int: ...
+
+    @property
+    def has_fixed_fields(self) -> bool:
+        """Whether every other row of the file has the same fields, of the same types."""
+
+    @property
     def sizes(self) -> Array:
         """The bytes of each row, uncompressed."""
 

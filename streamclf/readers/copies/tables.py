@@ -40,6 +40,11 @@ class TableOriginals:
     layout: Layout
     table: pa.Table
     sizes: Array
+    has_fixed_fields = True
+
+    @property
+    def count(self) -> int:
+        return len(self.table)
 
     def excerpt(self, chosen: Array, *, with_rest: bool = False) -> Excerpt:
         return Excerpt(self.layout, as_stream(rows_of(self.table, chosen)))

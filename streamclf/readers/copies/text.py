@@ -29,6 +29,14 @@ class TextOriginals:
         return cls(layout, nothing, np.empty(0, int), lambda wanted: picked(columns, wanted))
 
     @property
+    def count(self) -> int:
+        return len(self.rows)
+
+    @property
+    def has_fixed_fields(self) -> bool:
+        return not self.layout.format.startswith("json")
+
+    @property
     def sizes(self) -> Array:
         return np.diff(self.records.offsets)[self.rows]
 

@@ -7,10 +7,13 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache, partial
 
+import numpy as np
+
 from streamclf.errors import OptionError
 from streamclf.options import ColumnOptions, FileOptions
 from streamclf.readers.batch import Request
 from streamclf.readers.columns import Cells, plain
+from streamclf.readers.copies.originals import Excerpt
 from streamclf.readers.formats import dialects
 from streamclf.readers.formats.arrow import ARROW
 from streamclf.readers.formats.base import Format, Part, has_hive_key, hive_column
@@ -119,6 +122,17 @@ def _parse(part: Part, source: Source, options: FileOptions, request: Request) -
         if name not in cells.columns and name not in inputs:
             cells.columns[name] = hive_column(source, name, cells.rows)
     return cells
+
+
+def without_rows(
+    source: Source, options: FileOptions, columns: ColumnOptions, request: Request
+) -> Excerpt | None:
+    """A file's header or schema, as copies of its rows need them."""
+    if source.size == 0 or source.is_pipe:
+        return None
+    with Stream.of_head(source, options, request) as stream:
+        read = identify(stream, columns).without_rows
+        return read(stream).excerpt(np.empty(0, bool)) if read else None
 
 
 def read_parts(

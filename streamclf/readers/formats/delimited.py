@@ -53,7 +53,6 @@ class Delimited(Parser):
             dialect = self._dialect
             columns = repr([dialect.names, dialect.separator, dialect.quoting, dialect.aligned])
             self.layout = replace(self.layout, columns=columns)
-            self._has_returns = stream.ends_lines_with_returns
 
     @classmethod
     def columns(cls, stream: Stream) -> Iterable[str]:
