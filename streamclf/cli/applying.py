@@ -28,8 +28,8 @@ DELIVERY = [
         "-o",
         "--output",
         metavar="FILE|FOLDER/",
-        help="A .jsonl, .csv or .parquet file, with .zst or .gz to compress; or a folder that mirrors"
-        " the input. Default: stdout.",
+        help="A .jsonl, .csv or .parquet file, with .zst or .gz to compress; or a folder that"
+        " mirrors the input. Default: stdout.",
     ),
     Flag("--shards", is_flag=True, help="Make the output a folder, with a file for each block."),
     Flag(

@@ -41,9 +41,9 @@ def find_lines(data: Array, offsets: Array) -> None:
     """The place after each of the first line breaks goes into `offsets[1:]`."""
     at = 0
     for line in range(1, len(offsets)):
-        while not (found := bytes_equal(data, at, _NEWLINE)):
+        while bytes_equal(data, at, _NEWLINE) == 0:
             at += WINDOW
-        at += lowest_bit(found) + 1
+        at += lowest_bit(bytes_equal(data, at, _NEWLINE)) + 1
         offsets[line] = at
 
 
