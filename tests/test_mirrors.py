@@ -133,7 +133,7 @@ def test_any_fsspec_location_will_do(cli, model_file, crawl):
     filesystem = fsspec.filesystem("memory")
     for extra in [], ["--resume"], []:
         cli(*command, "memory://mirrors/kept/", *extra)
-        found = filesystem.cat("/mirrors", recursive=True)
+        found = filesystem.cat(filesystem.find("/mirrors"))
         assert found.pop("/mirrors/kept/_SUCCESS")
         assert found == {f"/mirrors/kept/{name}": own for name, own in shards_of("kept").items()}
     filesystem.rm("/mirrors", recursive=True)
