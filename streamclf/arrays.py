@@ -136,15 +136,62 @@ class SparseRows(NamedTuple):
         return cls(matrix.indptr.astype(np.int64), matrix.indices.astype(np.uint32), values)
 
 
+class Lists(NamedTuple):
+    """Row i has the items `codes[offsets[i]:offsets[i + 1]]`; an empty list has the blank one."""
+
+    offsets: Array  # int64 [rows + 1]
+    codes: Array  # int32, among the texts of a table
+
+
+class Table(NamedTuple):
+    """Columns of any kind, which go by their places."""
+
+    numbers: Array  # [rows, columns]. NaN is no number, and a date is the seconds since 1970
+    codes: Array  # int32 [rows, columns] among the texts; [rows, 0] if no column has text
+    texts: Strings  # the first is blank, and stands for no text
+    lists: Mapping[int, Lists]
+    vectors: Mapping[int, Array]  # [rows, width]
+
+    @classmethod
+    def of_numbers(cls, numbers: Array) -> Table:
+        return cls(numbers, np.zeros((len(numbers), 0), np.int32), Strings.of([""]), {}, {})
+
+    def codes_of(self, column: int) -> Array:
+        return self.codes[:, column] if self.codes.size else np.zeros(len(self.numbers), np.int32)
+
+    def lists_of(self, column: int) -> Lists:
+        """A single value is a list of one."""
+        if column in self.lists:
+            return self.lists[column]
+        return Lists(np.arange(len(self.numbers) + 1), self.codes_of(column).copy())
+
+    def matrix(self, columns: Sequence[int]) -> Array:
+        """The numbers of some columns, in ascending order, with vectors spread out."""
+        numbers, vectors = self.numbers, self.vectors
+        if not any(column in columns for column in vectors):
+            return numbers if len(columns) == numbers.shape[1] else numbers.take(columns, axis=1)
+        parts = [vectors.get(column, numbers[:, column : column + 1]) for column in columns]
+        return parts[0] if len(parts) == 1 else np.hstack(parts)
+
+
 Rows: TypeAlias = SparseRows | Array  # sparse, or dense [rows, width]
-Inputs: TypeAlias = Strings | Rows
+Inputs: TypeAlias = Strings | Table | Rows
 
 
 def row_count(rows: Inputs) -> int:
+    if isinstance(rows, Table):
+        return len(rows.numbers)
     return len(rows) if isinstance(rows, np.ndarray) else len(rows.offsets) - 1
 
 
 def byte_count(rows: Inputs) -> int:
+    if isinstance(rows, Table):  # a text counts wherever it stands, though it is held once
+        codes, lengths = (
+            [rows.codes, *(own.codes for own in rows.lists.values())],
+            np.diff(rows.texts.offsets),
+        )
+        written = sum(int(lengths[own].sum()) for own in codes)
+        return written + sum(part.nbytes for part in (rows.numbers, *rows.vectors.values()))
     if isinstance(rows, Strings):
         return int(rows.offsets[-1] - rows.offsets[0])
     return rows.nbytes if isinstance(rows, np.ndarray) else sum(part.nbytes for part in rows)

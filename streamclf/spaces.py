@@ -7,7 +7,7 @@ from streamclf.records import record
 
 @record
 class FeatureSpace(NamedTuple):
-    kind: str  # of the encoder that reads such rows: text or numbers
+    kind: str  # of the encoder that reads such rows: text, numbers or table
     sparse: bool = False
     width: int | None = None  # where the source states it
     vectoriser: int | None = None  # the identity of the text encoder that made the rows, if any
@@ -16,8 +16,43 @@ class FeatureSpace(NamedTuple):
         if self.vectoriser is not None:
             return "the output of vectorize"
         if self.kind != "numbers":
-            return self.kind
+            return "a table" if self.kind == "table" else self.kind
         return "sparse numbers" if self.sparse else f"rows of {self.width} numbers"
 
 
-TEXT = FeatureSpace("text")
+TEXT, TABLE = FeatureSpace("text"), FeatureSpace("table")
+
+
+@record
+class Kind(NamedTuple):
+    """What a column of a table holds."""
+
+    name: str
+    width: int = 1  # of a vector
+    day_first: bool | None = None  # in dates such as 03/04/2024; None if no date has shown it
+    numerals: bool = False  # some of a category's values look like numbers or dates
+
+    def __str__(self) -> str:
+        if self.name == "vector":
+            return f"vector of {self.width:,} numbers"
+        order = {None: "", True: ", day first", False: ", month first"}[self.day_first]
+        return self.name + order
+
+    @property
+    def is_numeric(self) -> bool:
+        return self.name in ("number", "boolean", "vector")
+
+
+UNSETTLED = Kind("unsettled")
+NUMBER, BOOLEAN, VECTOR, DATE = map(Kind, ["number", "boolean", "vector", "date or time"])
+CATEGORY, CATEGORIES, FREE_TEXT = map(Kind, ["category", "list of categories", "free text"])
+CODES = CATEGORY._replace(numerals=True)
+
+
+class Heading(NamedTuple):
+    """A column of a table, as the first pass left it."""
+
+    name: str
+    kind: Kind
+    is_named: bool = True  # by the user, so it is used even if it looks like an id
+    is_declared: bool = False  # a category by the user's word, even if it looks like free text

@@ -190,14 +190,14 @@ def tune(values: Values) -> Values:
     Flag("--from", "start_from", metavar="FOLDER|FILE", help="Reuse this fitted vectoriser."),
     _DRY_RUN,
     JSON,
-    *flags(ColumnOptions, without=["features", "weight", "index_shift"]),
+    *flags(ColumnOptions, without=["weight", "index_shift"]),
     *flags(FileOptions),
     *flags(TextOptions),
-    *flags(RowOptions, without=["scale"]),
+    *flags(RowOptions),
     *flags(RunOptions),
 )
 def vectorize(values: Values) -> Values:
-    """Write text as sparse shards, with labels and the dictionary.
+    """Write text or a table as sparse shards, with labels and the dictionary.
 
     SciPy opens the shards, and train takes the folder as its data.
 

@@ -14,8 +14,8 @@ from streamclf.execution.passes.groundwork import request_for
 from streamclf.execution.passes.spec import FitSpec, Needs
 from streamclf.execution.runtime.job import Job
 from streamclf.execution.runtime.scratch import Purpose
+from streamclf.features.registry import Vectorising
 from streamclf.features.stop_words import with_stop_words_read
-from streamclf.features.text import TextEncoder
 from streamclf.locations import Location, absolute, refuse_read_only
 from streamclf.models.classes import Classes
 from streamclf.models.model import Model
@@ -42,7 +42,7 @@ def _differs(value: Any, default: Any) -> bool:
 
 def _settled_text_options(own: TextOptions, source: Model, what: str) -> TextOptions:
     """Those of an encoder that exists. The user may repeat them, but not change them."""
-    assert isinstance(source.encoder, TextEncoder)
+    assert isinstance(source.encoder, Vectorising)
     fixed = source.encoder.options
     # Format 1 took the phrases among its stop words apart.
     as_given = with_stop_words_read(fixed.replace(stop_words=source.options["stop_words"]))
@@ -126,7 +126,7 @@ class Estimator:
     def n_features_in_(self) -> int:
         if self._model.encoder.unit_rows:
             raise AttributeError("Text has no fixed number of input features.")
-        return self._model.encoder.width
+        return self._model.encoder.input_width
 
     def _location(self, path: Path) -> str:
         return Location(os.fspath(path), self._options(RunOptions).storage_options)
@@ -189,7 +189,7 @@ class Estimator:
             if vectoriser.columns.label_vectors:
                 names = vectoriser.classes.names
                 details |= {"classes": Classes(names, [0] * len(names)), "label_columns": True}
-        elif earlier and isinstance(earlier.encoder, TextEncoder):
+        elif earlier and isinstance(earlier.encoder, Vectorising):
             text = _settled_text_options(text, earlier, "the earlier model")
         groups = [self._options(group) for group in self.groups if group is not RunOptions]
         options = {name: value for own in [*groups, text] for name, value in own.values().items()}

@@ -19,8 +19,10 @@ from streamclf.readers.batch import Batch
 from streamclf.readers.columns import LARGEST_NUMBER
 from streamclf.readers.iterables import batch_source
 from streamclf.readers.memory import MemoryCorpus
+from streamclf.readers.tables.records import table_of_records
 
 _FEW_ROWS, _FEW_BYTES = 1000, 1 << 18
+_FEW_RECORDS = 100  # of a table. Arrow converts more of them sooner
 _SMALL_INDEX = 1 << 24  # bytes. A job would divide the search of a larger one among its threads
 
 
@@ -96,8 +98,13 @@ def _plain_inputs(data: Any, rows: int, model: Model) -> Inputs | None:
     encoder = model.encoder
     if encoder.kind == "text":
         return _texts(data, model.columns.text)
-    if encoder.kind == "numbers" and 8 * rows * encoder.width <= _FEW_BYTES:
-        return _numbers(data, model.columns.features, encoder.width)
+    if kinds := model.kinds:
+        records = rows <= _FEW_RECORDS and _records(
+            data, model.columns.text + model.columns.features
+        )
+        return table_of_records(records, kinds) if records else None
+    if 8 * rows * encoder.input_width <= _FEW_BYTES:
+        return _numbers(data, model.columns.features, encoder.input_width)
     return None
 
 

@@ -1,4 +1,4 @@
-"""Text features on their own."""
+"""The features of text or of a table, on their own."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -17,6 +17,7 @@ from streamclf.execution.passes.spec import VECTORS
 from streamclf.execution.runtime.blocks import Blocks, sized
 from streamclf.execution.runtime.broadcast import Broadcast
 from streamclf.execution.vectorize import vectorise
+from streamclf.features.registry import Vectorising
 from streamclf.features.text import TextEncoder
 from streamclf.models.model import Model, Training
 from streamclf.options import RowOptions, RunOptions, TextOptions
@@ -35,7 +36,7 @@ class Chunk(NamedTuple):
 
 def _chunk(shared: Broadcast[Model], batch: Batch, name: str = "") -> Chunk:
     encoder = shared.get().encoder
-    assert isinstance(encoder, TextEncoder)
+    assert isinstance(encoder, Vectorising)
     return Chunk(
         encoder.export(batch.inputs, batch.space).to_scipy(encoder.exported_width),
         batch.labels and batch.labels.to_list(),
@@ -43,7 +44,7 @@ def _chunk(shared: Broadcast[Model], batch: Batch, name: str = "") -> Chunk:
 
 
 class Vectorizer(Estimator):
-    """Turns text into sparse TF-IDF rows of unit length.
+    """Turns text into sparse TF-IDF rows of unit length, or a table into sparse rows.
 
     >>> Vectorizer(ngrams=1).fit_transform(["red fox", "red owl"]).shape
     (2, 3)
@@ -72,9 +73,19 @@ class Vectorizer(Estimator):
         )
 
     @property
-    def _encoder(self) -> TextEncoder:
-        assert isinstance(self._model.encoder, TextEncoder)
+    def _encoder(self) -> Vectorising:
+        assert isinstance(self._model.encoder, Vectorising)
         return self._model.encoder
+
+    @property
+    def _is_hashed(self) -> bool:
+        return isinstance(self._encoder, TextEncoder) and self._encoder.names is None
+
+    @property
+    def _text_encoder(self) -> TextEncoder:
+        if not isinstance(self._encoder, TextEncoder):
+            raise AttributeError("Only a vectoriser of text has this, and this one reads a table.")
+        return self._encoder
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Build the dictionary and document frequencies."""
@@ -135,7 +146,7 @@ class Vectorizer(Estimator):
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """Each column's term, commonest first. Hashed columns have no names."""
-        if self._encoder.names is None:
+        if self._is_hashed:
             raise OptionError("Hashed columns have no names; leave out hash_bits for a dictionary.")
         return np.array(self._encoder.name_columns(np.arange(self._encoder.width)), object)
 
@@ -146,7 +157,7 @@ class Vectorizer(Estimator):
     @property
     def document_frequency_(self) -> Array:
         """For each column, the training documents that have it."""
-        encoder = self._encoder
+        encoder = self._text_encoder
         frequency = np.zeros(encoder.exported_width, np.int64)
         columns = encoder.buckets if encoder.names is None else slice(None)
         frequency[columns] = encoder.document_frequency
@@ -154,4 +165,4 @@ class Vectorizer(Estimator):
 
     @property
     def idf_(self) -> Array:
-        return self._encoder.idf(np.maximum(self.document_frequency_, 1))
+        return self._text_encoder.idf(np.maximum(self.document_frequency_, 1))

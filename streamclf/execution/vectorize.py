@@ -8,7 +8,7 @@ from streamclf.execution.passes.second_pass import EncodedBlock, SecondPass
 from streamclf.execution.passes.spec import FitSpec
 from streamclf.execution.publishing import publish, shard_names
 from streamclf.execution.runtime.job import Job
-from streamclf.features.text import TextEncoder
+from streamclf.features.registry import Vectorising
 from streamclf.models.model import Model
 from streamclf.models.neighbors.index import unpack_ids
 from streamclf.readers.batch import Corpus
@@ -25,7 +25,7 @@ class _ShardWriter:
         encoder = encoded.model.encoder
         spill = encoded.spill
         name = f"shards/{encoded.block.name}"
-        assert isinstance(encoder, TextEncoder)
+        assert isinstance(encoder, Vectorising)
         numbers = encoded.row_numbers
         ids = unpack_ids(spill.ids) if spill.ids else None
         with self.workspace.create(name) as file:
@@ -50,7 +50,7 @@ def vectorise(job: Job, corpus: Corpus, spec: FitSpec, output: str | None) -> Mo
     model = encoding.named_model()
     if not output:
         return model
-    assert isinstance(model.encoder, TextEncoder)
+    assert isinstance(model.encoder, Vectorising)
     with job.phase("Writing"):
         with job.workspace.create("shards/vectoriser") as file:
             write_model(file, model)

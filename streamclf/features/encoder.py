@@ -14,7 +14,7 @@ from streamclf.arrays import Array, Inputs, Rows
 from streamclf.features.counts import Survivors
 from streamclf.kernels.counting import Counts
 from streamclf.options import RowOptions, TextOptions
-from streamclf.spaces import FeatureSpace
+from streamclf.spaces import FeatureSpace, Heading
 
 Arrays = Mapping[str, Array]
 Packed = tuple[dict[str, Any], Arrays]  # the JSON and the arrays of a model file
@@ -46,6 +46,18 @@ class Totals(Protocol):
     entries: int
     width: int  # of numeric rows
     space: FeatureSpace
+    headings: Sequence[Heading]  # of a table
+
+    def part(
+        self, select: Callable[[Any], Any], space: FeatureSpace, width: int, entries: int
+    ) -> "Totals":
+        """The same of what `select` takes from each block, such as one column of a table."""
+
+    def sample(self, rows: int, summarise: Callable[[Any], Arrays]) -> Arrays:
+        """What `summarise` gives for each of about so many rows, and a checksum of their `labels`.
+
+        The rows are in order, and are the same however the corpus is divided.
+        """
 
     def commonest_keys(
         self,
@@ -74,12 +86,13 @@ class EncoderSpec(NamedTuple):
     memory: int  # that budget
     for_distances: bool = False  # and not for a linear model
     expects_more: bool = False  # further rows will update it
+    for_export: bool = False  # the rows are written out, for any use
 
 
 class Fitted(NamedTuple):
     encoder: "Encoder"
     # Columns that are counted as fingerprints get their names in pass 2, each from one block.
-    # These are the `source_number`s of those blocks, for the encoder's last columns.
+    # These are the numbers of those blocks, for the encoder's last columns.
     naming_sources: Array | None = None
 
 
@@ -130,7 +143,12 @@ class Encoder(ABC):
     @abstractmethod
     def unpack(cls, meta: Mapping[str, Any], arrays: Arrays) -> Self: ...
 
-    def with_names(self, parts: Sequence[Arrays], each: MapFunction) -> Self:
+    @property
+    def input_width(self) -> int:
+        """The columns of a matrix or a table that it takes."""
+        return self.width
+
+    def with_names(self, parts: Sequence[Arrays], each: MapFunction) -> "Encoder":
         return self
 
     def name_entries(self, inputs: Inputs) -> pa.Array | None:

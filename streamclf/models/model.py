@@ -9,6 +9,7 @@ import numpy as np
 
 from streamclf.arrays import Array, Inputs, Rows, SparseRows
 from streamclf.features.encoder import Encoder
+from streamclf.features.tables.encoder import TableEncoder
 from streamclf.models.classes import Classes
 from streamclf.models.classifier import Classifier, StoredArrays
 from streamclf.models.linear.softmax import Softmax
@@ -16,7 +17,7 @@ from streamclf.models.neighbors.index import Index
 from streamclf.readers.batch import Batch, Request, RowReport
 from streamclf.readers.labels import AS_WRITTEN
 from streamclf.readers.libsvm_indexes import IndexUse, check_against_training, shifted
-from streamclf.spaces import FeatureSpace
+from streamclf.spaces import FeatureSpace, Kind
 
 CLASSIFIERS: dict[str, type[Classifier]] = {"softmax": Softmax, "knn": Index}
 
@@ -42,7 +43,7 @@ class Training(TypedDict, total=False):
     rows_without_label: int
     rows_held_out: int
     memory: int
-    block_bytes: int
+    column_kinds: dict[str, str]  # of a table, in words
     epochs: int
     planned_epochs: int
     rate: float
@@ -67,6 +68,16 @@ class Model:
     training: Training = field(default_factory=Training)
 
     @property
+    def kinds(self) -> tuple[Kind, ...]:
+        """Of its columns, if they are to be read as a table and not as text or a matrix."""
+        encoder = self.encoder
+        return (
+            tuple(encoder.kinds)
+            if isinstance(encoder, TableEncoder) and not encoder.is_numeric
+            else ()
+        )
+
+    @property
     def request(self) -> Request:
         """The columns that it remembers."""
         text, features, labels, header, separator, vectors, *_ = self.columns
@@ -78,6 +89,7 @@ class Model:
             text,
             features,
             labels,
+            kinds=self.kinds,
             header=header,
             label_separator=separator or (AS_WRITTEN if classes.look_like_lists else None),
             multilabel=classes.multilabel,

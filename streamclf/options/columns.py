@@ -22,7 +22,13 @@ class ColumnOptions(Group):
         None, v.label_separator, "CHAR|none", "What joins several labels in one cell."
     )
     features: tuple[str, ...] | None = option(
-        None, v.listed_names, "COL,COL|all", "Number columns, to use instead of text."
+        None, v.listed_names, "COL,COL|all", "Columns of numbers, categories, dates or text."
+    )
+    categories: tuple[str, ...] | None = option(
+        None, v.listed_names, "COL,COL", "Features that are codes, though they look like numbers."
+    )
+    ignore: tuple[str, ...] | None = option(
+        None, v.listed_names, "COL,COL", "Columns to leave out of --features all."
     )
     id: str | None = option(None, v.name, "COL", "Column passed through to the results.")
     weight: str | None = option(None, v.name, "COL", "Column of row weights.")
@@ -31,8 +37,8 @@ class ColumnOptions(Group):
     )
 
     def check(self) -> None:
-        if self.features:
-            self.refuse("and --features exclude each other: a model reads text or numbers", "text")
+        if self.features not in (None, ("all",)):
+            self.refuse("applies to --features all; a list of columns can do without it", "ignore")
         if len(self.label or ()) > 1:
             self.refuse("applies to a single --label column", "label_separator")
 
@@ -42,6 +48,8 @@ class ColumnKeywords(TypedDict, total=False):
     label: Names | None
     label_separator: str | None
     features: Names | None
+    categories: Names | None
+    ignore: Names | None
     id: Name | None
     weight: Name | None
     index_shift: int | None

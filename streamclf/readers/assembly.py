@@ -6,7 +6,7 @@ from contextlib import suppress
 import numpy as np
 import pyarrow as pa
 
-from streamclf.arrays import Array, Inputs, SparseRows, Strings, is_list, offsets_of
+from streamclf.arrays import Array, Inputs, SparseRows, Strings, Table, is_list, offsets_of
 from streamclf.errors import DataError, OptionError
 from streamclf.readers import columns
 from streamclf.readers.batch import REPORTED_PLACES, Batch, Request, RowReport
@@ -20,7 +20,8 @@ from streamclf.readers.labels import (
     is_text_without_quotes,
 )
 from streamclf.readers.libsvm_indexes import IndexUse, shifted
-from streamclf.spaces import TEXT, FeatureSpace
+from streamclf.readers.tables.reading import join_tables, read_table
+from streamclf.spaces import TABLE, TEXT, FeatureSpace
 
 
 def too_large(place: str, request: Request) -> DataError:
@@ -30,18 +31,27 @@ def too_large(place: str, request: Request) -> DataError:
     )
 
 
-def _inputs(cells: Cells, request: Request) -> Inputs:
+def _inputs(cells: Cells, request: Request, report: RowReport) -> Inputs:
     inputs = cells.inputs
+    if inputs is None and request.kinds and request.index_shift is None:
+        table, census = read_table(cells, request)
+        report.census.add(census)
+        lengths = np.diff(table.texts.offsets)
+        if lengths.max() > request.max_row_bytes:
+            rows = np.flatnonzero((table.codes == lengths.argmax()).any(axis=1))
+            raise too_large(cells.place(int(rows.min(initial=cells.rows - 1))), request)
+        return table
+    if request.index_shift is not None and not isinstance(inputs, SparseRows):
+        raise OptionError("--index-shift applies to LIBSVM files and sparse matrices only.")
     if inputs is None and request.features:
         inputs = columns.number_matrix(cells, request.features)
     elif inputs is None:
         inputs = columns.joined_text(cells, request.text)
-    if request.index_shift is not None:
-        if not isinstance(inputs, SparseRows):
-            raise OptionError("--index-shift applies to LIBSVM files and sparse matrices only.")
+    if request.index_shift is not None and isinstance(inputs, SparseRows):
         inputs = shifted(inputs, request.index_shift, cells.libsvm_file or "the data")
-    if not isinstance(inputs, Strings):
+    if not isinstance(inputs, Strings | Table):
         return columns.without_infinities(cells, inputs)
+    assert isinstance(inputs, Strings)
     lengths = np.diff(inputs.offsets)
     if lengths.max(initial=0) > request.max_row_bytes:
         raise too_large(cells.place(int(lengths.argmax())), request)
@@ -51,6 +61,8 @@ def _inputs(cells: Cells, request: Request) -> Inputs:
 def space_of(inputs: Inputs) -> FeatureSpace:
     if isinstance(inputs, Strings):
         return TEXT
+    if isinstance(inputs, Table):
+        return TABLE
     if isinstance(inputs, SparseRows):
         return FeatureSpace("numbers", sparse=True)
     return FeatureSpace("numbers", width=inputs.shape[1])
@@ -63,6 +75,8 @@ def _join_inputs(parts: Sequence[Inputs], cells: Sequence[Cells]) -> Inputs:
             raise DataError(f"{own.place(0)}: its rows differ in kind or width from earlier ones.")
     if len(parts) == 1:
         return first
+    if isinstance(first, Table):
+        return join_tables([Table(*part) for part in parts])
     if isinstance(first, np.ndarray):
         return np.concatenate(parts)
     if isinstance(first, Strings):
@@ -158,9 +172,11 @@ def _report(cells: Cells, inputs: Inputs, skip_bad_rows: bool | None) -> RowRepo
 
 def assemble(parts: Sequence[Cells], request: Request, skip_bad_rows: bool | None = None) -> Batch:
     """`skip_bad_rows` is None for data in memory, which has no such option."""
-    own_inputs = [_inputs(cells, request) for cells in parts]
+    report = RowReport()
+    own_inputs = [_inputs(cells, request, report) for cells in parts]
     inputs = _join_inputs(own_inputs, parts)
     batch = Batch(inputs, np.ones(sum(cells.rows for cells in parts), bool), space_of(inputs))
+    batch.report = report
     batch.is_libsvm = all(cells.libsvm_file for cells in parts)
     if request.weight:
         batch.weights = np.concatenate([columns.row_weights(c, request.weight) for c in parts])

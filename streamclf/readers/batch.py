@@ -13,8 +13,9 @@ from streamclf.arrays import Array, Inputs, row_count
 from streamclf.options import ColumnOptions
 from streamclf.readers.labels import Labels
 from streamclf.readers.libsvm_indexes import IndexUse
+from streamclf.readers.tables.census import Census
 from streamclf.records import record
-from streamclf.spaces import TEXT, FeatureSpace
+from streamclf.spaces import TEXT, FeatureSpace, Kind
 
 REPORTED_PLACES = 5
 ROW_BYTES = 64  # a row counts as at least this, since its results take room however short it is
@@ -27,6 +28,10 @@ class Request:
     text: tuple[str, ...] = ()
     features: tuple[str, ...] = ()
     labels: tuple[str, ...] = ()  # one column, or a 0/1 column for each label
+    # Of the text columns and then the features, if they are read as a table and not as a matrix.
+    kinds: tuple[Kind, ...] = ()
+    categories: tuple[str, ...] = ()  # the features that are categories whatever they look like
+    takes_all: bool = False  # the features were not named one by one
     header: bool = True  # False if the model was trained on columns that go by number
     id: str | None = None
     weight: str | None = None
@@ -58,10 +63,12 @@ class RowReport:
     skipped: int = 0  # malformed rows that were passed over
     places: list[str] = field(default_factory=list)  # of the first few of those
     indexes: dict[str, IndexUse] = field(default_factory=dict)  # for each source of sparse rows
+    census: Census = field(default_factory=Census)  # of a table whose kinds are not settled
 
     def add(self, later: RowReport) -> None:
         self.skipped += later.skipped
         self.places = (self.places + later.places)[:REPORTED_PLACES]
+        self.census.add(later.census)
         for source, use in later.indexes.items():
             self.indexes[source] = use.plus(self.indexes.get(source, IndexUse()))
 

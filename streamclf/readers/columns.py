@@ -21,7 +21,13 @@ from streamclf.arrays import (
     to_numpy,
 )
 from streamclf.errors import DataError
-from streamclf.readers.numerals import Notation, parse_numbers, split_lists, with_decimal_points
+from streamclf.readers.numerals import (
+    Notation,
+    parse_numbers,
+    split_lists,
+    with_decimal_points,
+    without_signs,
+)
 
 LARGEST_NUMBER = float(np.finfo(np.float32).max)
 _SKIPPABLE_WORDS = 20  # more of them, and no number, are not a few bad rows
@@ -165,18 +171,22 @@ def _parsed(cells: Cells, name: str, texts: pa.Array, row_of: Callable[[int], in
     return numbers
 
 
-def _numbers(cells: Cells, name: str) -> Array:
-    """[rows, width], with NaN for missing values. A list column is as wide as its lists."""
+def column_numbers(cells: Cells, name: str, length: int | None = None) -> Array:
+    """[rows, width], with NaN for missing values. A list column is as wide as its lists,
+    which should have the given `length` or else the usual one.
+    """
     column, width, filled = cells.columns[name], 1, np.ones(cells.rows, bool)
     if pa.types.is_dictionary(column.type):
         column = column.dictionary_decode()
     if is_text(column.type):
         column = split_lists(column.cast(pa.large_string()))
+    if is_text(column.type):
+        column = without_signs(column)
     if is_text(column.type) and name in cells.notations:
         column = _with_decimal_points(cells, name, column)
     if is_list(column.type):
         lengths = to_numpy(column.value_lengths().fill_null(0))
-        width = int(np.bincount(lengths[lengths > 0], minlength=1).argmax())
+        width = length or int(np.bincount(lengths[lengths > 0], minlength=1).argmax())
         filled = lengths == width
         cells.reject(~filled, f"column {name!r} should be a list of {width} numbers")
         column = (column if filled.all() else column.filter(to_arrow(filled))).flatten()
@@ -201,22 +211,24 @@ def _numbers(cells: Cells, name: str) -> Array:
     return padded
 
 
-def _plain_numbers(cells: Cells, names: Sequence[str]) -> Array | None:
+def plain_numbers(cells: Cells, names: Sequence[str]) -> Array | None:
     """All columns in one step, if each cell is a plain number. Wide tables gain the most."""
     columns, text = [cells.columns[name] for name in names], pa.large_string()
     marks = {notation.mark for notation in cells.notations.values()}
     if marks - {"."} or any(column.type != text or column.null_count for column in columns):
         return None
     with suppress(pa.ArrowInvalid):
+        # A cast that fails still goes through every cell, slowly, so the first row is tried first.
+        pa.concat_arrays([column[:1] for column in columns]).cast(pa.float64())
         numbers = to_numpy(pa.concat_arrays(columns).cast(pa.float64()))
         return numbers.reshape(len(names), -1).copy().T  # writable, as the other path's is
     return None
 
 
 def number_matrix(cells: Cells, names: Sequence[str]) -> Array:
-    if cells.rows and (matrix := _plain_numbers(cells, names)) is not None:
+    if cells.rows and (matrix := plain_numbers(cells, names)) is not None:
         return matrix
-    parts = [_numbers(cells, name) for name in names]
+    parts = [column_numbers(cells, name) for name in names]
     return parts[0] if len(parts) == 1 else np.concatenate([part.T for part in parts]).T
 
 
@@ -235,7 +247,7 @@ def without_infinities(cells: Cells, rows: Array | SparseRows) -> Array | Sparse
 
 
 def row_weights(cells: Cells, name: str) -> Array:
-    weights = _numbers(cells, name)[:, 0].astype(np.float64)
+    weights = column_numbers(cells, name)[:, 0].astype(np.float64)
     usable = (weights >= 0) & (weights <= LARGEST_NUMBER)
     cells.reject(~usable, f"the weight in column {name!r} must be a finite number of at least 0")
     return np.where(usable, weights, 0).astype(np.float32)

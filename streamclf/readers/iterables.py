@@ -112,8 +112,7 @@ class IterableCorpus(Corpus):
     def request(self, remembered: Request, *, labelled: bool) -> Request:
         part = self._part(self._first_batch, 0, may_lack_columns=False)
         request = part.request(remembered, labelled=labelled)
-        is_named = self.columns.features not in (None, ("all",))
-        self._takes_all_columns = bool(request.features) and not (is_named or remembered.features)
+        self._takes_all_columns = request.takes_all and not remembered.features
         return request
 
     def splits(self, request: Request) -> list["IterableCorpus"]:

@@ -87,7 +87,7 @@ class Labels(NamedTuple):
         if not listed:
             cells = ["" if cleaned and cell in _PRINTED_NULLS else cell for cell in cells]
             present = np.array([bool(cell.strip()) for cell in cells], bool)[places]
-            items = [_items_of(cell, separator) for cell in cells]
+            items = [items_of(cell, separator) for cell in cells]
             if listed := any(own is not None for own in items):
                 lists = [[c] if own is None else own for c, own in zip(cells, items, strict=True)]
                 cells, codes = distinct_texts(Strings.of(chain.from_iterable(lists)).to_arrow())
@@ -136,7 +136,7 @@ def _unquoted(item: str) -> str:
     return inner.encode("raw_unicode_escape").decode("unicode_escape", "replace")
 
 
-def _items_of(cell: str, separator: str | None) -> list[str] | None:
+def items_of(cell: str, separator: str | None) -> list[str] | None:
     """None if the cell is one label."""
     cell = cell.strip()
     if separator == AS_WRITTEN:

@@ -118,18 +118,27 @@ class MemoryCorpus(Corpus):
         return self._converted[found]
 
     def _default_columns(self, labels: tuple[str, ...]) -> ColumnOptions:
-        """For a table without a column named text: all columns, if they are of one kind."""
-        others = {
-            plain(name) for name in ("text", *labels, self.columns.id, self.columns.weight) if name
-        }
+        """For a table without a column named text: all its columns, or its only one as text."""
+        named = self.columns
+        others = {plain(name) for name in (*labels, named.id, named.weight) if name}
         names = [name for name in self._table or {} if plain(name) not in others]
         names = [name for name in names if not is_saved_index(name)]
+        if named.categories or named.ignore:
+            return named.replace(features="all")
         if not names or "text" in map(plain, self._table or {}):
-            return self.columns
-        textual = [is_text(self._column(name).type) for name in names]
-        if not any(textual):
-            return self.columns.replace(features=names)
-        return self.columns.replace(text=names) if len(names) == 1 else self.columns
+            return named
+        if len(names) == 1 and is_text(self._column(names[0]).type):
+            return named.replace(text=names)
+        return named.replace(features="all")
+
+    def _with_typed_categories(self, request: Request) -> Request:
+        """A pandas column of the type `category` is one, even if its values are numbers."""
+        types = getattr(self._data, "dtypes", None) if hasattr(self._data, "iloc") else None
+        typed = {
+            str(name) for name, own in getattr(types, "items", tuple)() if own.name == "category"
+        }
+        more = [name for name in request.features if name in typed - {*request.categories}]
+        return replace(request, categories=(*request.categories, *more))
 
     def _check_is_no_record(self, columns: tuple[str, ...]) -> None:
         """A row of a DataFrame is a Series too, with the columns' names as its index."""
@@ -146,11 +155,14 @@ class MemoryCorpus(Corpus):
                 "names a column, and this data has none",
                 "text",
                 "features",
+                "categories",
+                "ignore",
                 "label",
                 "id",
                 "weight",
             )
-            self._check_is_no_record(remembered.text)
+            self._check_is_no_record(remembered.text + remembered.features * bool(remembered.kinds))
+            remembered = replace(remembered, kinds=())
             textual = isinstance(self._inputs, Strings)
             named = named.replace(text=TEXTS) if textual else named.replace(features=MATRIX)
         elif not (named.text or named.features) and is_unnamed:
@@ -158,6 +170,8 @@ class MemoryCorpus(Corpus):
         if self._labels is not None:  # they take the place of any number of label columns
             remembered = replace(remembered, labels=remembered.labels[:1])
         request = choose_columns(named, remembered, labelled, lambda _: list(self._table or {}))
+        if request.features and not remembered.features:
+            request = self._with_typed_categories(request)
         bare_inputs, bare_labels = self._inputs is not None, self._labels is not None
         request = replace(request, bare_inputs=bare_inputs, bare_labels=bare_labels)
         if self._weights is not None:

@@ -11,9 +11,10 @@ import pyarrow.compute as pc
 
 from streamclf.arrays import Array, Strings, to_arrow, to_numpy
 
-_MISSING = ["", "na", "n/a", "#n/a", "nan", "null", "none", "?", "\\n"]
+MISSING = ["", "na", "n/a", "#n/a", "nan", "null", "none", "?", "\\n"]
 _NUMBER = r"^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)$"
 _SIGN = r"^\s*[-+−]?"
+_CURRENCY = "[$€£¥]"
 _SPACES = "[ '’\u00a0\u202f\u2009]"
 _SPACED = _SIGN + rf"\d{{1,3}}({_SPACES}\d{{3}})+([.,]\d+)?\s*$"
 _OTHER = {".": ",", ",": "."}
@@ -27,21 +28,21 @@ class Notation(NamedTuple):
     is_named: bool = False  # by the user, so a number that contradicts it is merely malformed
 
 
-def _matching(texts: pa.Array, pattern: str) -> Array:
+def matching(texts: pa.Array, pattern: str) -> Array:
     matches = pc.match_substring_regex(texts, pattern)
     return to_numpy(pc.and_kleene(matches, matches.is_valid()))
 
 
 def _ambiguous(texts: pa.Array, mark: str) -> Array:
     """Such as 1.200, which may be just over one or twelve hundred."""
-    return _matching(texts, _SIGN + rf"[1-9]\d{{0,2}}[{mark}]\d{{3}}\s*$")
+    return matching(texts, _SIGN + rf"[1-9]\d{{0,2}}[{mark}]\d{{3}}\s*$")
 
 
 def _written_with(texts: pa.Array, mark: str) -> Array:
     """The numbers with a point or comma that make sense if `mark` is the decimal one."""
     other, fraction = f"[{_OTHER[mark]}]", rf"[{mark}]\d*([eE][-+]?\d+)?"
     grouped = rf"[1-9]\d{{0,2}}({other}\d{{2}})*({other}\d{{3}})+"  # pairs are Indian
-    return _matching(texts, _SIGN + rf"({grouped}({fraction})?|\d+{fraction}|[{mark}]\d+)\s*$")
+    return matching(texts, _SIGN + rf"({grouped}({fraction})?|\d+{fraction}|[{mark}]\d+)\s*$")
 
 
 def _replace(texts: pa.Array, where: Array, pattern: str, replacement: str) -> pa.Array:
@@ -53,7 +54,7 @@ def _replace(texts: pa.Array, where: Array, pattern: str, replacement: str) -> p
 
 
 def _without_spaces(texts: pa.Array) -> pa.Array:
-    return _replace(texts, _matching(texts, _SPACED), _SPACES, "")
+    return _replace(texts, matching(texts, _SPACED), _SPACES, "")
 
 
 def marks_shown(columns: Sequence[pa.Array]) -> list[set[str]]:
@@ -68,17 +69,25 @@ def has_possible_decimal_comma(texts: pa.Array) -> bool:
     return bool(_ambiguous(texts, ",").any())
 
 
-def _holds(texts: pa.Array, characters: bytes) -> bool:
+def holds(texts: pa.Array, characters: bytes) -> bool:
     """Whether any text has one of these bytes. Far quicker than a search of each text."""
     offsets, data = Strings.from_arrow(texts)
     written = data[offsets[0] : offsets[-1]].tobytes()
     return any(byte in written for byte in characters)
 
 
+def without_signs(texts: pa.Array) -> pa.Array:
+    """$5, 5 € and 5% as 5."""
+    if not holds(texts, b"$%\xa3\xa5\xac"):
+        return texts
+    signed = rf"^\s*([-+−]?){_CURRENCY} ?([-\d.][\d.,]*)\s*$|^(.*\d)\s?(?:{_CURRENCY}|%)\s*$"
+    return pc.replace_substring_regex(texts, signed, r"\1\2\3")
+
+
 def with_decimal_points(texts: pa.Array, notation: Notation) -> tuple[pa.Array, Array]:
     """The numbers as Python writes them, and which of them the notation does not explain."""
     mark, unclear = notation.mark, np.zeros(len(texts), bool)
-    if not _holds(texts, _OTHER.get(mark, ".,").encode() + b" '\xa0\xe2"):
+    if not holds(texts, _OTHER.get(mark, ".,").encode() + b" '\xa0\xe2"):
         return (pc.replace_substring(texts, ",", ".") if mark == "," else texts), unclear
     texts = _without_spaces(texts)
     fits = {each: _written_with(texts, each) for each in ".,"}
@@ -100,7 +109,7 @@ def parse_numbers(texts: pa.Array) -> tuple[pa.Array, Array]:
     for pattern, replacement in [("^true$", "1"), ("^false$", "0"), ("^−", "-")]:
         texts = pc.replace_substring_regex(texts, pattern, replacement)
     numeric = pc.match_substring_regex(texts, _NUMBER)
-    understood = pc.or_(numeric, pc.is_in(texts, pa.array(_MISSING, texts.type)))
+    understood = pc.or_(numeric, pc.is_in(texts, Strings.of(MISSING).to_arrow()))
     return pc.if_else(numeric, texts, None).cast(pa.float64()), ~to_numpy(understood)
 
 
@@ -109,10 +118,10 @@ def split_lists(texts: pa.Array) -> pa.Array:
 
     A column in which most filled cells are not lists comes back as it is.
     """
-    if not _holds(texts, b"[{"):
+    if not holds(texts, b"[{"):
         return texts
-    listed = _matching(texts, r"(?s)^\s*[\[{].*[\]}]\s*$")
-    if 2 * listed.sum() < _matching(texts, r"\S").sum():
+    listed = matching(texts, r"(?s)^\s*[\[{].*[\]}]\s*$")
+    if 2 * listed.sum() < matching(texts, r"\S").sum():
         return texts
     inner = pc.ascii_trim(pc.if_else(to_arrow(listed), texts, None), "[]{} \t\r\n")
     return pc.ascii_split_whitespace(pc.replace_substring(inner, ",", " "))

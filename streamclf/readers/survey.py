@@ -5,6 +5,7 @@ from collections.abc import Generator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from itertools import islice
+from urllib.parse import unquote
 
 from streamclf.errors import DataError, OptionError
 from streamclf.options import ColumnOptions, FileOptions
@@ -104,6 +105,9 @@ class Survey:
             for name in self._names([source], request):
                 own.setdefault(plain(name), []).append(name)
             columns |= {key: own[key] for key in own if len(own[key]) > len(columns.get(key, []))}
+        for source in self._files:  # a folder above the input says nothing of one row or another
+            below = {plain(unquote(folder.partition("=")[0])) for folder in source.folders}
+            columns |= {plain(k): [k] for k in source.hive_keys if plain(k) in below - {*columns}}
         return [name for spellings in columns.values() for name in spellings]
 
     def sources_for(self, request: Request) -> list[Source]:

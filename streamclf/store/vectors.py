@@ -12,6 +12,8 @@ import pyarrow as pa
 
 from streamclf.arrays import Array, SparseRows, Strings, offsets_of, row_count, to_arrow
 from streamclf.errors import DataError, OptionError
+from streamclf.features.registry import Vectorising
+from streamclf.features.tables.encoder import TableEncoder
 from streamclf.features.text import TextEncoder
 from streamclf.locations import inside, locate, open_for_reading
 from streamclf.options import ColumnOptions
@@ -23,11 +25,26 @@ from streamclf.store.model import load_encoder, open_model, unpack_columns
 from streamclf.store.outputs import published_files
 
 VECTORISER, DICTIONARY = "vectorizer.model", "dictionary.tsv"
+_NAMES_AT_ONCE = 1 << 16
 
 
-def write_dictionary(file: Any, encoder: TextEncoder) -> None:
-    """A line for each column; under hashing, for each bucket that training filled."""
+def _write_table_dictionary(file: Any, encoder: TableEncoder) -> None:
+    """Names and values are the user's own text, which may hold tabs or look like a formula."""
+    file.write(b"term\n")
+    for start in range(0, encoder.width, _NAMES_AT_ONCE):
+        names = encoder.name_columns(np.arange(start, min(start + _NAMES_AT_ONCE, encoder.width)))
+        lines = (
+            "'" * name.startswith(tuple('=+-@"')) + " ".join(name.split()) + "\n" for name in names
+        )
+        file.write("".join(lines).encode())
+
+
+def write_dictionary(file: Any, encoder: Vectorising) -> None:
+    """A line for each column; under hashing of text, for each bucket that training filled."""
     import pyarrow.csv
+
+    if isinstance(encoder, TableEncoder):
+        return _write_table_dictionary(file, encoder)
 
     columns = {"document_frequency": to_arrow(encoder.document_frequency)}
     if encoder.names is None:
@@ -137,6 +154,8 @@ class VectorCorpus(Corpus):
             "does not apply to vectorize's output",
             "text",
             "features",
+            "categories",
+            "ignore",
             "weight",
             "label_separator",
             "index_shift",
@@ -162,13 +181,15 @@ class VectorCorpus(Corpus):
         return replace(
             remembered,
             text=stored.text,
+            features=stored.features,
             labels=(stored.labels or LABELS) if labelled else (),
             label_separator=stored.label_separator,
             id=self.columns.id,
         )
 
     def splits(self, request: Request) -> list[Shard]:
-        encoder = load_encoder(self._file, ["keys", "document_frequency"])
-        assert isinstance(encoder, TextEncoder)
+        is_text = self._file.meta["encoder"]["kind"] == TextEncoder.kind
+        encoder = load_encoder(self._file, ["keys", "document_frequency"] if is_text else None)
+        assert isinstance(encoder, Vectorising)
         space = FeatureSpace("numbers", True, encoder.exported_width, encoder.identity)
         return [Shard(*pair, space) for pair in zip(self.locations, self._sizes, strict=True)]

@@ -54,6 +54,13 @@ def check_online(
         raise OptionError(f"--class gives one label after another. {CANNOT_LEARN_SORTED}")
     if spec.earlier and spec.earlier.encoder.kind not in _LEARNED_KINDS:
         raise OptionError("--online learns text or numbers, and cannot continue a table's model.")
+    if (columns := corpus.columns).text and columns.features:
+        raise OptionError("--online learns text or numbers, so it takes --text or --features.")
+    columns.refuse("does not apply to --online, which learns text or numbers", "categories")
+    if spec.rows.bins or spec.rows.pairs:
+        raise OptionError(
+            "--bins and --pairs need a look at all rows, which --online does not take."
+        )
 
 
 def _text_options(spec: FitSpec, options: SoftmaxOptions, budget: Budget) -> TextOptions:
@@ -75,7 +82,7 @@ def _course(
 ) -> Course:
     request, text = request_for(job, corpus, spec), _text_options(spec, options, job.budget)
     block_bytes = min(job.budget.block_bytes, _BLOCK_BYTES) / request.growth
-    request = replace(request, block_bytes=int(block_bytes), is_awaited=True)
+    request = replace(request, block_bytes=int(block_bytes), is_awaited=True, kinds=())
     return Course(job, corpus, request, spec, text, options, threads)
 
 
@@ -87,7 +94,9 @@ def is_small_update(job: Job, corpus: Corpus, spec: FitSpec, options: SoftmaxOpt
         return False
     if not job.executor.shares_memory or corpus.size is None or isinstance(corpus, DaskCorpus):
         return False
-    request_for(job, corpus, spec)  # a table's size is known once its columns are
+    request = request_for(job, corpus, spec)  # a table's size is known once its columns are
+    if request.kinds or spec.rows.bins or spec.rows.pairs:
+        return False
     return job.budget.load_of_block((corpus.unpacked_size or 0) * growth_of(spec.text)) <= 1
 
 

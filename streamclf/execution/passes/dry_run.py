@@ -7,13 +7,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamclf.arrays import SparseRows, Strings, byte_count
+from streamclf.arrays import SparseRows, Strings, Table, byte_count, row_count
 from streamclf.errors import DataError, JobError, OptionError
-from streamclf.execution.passes.spec import FitSpec
+from streamclf.execution.passes.spec import NEIGHBORS, FitSpec
 from streamclf.execution.runtime.executor import is_lazy
 from streamclf.execution.runtime.job import Job
 from streamclf.features.counts import add_up
 from streamclf.features.dictionary import least_documents
+from streamclf.features.tables.planning import most_groups
+from streamclf.features.tables.prepared import texts_of
 from streamclf.features.terms import count_terms
 from streamclf.features.tokens import tokenise
 from streamclf.options import TextOptions
@@ -22,6 +24,7 @@ from streamclf.wording import readable_size
 
 _SAMPLED_SPLITS = 16
 _STORED_TERM_BYTES = 30  # in a model file, beside its weights
+_CELLS_IN_A_GROUP = 100  # between a column's bins and a pair of categories
 _IDLE_BYTES = 200e6  # of a process whose kernels are compiled already
 _MOST_GROWTH = 100  # from a stored byte to scratch space, for a corpus that needs no closer look
 
@@ -69,6 +72,22 @@ def _number_sizes(inputs: list[Any], scale: float) -> _Sizes:
     return _Sizes(inputs[0].shape[1], size, 4 * scale * sum(rows.size for rows in inputs))
 
 
+def _table_sizes(tables: list[Any], scale: float, spec: FitSpec, room: int) -> _Sizes:
+    """Before its columns' kinds are known. Texts count as words, of which a category has few."""
+    rows, columns = scale * sum(map(row_count, tables)), tables[0].numbers.shape[1]
+    numbers = tables[0].matrix(range(columns)).shape[1]
+    terms = 0 if spec.needs is NEIGHBORS else most_groups(columns, spec.rows)
+    spilled = scale * sum(map(byte_count, tables))
+    features, encoded = (
+        numbers + min(_CELLS_IN_A_GROUP, rows) * terms,
+        rows * (8 * numbers + 4 * terms),
+    )
+    if worded := [texts_of(t, at) for t in tables for at in range(t.codes.shape[1])]:
+        words = _text_sizes(worded, scale, spec.text, room)
+        features, encoded = features + words.features, encoded + words.encoded
+    return _Sizes(min(features, room), spilled, encoded)
+
+
 def estimate(job: Job, corpus: Corpus, request: Request, spec: FitSpec) -> dict[str, Any]:
     batches, consumed = _sample(corpus, request)
     if not sum(map(len, batches)):
@@ -82,6 +101,8 @@ def estimate(job: Job, corpus: Corpus, request: Request, spec: FitSpec) -> dict[
         features, spilled, encoded = _text_sizes(
             inputs, scale, spec.text, budget.max_features(weights)
         )
+    elif isinstance(inputs[0], Table):
+        features, spilled, encoded = _table_sizes(inputs, scale, spec, budget.max_features(weights))
     else:
         features, spilled, encoded = _number_sizes(inputs, scale)
     is_index = spec.needs.classifies and spec.needs.stores_rows

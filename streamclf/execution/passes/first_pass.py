@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from streamclf.arrays import Array, SparseRows, byte_count
 from streamclf.errors import DataError
+from streamclf.execution.passes.column_kinds import headings_of, settled
 from streamclf.execution.passes.corpus_stats import BlockStats, CorpusStats
 from streamclf.execution.passes.spill import Spill
 from streamclf.execution.runtime.blocks import Blocks
@@ -19,6 +20,7 @@ from streamclf.features.registry import ENCODERS
 from streamclf.models.neighbors.index import pack_ids
 from streamclf.options import RowOptions, TextOptions
 from streamclf.readers.batch import Batch, Corpus, Request, RowReport
+from streamclf.spaces import TABLE, UNSETTLED, Heading
 from streamclf.store.workspace import Files, Workspace
 
 
@@ -34,6 +36,7 @@ class Scan(NamedTuple):
     stats: CorpusStats
     report: RowReport
     blocks: list[SpilledBlock]
+    headings: Sequence[Heading] = ()  # of a table
 
     def files(self, group: str) -> Files:
         """One for each block."""
@@ -115,10 +118,13 @@ def _corrected(request: Request, stats: CorpusStats) -> Request:
 
 def scan(job: Job, corpus: Corpus, request: Request, scanner: Scanner) -> Scan:
     group, blocks = scanner.group, Blocks(job, corpus, request)
-    step = f"{group}-{request.multilabel:d}{request.shortest_vector}"
+    step = f"{group}-{request.multilabel:d}{request.shortest_vector}{UNSETTLED in request.kinds:d}"
     with job.phase(f"Reading the {group} data", corpus.size, "B"):
         stats = CorpusStats.total(blocks.map(scanner, step, _fold))
-    if (corrected := _corrected(request, stats)) != request:
+    is_misread = False
+    if blocks.report.census.rows:
+        request, is_misread = settled(request, blocks.report.census, corpus)
+    if (corrected := _corrected(request, stats)) != request or is_misread:
         if corpus.reads_once:
             raise DataError(
                 "Late rows show that the first labels were misread, and a pipe or an iterator"
@@ -131,4 +137,5 @@ def scan(job: Job, corpus: Corpus, request: Request, scanner: Scanner) -> Scan:
         if kept:
             spilled.append(SpilledBlock(name, first_row, first_kept, size))
         first_row, first_kept = first_row + read, first_kept + kept
-    return Scan(group, stats, blocks.report, spilled)
+    headings = headings_of(request) if stats.space == TABLE else ()
+    return Scan(group, stats, blocks.report, spilled, headings)

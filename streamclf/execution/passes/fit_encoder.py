@@ -10,6 +10,7 @@ from typing import Any
 from streamclf.arrays import Array
 from streamclf.errors import DataError
 from streamclf.execution.passes.first_pass import Scan, SpilledBlock
+from streamclf.execution.passes.sampling import sample_rows
 from streamclf.execution.passes.spec import FitSpec
 from streamclf.execution.passes.spill import Spill
 from streamclf.execution.reduce.key_counts import (
@@ -23,10 +24,10 @@ from streamclf.execution.runtime.job import Job
 from streamclf.execution.runtime.tasks import report_progress
 from streamclf.features.counts import Survivors, add_up
 from streamclf.features.encoder import Arrays, EncoderSpec, Fitted
-from streamclf.features.registry import ENCODERS
+from streamclf.features.registry import encoder_for
 from streamclf.features.terms import growth_of
 from streamclf.kernels.counting import Counts
-from streamclf.spaces import TEXT, FeatureSpace
+from streamclf.spaces import TABLE, TEXT, FeatureSpace
 from streamclf.store.workspace import Files, Workspace
 
 
@@ -73,7 +74,7 @@ class _CorpusTotals:
         self._groups = chain([group], (f"{group}.{number}" for number in count(2)))
         stats = scan.stats
         self.rows, self.entries, self.width = stats.rows, stats.entries, stats.width
-        self.space = stats.space
+        self.space, self.headings = stats.space, scan.headings
         self._select: Callable[[Spill], Any] = attrgetter("inputs")
 
     def part(
@@ -83,6 +84,10 @@ class _CorpusTotals:
         part.space, part.width, part.entries = space, width, entries
         part._select = partial(_composed, select, self._select)
         return part
+
+    def sample(self, rows: int, summarise: Callable[[Any], Arrays]) -> Arrays:
+        with self._job.phase("Measuring the columns"):
+            return sample_rows(self._job, self._scan, next(self._groups), rows, summarise)
 
     def _load(self) -> float:
         largest = max(block.size for block in self._scan.blocks)
@@ -120,17 +125,29 @@ class _CorpusTotals:
 
 def fit_encoder(job: Job, scan: Scan, spec: FitSpec, classes: int, group: str = "counts") -> Fitted:
     space, earlier = scan.stats.space, spec.earlier.encoder if spec.earlier else None
-    if not spec.needs.classifies and space != TEXT:
-        raise DataError(f"A vectoriser needs text, but was given {space}.")
+    if not (spec.needs.classifies or earlier) and space not in (TEXT, TABLE):
+        raise DataError(f"A vectoriser needs text or a table, but was given {space}.")
+    for name in ("bins", "pairs") if spec.earlier else ():
+        if getattr(spec.rows, name) not in (None, spec.earlier and spec.earlier.options.get(name)):
+            spec.rows.refuse("was settled by the earlier model, and cannot change", name)
     if spec.encoder:
-        spec.rows.refuse("applies to numbers, and this is text", "scale")
+        if not spec.earlier or spec.encoder.kind == "text":
+            spec.rows.refuse("does not apply to a vectoriser's rows", "scale", "bins", "pairs")
         spec.encoder.check(space)
         return Fitted(spec.encoder)
     if earlier:
         earlier.check(space)
     room = job.budget.max_features(spec.needs.weights_per_feature(classes))
     wanted = EncoderSpec(
-        spec.text, spec.rows, room, job.budget.total, spec.needs.stores_rows, spec.incremental
+        spec.text,
+        spec.rows,
+        room,
+        job.budget.total,
+        spec.needs.stores_rows,
+        spec.incremental,
+        not spec.needs.classifies,
     )
     totals = _CorpusTotals(job, scan, group, growth_of(spec.text))
-    return ENCODERS[space.kind].fit(totals, wanted, earlier)
+    return (type(earlier) if earlier else encoder_for(space, spec.rows)).fit(
+        totals, wanted, earlier
+    )

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from streamclf.arrays import Array
 from streamclf.errors import DataError, OptionError
+from streamclf.execution.passes.column_kinds import as_table, kinds_in_words, report_kinds
 from streamclf.execution.passes.dry_run import check_scratch_space
 from streamclf.execution.passes.first_pass import Scan, Scanner, scan
 from streamclf.execution.passes.fit_encoder import fit_encoder
@@ -13,12 +14,14 @@ from streamclf.execution.passes.label_checks import check_classes, check_not_joi
 from streamclf.execution.passes.spec import FitSpec
 from streamclf.execution.runtime.blocks import sized
 from streamclf.execution.runtime.job import Job
+from streamclf.features.tables.encoder import TableEncoder
 from streamclf.features.terms import growth_of
 from streamclf.models.classes import Classes
 from streamclf.models.model import Columns, Model, Training
 from streamclf.options import RowOptions
 from streamclf.readers.batch import Corpus, Request
 from streamclf.readers.libsvm_indexes import IndexUse, check_among_files
+from streamclf.spaces import UNSETTLED
 
 _GROWTH_WHILE_TUNING = 3
 _FIRST_ROWS_OF_A_STREAM = 5000  # so few may all have different labels
@@ -36,6 +39,8 @@ def request_for(job: Job, corpus: Corpus, spec: FitSpec) -> Request:
     given = Request(vector_names=tuple(spec.classes.names) or None)
     remembered = spec.earlier.request if spec.earlier else given
     request = sized(corpus.request(remembered, labelled=spec.labelled), job.budget, growth)
+    if request.features and not (spec.earlier or request.bare_inputs or corpus.vectoriser):
+        request = as_table(request)
     if not spec.needs.stores_rows:
         return replace(request, id=None)
     if request.weight:
@@ -101,6 +106,15 @@ def _check_validation(validation: Scan, model: Model, request: Request) -> None:
         raise DataError("The validation data has lists of labels, and the training data has not.")
 
 
+def _with_kinds(job: Job, model: Model, encoder: TableEncoder, first_pass: Scan) -> Model:
+    """Later data need not have the columns that were left out."""
+    kinds = kinds_in_words(first_pass.headings, encoder)
+    for line in report_kinds(kinds):
+        job.phase.inform("%s", line)
+    columns = model.columns._replace(features=tuple(encoder.names[len(model.columns.text) :]))
+    return replace(model, columns=columns, training=model.training | Training(column_kinds=kinds))
+
+
 def lay_groundwork(
     job: Job, corpus: Corpus, spec: FitSpec, validation: Corpus | None = None
 ) -> Groundwork:
@@ -108,10 +122,10 @@ def lay_groundwork(
     if not job.scratch.resumed:
         check_scratch_space(job, corpus, request, spec)
     scanner = Scanner(job.workspace, "training", spec.text, spec.rows, spec.tuning)
-    watched, own_request = None, request
-    if validation:  # first, so that a fault in it shows before the long pass
-        own_request = validation.request(replace(request, header=corpus.header), labelled=True)
-        own_scanner = replace(scanner, group="validation", rows=RowOptions())
+    own_scanner = replace(scanner, group="validation", rows=RowOptions())
+    watched, own_request = None, replace(request, header=corpus.header)
+    if validation and UNSETTLED not in request.kinds:  # so that a fault shows before the long pass
+        own_request = validation.request(own_request, labelled=True)
         watched = scan(job, validation, own_request, own_scanner)
     scanner = replace(scanner, keep_unlabelled=not spec.needs.classifies)
     first_pass = scan(job, corpus, request, scanner)
@@ -132,10 +146,19 @@ def lay_groundwork(
         rows_skipped=report.skipped,
         rows_without_label=stats.unlabelled,
         memory=job.budget.total,
-        block_bytes=request.block_bytes,
     )
     columns = columns_of(first_pass, corpus, request, spec)
     model = Model(encoder, None, classes, columns, spec.options, training)
+    if isinstance(encoder, TableEncoder) and first_pass.headings and not spec.earlier:
+        model = _with_kinds(job, model, encoder, first_pass)
+    elif spec.earlier and "column_kinds" in spec.earlier.training:
+        training["column_kinds"] = spec.earlier.training["column_kinds"]
+    if validation and not watched:  # a table, which is read as the kinds that training found
+        own_request = replace(
+            own_request, features=model.columns.features, kinds=model.request.kinds
+        )
+        own_request = validation.request(own_request, labelled=True)
+        watched = scan(job, validation, own_request, own_scanner)
     if validation and watched:
         if classes.multilabel and watched.stats.unlabelled_libsvm and not validation.reads_once:
             watched = scan(job, validation, replace(own_request, multilabel=True), own_scanner)

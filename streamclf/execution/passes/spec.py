@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from streamclf.features.text import TextEncoder
+from streamclf.features.registry import Vectorising
 from streamclf.models.classes import Classes
 from streamclf.models.linear.layout import weights_per_feature
 from streamclf.models.model import Model
@@ -39,7 +39,7 @@ class FitSpec:
     earlier: Model | None = None  # to continue from
     classes: Classes = field(default_factory=Classes)  # known beforehand
     label_columns: bool = False  # those were columns, so they keep their order
-    encoder: TextEncoder | None = None  # fitted beforehand
+    encoder: Vectorising | None = None  # fitted beforehand
     labelled: bool = True
     tuning: bool = False  # the tokens must serve other text options too
     incremental: bool = False  # these rows are one batch of many

@@ -21,7 +21,7 @@ from streamclf.execution.softmax.tuning.trials import Trial, Trials
 from streamclf.features.terms import growth_of
 from streamclf.options import SoftmaxOptions, TuneOptions
 from streamclf.readers.batch import Corpus
-from streamclf.spaces import TEXT
+from streamclf.spaces import FREE_TEXT, TEXT
 
 log = logging.getLogger(__name__)
 
@@ -104,7 +104,7 @@ def search_options(
         best = trials.run({}, None) or best
     log.info("Defaults: held-out %s %.4f.", tuning.objective, best.value)
 
-    is_text = ground.scan.stats.space == TEXT
+    is_text = ground.scan.stats.space == TEXT or FREE_TEXT in ground.model.kinds
     best, record = _climb(trials, best, is_text, fixed)
     whole = best.problem._replace(
         rows=best.problem.rows / share, entries=best.problem.entries / share

@@ -1,0 +1,76 @@
+"""Settles the kinds of a table's columns after the first pass, and reports them."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+
+from streamclf.errors import DataError
+from streamclf.features.tables.encoder import TableEncoder
+from streamclf.readers.batch import Corpus, Request
+from streamclf.readers.tables.census import Census
+from streamclf.spaces import FREE_TEXT, UNSETTLED, Heading
+
+log = logging.getLogger(__name__)
+
+_LISTED_COLUMNS = 12  # of one kind
+_LEFT_OUT = "left out, as a row number or id"
+
+
+def as_table(request: Request) -> Request:
+    """For a new model, whose features may be of any kind."""
+    kinds = (FREE_TEXT,) * len(request.text) + (UNSETTLED,) * len(request.features)
+    return replace(request, kinds=kinds)
+
+
+def settled(request: Request, census: Census, corpus: Corpus) -> tuple[Request, bool]:
+    """With the kinds that all the rows show, and whether some block read a column as another."""
+    kinds = census.settle(request.features, request.categories, has_text=bool(request.text))
+    misread = []
+    for name, kind in zip(request.features, kinds, strict=True):
+        if census.is_misread(name, kind):
+            misread.append((name, kind))
+        else:
+            census.refuse_strays(name, kind, may_skip=bool(corpus.paths))
+    if misread and corpus.reads_once:
+        raise DataError(
+            "Some stretches of column {!r} do not show its kind ({}), and a pipe or an iterator"
+            " cannot be read again. Save the rows to a file, or if the column holds codes, name it"
+            " with --categories.".format(*misread[0])
+        )
+    return replace(request, kinds=(*request.kinds[: len(request.text)], *kinds)), bool(misread)
+
+
+def headings_of(request: Request) -> list[Heading]:
+    return [
+        Heading(
+            name,
+            kind,
+            not request.takes_all or name in request.categories,
+            name in request.categories,
+        )
+        for name, kind in zip(request.text + request.features, request.kinds, strict=True)
+    ]
+
+
+def kinds_in_words(headings: Sequence[Heading], encoder: TableEncoder) -> dict[str, str]:
+    """For every column that was read."""
+    kinds = dict(zip(encoder.names, map(str, encoder.kinds), strict=True))
+    return {name: kinds.get(name, _LEFT_OUT) for name, *_ in headings}
+
+
+def report_kinds(kinds: dict[str, str]) -> list[str]:
+    """A line for each kind. Columns that were left out also get a warning."""
+    lines = []
+    for kind in dict.fromkeys(kinds.values()):
+        names = [name for name, own in kinds.items() if own == kind]
+        more = f", and {len(names) - _LISTED_COLUMNS:,} more" if names[_LISTED_COLUMNS:] else ""
+        listed = ", ".join(names[:_LISTED_COLUMNS]) + more
+        if kind == _LEFT_OUT:
+            message = (
+                "Left out %s: a row number or an id says nothing of new rows. To keep such a"
+                " column, list it in --features."
+            )
+            log.warning(message, listed)
+        else:
+            lines.append(f"{kind.capitalize()}: {listed}.")
+    return lines

@@ -1,0 +1,1 @@
+"""Tables: numbers, categories, dates, lists and text in one row. Start at `encoder.py`."""

@@ -1,0 +1,98 @@
+"""A block of a table as it waits for pass 2."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streamclf.arrays import Array, Lists, Strings, Table
+from streamclf.features.encoder import Arrays
+from streamclf.features.numbers import NumberRows
+from streamclf.kernels.hashing import GOLDEN, fingerprint_rows
+from streamclf.kernels.rows import take_segments, take_strings
+from streamclf.kernels.tables import fingerprint_texts
+
+_SLACK = np.zeros(16, np.uint8)  # that a fingerprint may read past a text's end
+_FEW_ROWS = 16
+
+
+def text_prints(table: Table) -> Array:
+    """A fingerprint for each of its texts, and 0 for the blank one."""
+    offsets, data = table.texts
+    prints = np.empty(len(offsets) - 1, np.uint64)
+    fingerprint_texts(Strings(offsets, np.concatenate([data, _SLACK])), prints)
+    return prints
+
+
+def texts_of(table: Table, column: int) -> Strings:
+    offsets, data = take_strings(table.texts, table.codes_of(column).astype(np.int64))
+    return Strings(offsets, np.frombuffer(data.data.toreadonly(), np.uint8))
+
+
+def only_columns(table: Table, columns: list[int]) -> Table:
+    lists, vectors = (
+        {place: own[column] for place, column in enumerate(columns) if column in own}
+        for own in (table.lists, table.vectors)
+    )
+    codes = table.codes.take(columns, axis=1) if table.codes.shape[1] else table.codes
+    return Table(table.numbers.take(columns, axis=1), codes, table.texts, lists, vectors)  # type: ignore[arg-type]
+
+
+def _narrowed(numbers: Array) -> Array:
+    """Pixels and counts fit in a byte, and then each pass reads an eighth as much."""
+
+    def fits(own: Array) -> Array | None:
+        with np.errstate(invalid="ignore"):
+            return narrow if np.array_equal(narrow := own.astype(np.uint8), own) else None
+
+    whole = None if fits(numbers[:_FEW_ROWS]) is None else fits(numbers)
+    return numbers if whole is None else whole
+
+
+class TableRows(NamedTuple):
+    table: Table
+
+    @property
+    def entries(self) -> int:
+        return self.table.numbers.size + sum(own.size for own in self.table.vectors.values())
+
+    def take(self, rows: Array) -> "TableRows":
+        numbers, codes, texts, lists, vectors = self.table
+        lists = {
+            at: Lists(*take_segments(own.offsets, rows, own.codes)) for at, own in lists.items()
+        }
+        vectors = {at: own[rows] for at, own in vectors.items()}
+        return TableRows(Table(numbers[rows], codes[rows], texts, lists, vectors))
+
+    def row_prints(self) -> Array:
+        """A table of numbers gets those of its matrix."""
+        table, width = self.table, self.table.numbers.shape[1]
+        total = NumberRows(table.matrix(range(width))).row_prints()
+        if table.codes.size or table.lists:
+            prints, own = text_prints(table), np.empty_like(total)
+            for column in range(width):
+                offsets, codes = table.lists_of(column)
+                fingerprint_rows(offsets, codes.view(np.uint32), prints, own)
+                total += own * (GOLDEN + np.uint64(2 * column))
+        return total
+
+    def pack(self) -> Arrays:
+        numbers, codes, texts, lists, vectors = self.table
+        arrays = {"numbers": _narrowed(numbers), "codes": codes, **texts._asdict()}
+        for column, own in lists.items():
+            arrays |= {f"lists{column}": own.offsets, f"items{column}": own.codes}
+        return arrays | {f"vectors{column}": own for column, own in vectors.items()}
+
+    @classmethod
+    def unpack(cls, arrays: Arrays) -> "TableRows":
+        def numbered(prefix: str) -> list[int]:
+            return [int(name.removeprefix(prefix)) for name in arrays if name.startswith(prefix)]
+
+        lists = {at: Lists(arrays[f"lists{at}"], arrays[f"items{at}"]) for at in numbered("lists")}
+        vectors = {at: arrays[f"vectors{at}"] for at in numbered("vectors")}
+        texts = Strings(arrays["offsets"], arrays["data"])
+        return cls(Table(arrays["numbers"], arrays["codes"], texts, lists, vectors))
+
+
+def table_of(prepared: Any) -> Table:
+    """A matrix is a table of numbers."""
+    return prepared.table if isinstance(prepared, TableRows) else Table.of_numbers(prepared.rows)

@@ -1,0 +1,261 @@
+"""One column of one block: what its cells look like, and their values as any kind."""
+
+from collections import Counter
+from contextlib import suppress
+from functools import cached_property
+from itertools import chain
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from streamclf.arrays import Array, Lists, Strings, is_list, offsets_of, to_arrow, to_numpy
+from streamclf.errors import DataError
+from streamclf.readers import numerals
+from streamclf.readers.columns import Cells, is_text
+from streamclf.readers.labels import items_of
+from streamclf.readers.tables.census import Seen
+from streamclf.readers.tables.dates import floats, iso_seconds, read_dates, seconds_of
+
+_LONGEST_VALUE = 64  # bytes of a number or a date
+_TRIED_FIRST = 16  # cells. A cast that fails still goes through all the others, slowly
+_BLANKS = Strings.of(
+    {f(text) for text in numerals.MISSING for f in (str, str.upper, str.title)} | {"NaN"}
+)
+_BOOLEANS = Strings.of(["true", "false"])
+
+
+def _is_in(texts: pa.Array, wanted: Strings) -> Array:
+    return to_numpy(pc.is_in(texts, wanted.to_arrow()))
+
+
+def _only(values: pa.Array, kept: Array) -> pa.Array:
+    """With null for the others."""
+    return values if kept.all() else values.take(to_arrow(np.arange(len(kept)), kept))
+
+
+def spelled(column: pa.Array) -> pa.Array:
+    """Values as text, with whole numbers in full, and null for NaN."""
+    if pa.types.is_floating(column.type):
+        column = _only(column, ~np.isnan(floats(column)))
+        with suppress(pa.ArrowInvalid):
+            column = column.cast(pa.int64())
+    return column.cast(pa.large_string())
+
+
+def distinct(texts: pa.Array) -> tuple[pa.Array, Array]:
+    """The values, each in one spelling, and each cell's place among them; -1 if it is blank.
+
+    pandas writes the code 7 as 7.0 once its column has a gap, and true as True.
+    """
+    encoded = texts.dictionary_encode()
+    values = pc.utf8_trim_whitespace(encoded.dictionary)
+    if numerals.holds(values, b"."):
+        values = pc.replace_substring_regex(values, r"^(-?\d+)\.0$", r"\1")
+    short = _only(values, np.diff(Strings.from_arrow(values).offsets) <= len("false"))
+    if (is_boolean := _is_in(lowered := pc.ascii_lower(short), _BOOLEANS)).any():
+        values = pc.if_else(to_arrow(is_boolean), lowered, values)
+    is_filled = np.diff(Strings.from_arrow(values).offsets) > 0
+    places = np.append(np.where(is_filled, np.arange(len(values)), -1), -1).astype(np.int32)
+    if not encoded.indices.null_count:
+        return values, places[to_numpy(encoded.indices)]
+    return values, places[np.nan_to_num(floats(encoded.indices), nan=-1).astype(np.intp)]
+
+
+class Column:
+    def __init__(self, cells: Cells, name: str) -> None:
+        self.cells, self.name, values = cells, name, cells.columns[name]
+        if pa.types.is_dictionary(values.type):
+            values = values.dictionary_decode()
+        is_written = is_text(values.type) or pa.types.is_null(values.type)
+        self.values = values.cast(pa.large_string()) if is_written else values
+        self.is_written = is_written  # as text, so its type says nothing
+
+    def refusal(self, cause: str) -> DataError:
+        return DataError(f"{self.cells.place(0)}: column {self.name!r} {cause}")
+
+    def _spelled(self, values: pa.Array) -> pa.Array:
+        try:
+            return spelled(values)
+        except pa.ArrowException:
+            cause = f"holds {self.values.type}, which is no number, date, text or list of those."
+            raise self.refusal(f"{cause} Leave it out with --ignore.") from None
+
+    @cached_property
+    def distinct(self) -> tuple[pa.Array, Array]:
+        return distinct(self._spelled(self.values))
+
+    def text_at(self, row: int) -> str:
+        return str(self.values[row].as_py())[:40]
+
+    @cached_property
+    def _filled(self) -> pa.Array:
+        """The texts, with null for the usual ways to write a missing value."""
+        return _only(self.values, ~_is_in(self.values, _BLANKS))
+
+    def _starts_as(self, kind: pa.DataType) -> bool:
+        with suppress(pa.ArrowInvalid):
+            first = self.values[:_TRIED_FIRST]
+            return _only(first, ~_is_in(first, _BLANKS)).cast(kind) is not None
+        return False
+
+    @cached_property
+    def plain_numbers(self) -> Array | None:
+        """If the column's type is a number's, or each cell is blank or as Python writes one."""
+        values, types = self.values, pa.types
+        if types.is_duration(values.type):
+            return seconds_of(values)
+        checks = types.is_integer, types.is_floating, types.is_decimal, types.is_boolean
+        if any(check(values.type) for check in checks):
+            return floats(values)
+        notation = self.cells.notations.get(self.name)
+        if (
+            self.is_written
+            and (not notation or notation.mark == ".")
+            and self._starts_as(pa.float64())
+        ):
+            with suppress(pa.ArrowInvalid):
+                return floats(self._filled)
+        return None
+
+    @cached_property
+    def plain_dates(self) -> Array | None:
+        if self.is_written:
+            return iso_seconds(self._filled) if self._starts_as(pa.timestamp("us")) else None
+        is_date = pa.types.is_temporal(self.values.type) and self.plain_numbers is None
+        return seconds_of(self.values) if is_date else None
+
+    @cached_property
+    def _short_values(self) -> pa.Array:
+        """The distinct ones, with null for those too long to be anything but words."""
+        values = self.distinct[0]
+        return _only(values, np.diff(Strings.from_arrow(values).offsets) <= _LONGEST_VALUE)
+
+    @cached_property
+    def _is_blank(self) -> Array:
+        """For each distinct value, and then for the cells that have none."""
+        missing = Strings.of(numerals.MISSING)
+        return np.append(_is_in(pc.ascii_lower(self._short_values), missing), True)
+
+    @cached_property
+    def _date_readings(self) -> Array:
+        """[2, distinct values + 1]; see `read_dates`."""
+        values = self._short_values
+        may_be = numerals.matching(values, r"\d[-/.: ].*\d|\d[A-Za-z]{3}\d")
+        readings = np.full((2, len(values) + 1), np.nan)
+        if may_be.any():
+            readings[:, np.flatnonzero(may_be)] = read_dates(values.filter(to_arrow(may_be)))
+        return readings
+
+    def dates(self, day_first: bool | None) -> tuple[Array, Array]:
+        """The seconds, and which cells are neither a date nor blank."""
+        if self.plain_dates is not None:
+            return self.plain_dates, np.zeros(self.cells.rows, bool)
+        seconds, places = self._date_readings[int(bool(day_first))], self.distinct[1]
+        return seconds[places], (np.isnan(seconds) & ~self._is_blank)[places]
+
+    @cached_property
+    def as_lists(self) -> pa.Array | None:
+        """If the cells are lists, or most of the filled ones are lists that were printed."""
+        if not self.is_written:
+            return self.values if is_list(self.values.type) else None
+        if not numerals.holds(self.values, b"[{"):
+            return None
+        of_numbers = numerals.matching(self.values, r"^\s*[\[{][-+.,\s\deEnaif]*[\]}]\s*$")
+        if (of_numbers | ~to_numpy(self._filled.is_valid())).all():  # vectors are long, and many
+            return numerals.split_lists(self._filled)
+        values, places = self.distinct
+        texts = [*values.to_pylist(), ""]
+        lists = [
+            items_of(text, None) if text[:1] in "[{" and "..." not in text else None
+            for text in texts
+        ]
+        is_listed = np.array([own is not None for own in lists])
+        if 2 * np.count_nonzero(is_listed[places]) <= np.count_nonzero(~self._is_blank[places]):
+            return None
+        items = [[text] if own is None else own for text, own in zip(texts, lists, strict=True)]
+        offsets = to_arrow(offsets_of([len(own) for own in items]))
+        whole = pa.LargeListArray.from_arrays(offsets, Strings.of(chain(*items)).to_arrow())
+        return whole.take(to_arrow(places % len(texts), places >= 0))
+
+    def items(self) -> tuple[pa.Array, Lists]:
+        """The distinct items of the lists, and the lists of their places; -1 for an empty one."""
+        assert self.as_lists is not None
+        values, places = distinct(self._spelled(self.as_lists.flatten()))
+        lengths = np.nan_to_num(floats(self.as_lists.value_lengths())).astype(np.int64)
+        places = np.insert(places, offsets_of(lengths)[:-1][lengths == 0], -1)
+        return values, Lists(offsets_of(lengths.clip(1)), places)
+
+    def _see_lists(self, lists: pa.Array, seen: Seen) -> None:
+        seen.looks["list"] = len(lists) - lists.null_count
+        items = lists.flatten()
+        if is_text(items.type):
+            items = items.cast(pa.large_string())
+            if (
+                numerals.parse_numbers(items[:_TRIED_FIRST])[1].sum()
+                > min(len(items), _TRIED_FIRST) / 2
+            ):
+                return
+            items, are_words = numerals.parse_numbers(items)
+            if 2 * are_words.sum() > len(items):
+                return
+        elif not (pa.types.is_integer(items.type) or pa.types.is_floating(items.type)):
+            return
+        numbers = floats(items)
+        lengths, counts = np.unique(to_numpy(lists.value_lengths().drop_null()), return_counts=True)
+        seen.lengths.update(
+            {str(n): c for n, c in zip(lengths.tolist(), counts.tolist(), strict=True) if n}
+        )
+        seen.has_fractions = bool((np.abs(numbers - np.round(numbers)) > 0).any())
+
+    def _are_numbers(self) -> Array:
+        """For each distinct value: a number in any notation. Reading it settles which."""
+        may_be = numerals.matching(self._short_values, r"(?i)^[-+−$€£¥ ]*([.,]?\d|inf)")
+        texts = self._short_values.filter(to_arrow(may_be))
+        if may_be.any():
+            texts, unclear = numerals.with_decimal_points(
+                numerals.without_signs(texts), numerals.Notation()
+            )
+            are_numbers = unclear | ~numerals.parse_numbers(texts)[1]
+            if self.name not in self.cells.notations:  # only CSV has numbers with commas
+                are_numbers = ~numerals.parse_numbers(
+                    numerals.without_signs(self._short_values.filter(to_arrow(may_be)))
+                )[1]
+            may_be = may_be.copy()
+            may_be[may_be] = are_numbers
+        return may_be
+
+    def _see_texts(self, seen: Seen) -> None:
+        values, places = self.distinct
+        uses = np.bincount(places + 1, minlength=len(values) + 1)[1:]
+        month_first, day_first = self._date_readings[:, :-1]
+        by_month, by_day = ~np.isnan(month_first), ~np.isnan(day_first)
+        looks = {
+            "boolean": _is_in(values, _BOOLEANS),
+            "number": self._are_numbers(),
+            "date": by_month | by_day,
+        }
+        looks["word"] = ~(self._is_blank[:-1] | np.any(list(looks.values()), axis=0))
+        orders = {
+            "day first": by_day & ~by_month,
+            "month first": by_month & ~by_day,
+            "either": by_month & by_day & (month_first != day_first),
+        }
+        seen.looks, seen.orders = (
+            Counter({name: int(uses[chosen].sum()) for name, chosen in own.items()})
+            for own in (looks, orders)
+        )
+
+    @cached_property
+    def seen(self) -> Seen:
+        seen = Seen(self.cells.rows)
+        if (numbers := self.plain_numbers) is not None:
+            look = "boolean" if pa.types.is_boolean(self.values.type) else "number"
+            seen.looks[look] = int(np.count_nonzero(~np.isnan(numbers)))
+        elif (dates := self.plain_dates) is not None:
+            seen.looks["date"] = int(np.count_nonzero(~np.isnan(dates)))
+        elif self.as_lists is not None:
+            self._see_lists(self.as_lists, seen)
+        else:
+            self._see_texts(seen)
+        return seen

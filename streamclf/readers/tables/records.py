@@ -1,0 +1,70 @@
+"""A few records as a table, in plain Python: Arrow takes longer for each column than this for all.
+
+Whatever needs converting, or an error message, is left to the reader of blocks.
+"""
+
+import math
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import date, datetime
+from typing import Any
+
+import numpy as np
+
+from streamclf.arrays import Strings, Table
+from streamclf.readers.columns import LARGEST_NUMBER
+from streamclf.spaces import BOOLEAN, CATEGORIES, DATE, NUMBER, VECTOR, Kind
+
+_START = datetime(1970, 1, 1)
+_LARGEST_CODE = 2**53
+
+
+def _number(value: Any) -> float:
+    if not isinstance(value, int | float) or abs(value) > LARGEST_NUMBER:
+        raise ValueError(value)
+    return value
+
+
+def _seconds(value: Any) -> float:
+    if type(value) is str and value[4:8:3] == "--":
+        value = datetime.fromisoformat(value)
+    elif type(value) is date:
+        value = datetime(value.year, value.month, value.day)
+    if not isinstance(value, datetime) or value != value:
+        raise ValueError(value)
+    return math.floor((value.replace(tzinfo=None) - _START).total_seconds())
+
+
+def _text(value: Any, kind: Kind) -> str:
+    if kind.numerals and type(value) is int and abs(value) < _LARGEST_CODE:
+        return str(value)
+    if type(value) is not str or value != value.strip():
+        raise ValueError(value)
+    if value.endswith(".0") or (len(value) <= len("false") and value.lower() in ("true", "false")):
+        raise ValueError(value)  # these have several spellings
+    return value
+
+
+def table_of_records(records: Sequence[Sequence[Any]], kinds: Sequence[Kind]) -> Table | None:
+    """Each record has a value for each kind. A gap gives None, as it may be a missing column."""
+    numbers: list[float] = []
+    codes, texts = [], [""]
+    with suppress(ValueError):
+        for record in records:
+            for value, kind in zip(record, kinds, strict=True):
+                number, code = math.nan, 0
+                if kind.name in (NUMBER.name, BOOLEAN.name):
+                    number = _number(value)
+                elif kind.name == DATE.name:
+                    number = _seconds(value)
+                elif kind.name in (CATEGORIES.name, VECTOR.name):
+                    return None
+                else:
+                    code = len(texts)
+                    texts.append(_text(value, kind))
+                numbers.append(number)
+                codes.append(code)
+        shape = len(records), len(kinds)
+        arrays = np.array(numbers, float).reshape(shape), np.array(codes, np.int32).reshape(shape)
+        return Table(*arrays, Strings.of(texts), {}, {})
+    return None
