@@ -7,7 +7,7 @@ import numpy as np
 
 from streamclf.arrays import Array
 
-_LEFT, _RIGHT, _TOP, _BOTTOM = 64, 500, 10, 240
+_LEFT, _RIGHT, _TOP, _BOTTOM = 76, 506, 10, 240
 
 
 class Axis(NamedTuple):
@@ -53,7 +53,7 @@ class Chart(NamedTuple):
             parts.append(f'<text x="{_LEFT - 8}" y="{top + 4}" text-anchor="end">{y:.4g}</text>')
         for x, left in zip(self.x.ticks, self._left(self.x.ticks), strict=True):
             parts.append(f'<text x="{left}" y="258" text-anchor="middle">{x:g}</text>')
-        parts.append(f'<text x="280" y="278" text-anchor="middle">{self.x.title}</text>')
+        parts.append(f'<text x="291" y="278" text-anchor="middle">{self.x.title}</text>')
         upright = 'transform="translate(11 125) rotate(-90)" text-anchor="middle"'
         parts.append(f"<text {upright}>{self.y.title}</text>")
         label = f"{self.y.title} against {self.x.title}"

@@ -77,7 +77,7 @@ def _curve(titles: tuple[str, str], points: Points, xs: Array, chosen: float | N
     lowest = next(floor for floor in (0.96, 0.8, 0.6, 0) if ys.min() >= floor)
     chart = Chart(Axis(titles[0]), Axis(titles[1], np.linspace(lowest, 1, 5).tolist()))
     lows, highs = np.transpose(list(map(of_share, ys, points.kept[places])))
-    shapes = [chart.band(xs, lows, highs), chart.line(xs, ys)]
+    shapes = [chart.band(xs, lows, highs), chart.line([0, *xs], [ys[0], *ys])]
     shapes.append(chart.dots(xs, ys) if len(xs) < _CURVE_POINTS / 5 else "")
     for x, y, threshold in zip(xs, ys, thresholds, strict=True):
         tip = f"threshold {threshold:.7g}: {titles[0]} {x:.3f}, {titles[1]} {y:.3f}"
@@ -91,14 +91,14 @@ def _threshold_curves(result: Mapping[str, Any], tally: Tally) -> str:
     of_labels = "recall" in choice
     found, confident = tally.found.points(), tally.confident.points()
     wanted = tally.truths.total() if label is None else tally.truths[label,]
-    subject = f"all labels, down to {FAINTEST_LABEL}" if label is None else f"“{_text(label)}”"
-    note = f"For {subject}. The band is the 95% interval; point at the line for thresholds."
+    subject = f"all labels, down to probability {FAINTEST_LABEL}" if label is None else f"“{_text(label)}”"
+    note = f"For {subject}."
     marks = (chosen, None) if of_labels else (None, chosen)
     recall = wanted and _curve(("recall", "precision"), found, found.right / wanted, marks[0])
     coverage = _curve(("coverage", "accuracy"), confident, confident.kept / tally.rows, marks[1])
     return _section("Precision and recall", note, recall or "<p>Nothing to draw.</p>") + _section(
         "Accuracy and coverage",
-        "Accuracy on the share of rows whose likeliest label reaches a threshold.",
+        "For the rows whose likeliest label reaches a threshold.",
         coverage,
     )
 
@@ -165,7 +165,8 @@ def render_report(
     is_multilabel = "micro_f1" in result  # a row of several labels has no cell in a matrix
     sections = [
         f'<div class="figures">{tiles}</div>',
-        '<p class="note">The ranges are 95% confidence intervals.</p>',
+        '<p class="note">Ranges and bands are 95% confidence intervals.'
+        ' Point at a curve to see its thresholds.</p>',
         f'<p class="choice">{_text(describe(choice))}</p>' if choice else "",
         f'<div class="charts">{_threshold_curves(result, tally)}</div>',
         f'<div class="charts">{_learning_curve(history)}{_calibration(tally)}</div>',
