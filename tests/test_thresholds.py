@@ -78,6 +78,19 @@ def test_the_threshold_for_all_answers_means_the_same_in_predict(case, cli, tmp_
     assert predicted(choice["threshold"] - 0.1)[0] < 0.9 <= choice["precision"]
 
 
+def test_a_labels_threshold_means_the_same_in_filter(case, cli, tmp_path):
+    model, texts, labels = case
+    model.save("m")
+    write_jsonl(tmp_path / "test.jsonl", texts, labels)
+    asked = "evaluate", "m", "test.jsonl", "--positive", "c1", "--recall", 0.95, "--json"
+    choice = json.loads(cli(*asked).stdout)["threshold"]
+    keeping = "--keep", "c1", "--threshold", choice["threshold"]
+    cli("filter", "m", "test.jsonl", "-o", "kept.jsonl", *keeping)
+    rows = map(json.loads, (tmp_path / "kept.jsonl").read_text().splitlines())
+    right = ["c1" in row["label"] for row in rows]
+    assert (len(right), np.mean(right)) == (choice["rows_kept"], choice["precision"])
+
+
 @pytest.fixture(scope="module")
 def cluster():
     with local_cluster(2) as cluster:

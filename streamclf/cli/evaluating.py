@@ -13,13 +13,18 @@ from streamclf.cli.flags import (
     command,
     flags,
 )
-from streamclf.metrics.thresholds import describe
 from streamclf.options import ColumnOptions, FileOptions, NeighborOptions, RunOptions
 from streamclf.options.evaluation import ThresholdOptions
 from streamclf.wording import printable
 
 _LISTED_CLASSES = 40
 _BY_K = ["k", "accuracy", "macro_f1", "weighted_f1", "log_loss"]
+
+
+def _describe(choice: Values) -> str:
+    from streamclf.metrics.thresholds import describe  # which --help does without
+
+    return printable(describe(choice))
 
 
 def _print_figures(result: Values) -> None:
@@ -42,14 +47,14 @@ def _print_figures(result: Values) -> None:
             ["label", "confused with", "rows"],
         )
     if "threshold" in result:
-        click.echo("\n" + printable(describe(result["threshold"])))
+        click.echo("\n" + _describe(result["threshold"]))
 
 
 def _print_by_k(results: list[Values]) -> None:
     print_table([[each[name] for name in _BY_K] for each in results], _BY_K)
     for each in results:
         if "threshold" in each:
-            click.echo(f"k = {each['k']}: {printable(describe(each['threshold']))}")
+            click.echo(f"k = {each['k']}: {_describe(each['threshold'])}")
 
 
 @command(

@@ -91,7 +91,11 @@ def _threshold_curves(result: Mapping[str, Any], tally: Tally) -> str:
     of_labels = "recall" in choice
     found, confident = tally.found.points(), tally.confident.points()
     wanted = tally.truths.total() if label is None else tally.truths[label,]
-    subject = f"all labels, down to probability {FAINTEST_LABEL}" if label is None else f"“{_text(label)}”"
+    subject = (
+        f"all labels, down to probability {FAINTEST_LABEL}"
+        if label is None
+        else f"“{_text(label)}”"
+    )
     note = f"For {subject}."
     marks = (chosen, None) if of_labels else (None, chosen)
     recall = wanted and _curve(("recall", "precision"), found, found.right / wanted, marks[0])
@@ -166,7 +170,7 @@ def render_report(
     sections = [
         f'<div class="figures">{tiles}</div>',
         '<p class="note">Ranges and bands are 95% confidence intervals.'
-        ' Point at a curve to see its thresholds.</p>',
+        " Point at a curve to see its thresholds.</p>",
         f'<p class="choice">{_text(describe(choice))}</p>' if choice else "",
         f'<div class="charts">{_threshold_curves(result, tally)}</div>',
         f'<div class="charts">{_learning_curve(history)}{_calibration(tally)}</div>',

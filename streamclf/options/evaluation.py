@@ -1,10 +1,8 @@
 """The options that ask an evaluation for a threshold."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
-from numbers import Number
 from typing import Any
-
-import numpy as np
 
 from streamclf.errors import OptionError
 from streamclf.options import values as v
@@ -12,7 +10,8 @@ from streamclf.options.group import Group, option
 
 
 def _label(value: Any) -> str:
-    if not isinstance(value, str | Number | np.bool_) or value == "":
+    """Of any type that labels have, NumPy's too."""
+    if (isinstance(value, Iterable) and not isinstance(value, str)) or not str(value):
         raise ValueError("one label")
     return str(value)
 
