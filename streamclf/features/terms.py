@@ -45,7 +45,7 @@ class CountedTerms:
         return add_up([of_words, count_keys(keys[len(documents) :])])
 
 
-def _pieces(words: Strings, lengths: tuple[int, int] | None) -> kernels.Pieces:
+def _pieces(words: Strings, lengths: tuple[int, ...] | None) -> kernels.Pieces:
     offsets = np.zeros(len(words.offsets), np.int64)
     if not lengths:
         return kernels.Pieces(offsets, np.empty(0, np.uint64), np.empty((0, 2), np.uint32))

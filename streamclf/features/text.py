@@ -22,6 +22,7 @@ from streamclf.arrays import (
     to_arrow,
 )
 from streamclf.errors import DataError, UnknownContentError, expect_only
+from streamclf.features.defaults import settled, with_defaults
 from streamclf.features.dictionary import Candidates, choose_terms
 from streamclf.features.encoder import (
     Arrays,
@@ -56,6 +57,7 @@ class TextEncoder(Encoder):
     idf_total: int  # D in the IDF formula
     names: Strings | None = None  # None under hashing. Until pass 2 ends, new columns have none
     candidates: Candidates | None = None
+    term_weights: Array | None = None  # float16, of the first columns. Those after them weigh 1
 
     kind = "text"
     unit_rows = sparse = True
@@ -71,11 +73,13 @@ class TextEncoder(Encoder):
     @classmethod
     def fit(cls, totals: Totals, spec: EncoderSpec, earlier: "TextEncoder | None") -> Fitted:
         spec.rows.refuse("applies to numbers, and this is text", "scale")
+        spec = spec._replace(text=with_defaults(spec, totals))
         keys, frequency, sources, candidates = choose_terms(totals, spec, earlier)
         documents = totals.rows + (earlier.documents if earlier else 0)
         total = len(keys) if spec.text.idf == "dictionary" else documents
         frequency = frequency.astype(np.min_scalar_type(documents))
-        encoder = cls(spec.text, keys, frequency, documents, total, None, candidates)
+        weights = earlier.term_weights if earlier else None
+        encoder = cls(spec.text, keys, frequency, documents, total, None, candidates, weights)
         if spec.text.hash_bits:
             return Fitted(encoder)
         return Fitted(replace(encoder, names=earlier.names if earlier else Strings.of([])), sources)
@@ -105,10 +109,23 @@ class TextEncoder(Encoder):
             return np.ones(len(document_frequency), np.float32)
         return (np.log(self.idf_total / document_frequency) + 1).astype(np.float32)
 
+    def column_weights(self) -> Array:
+        weights = self.idf(self.document_frequency)
+        if self.term_weights is not None:
+            weights[: len(self.term_weights)] *= self.term_weights
+        return weights
+
+    def with_term_weights(self, weights: Array) -> "TextEncoder":
+        """Terms that have a weight keep it, since the classifier's were learned with it."""
+        weights = weights.astype(np.float16)
+        if self.term_weights is not None:
+            weights[: len(self.term_weights)] = self.term_weights
+        return replace(self, term_weights=weights)
+
     @cached_property
     def table(self) -> Array:
         table = aligned(2 * self.width + 1, hashing.ENTRY)
-        hashing.fill_table(self.keys, self.idf(self.document_frequency), table)
+        hashing.fill_table(self.keys, self.column_weights(), table)
         return table
 
     def warm_up(self) -> None:
@@ -135,7 +152,7 @@ class TextEncoder(Encoder):
         return count_terms(self.prepare(texts, self.options), self.options)
 
     def look_up(self, keys: Array) -> tuple[Array, Array]:
-        """Each key's column (-1 if unknown) and IDF."""
+        """Each key's column (-1 if unknown), and its IDF times its term weight."""
         columns = np.empty(len(keys), np.int32)
         idf = np.empty(len(keys), np.float32)
         weighing.look_up(keys, self.table, columns, idf)
@@ -198,7 +215,7 @@ class TextEncoder(Encoder):
     def packing(self) -> Packing:
         shapes = np.unique(self._weight_by_shape)
         levels = np.outer(self._term_frequency(LEVELS // len(shapes))[1:], shapes).ravel()
-        return Packing(levels, self.idf(self.document_frequency))
+        return Packing(levels, self.column_weights())
 
     def with_names(self, parts: Sequence[Arrays], each: MapFunction) -> "TextEncoder":
         """The look-up table is left behind, to make room for training."""
@@ -262,7 +279,10 @@ class TextEncoder(Encoder):
         """The same encoding, of the given columns only."""
         names = self.names and Strings.from_arrow(self._names_of(columns))
         counts = self.keys[columns], self.document_frequency[columns]
-        return TextEncoder(self.options, *counts, self.documents, self.idf_total, names)
+        weights = self.term_weights
+        weights = None if weights is None else weights[columns[columns < len(weights)]]
+        totals = self.documents, self.idf_total
+        return TextEncoder(self.options, *counts, *totals, names, term_weights=weights)
 
     def pack(self) -> Packed:
         meta = {
@@ -278,6 +298,8 @@ class TextEncoder(Encoder):
             arrays["names"] = self.names.data[self.names.offsets[0] : self.names.offsets[-1]]
         if self.candidates:
             arrays["candidate_keys"], arrays["candidate_frequency"] = self.candidates
+        if self.term_weights is not None:
+            arrays["term_weights"] = self.term_weights
         return meta, arrays
 
     @classmethod
@@ -290,12 +312,14 @@ class TextEncoder(Encoder):
             names = Strings(offsets_of(arrays["name_lengths"]), arrays["names"])
         if "candidate_keys" in arrays:
             candidates = Candidates(arrays["candidate_keys"], arrays["candidate_frequency"])
-        options = TextOptions.stored(meta["options"])
-        frequency = arrays["document_frequency"]
+        options = settled(TextOptions.stored(meta["options"]))
+        frequency, weights = arrays["document_frequency"], arrays.get("term_weights")
         spelled = not names or (
             row_count(names) <= len(frequency) and names.offsets[-1] == len(names.data)
         )
         if frequency.shape != arrays["keys"].shape or not spelled:
             raise ValueError("the dictionary's parts differ in length")
+        if weights is not None and (weights.ndim != 1 or len(weights) > len(frequency)):
+            raise ValueError("the term weights do not fit the dictionary")
         totals = meta["documents"], meta["idf_total"]
-        return cls(options, arrays["keys"], frequency, *totals, names, candidates)
+        return cls(options, arrays["keys"], frequency, *totals, names, candidates, weights)

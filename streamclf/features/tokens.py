@@ -108,7 +108,7 @@ def _lexicon(room: int) -> words.Lexicon:
 
 
 def tokenise(texts: Strings, options: TextOptions) -> Tokens:
-    table = _unicode_table(options.keep_case, options.punctuation)
+    table = _unicode_table(options.keep_case, bool(options.punctuation))
     buffers = _buffers(int((texts.offsets[1:] - texts.offsets[:-1]).max(initial=0)))
     offsets = np.zeros(len(texts.offsets), np.int64)
     size = byte_count(texts)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Literal, TypedDict
+from typing import Any, Literal, TypedDict
 
 from streamclf.errors import OptionError
 from streamclf.options import values as v
@@ -10,20 +10,29 @@ from streamclf.options.group import Group, option
 from streamclf.options.values import Path
 
 
+def _lengths_or_none(value: Any) -> tuple[int, ...]:
+    return () if str(value).lower() in ("none", "()", "[]") else v.lengths(value)
+
+
 @dataclass(frozen=True)
 class TextOptions(Group):
     """Text features"""
 
     ngrams: int = option(2, v.whole(0, 7), "N", "Runs of up to N words; 0 for no words.")
-    char_ngrams: tuple[int, int] | None = option(
-        None, v.lengths, "MIN-MAX", "Also runs of characters within words."
+    char_ngrams: tuple[int, ...] | None = option(
+        None,
+        _lengths_or_none,
+        "MIN-MAX|none",
+        "Also runs of characters within words. Default: for softmax on a small corpus.",
     )
     ngram_weight: float = option(0.6, v.real(0, 1e3, above=True), "X", "Weight of a run of words.")
     char_weight: float = option(
         0.25, v.real(0, 1e3, above=True), "X", "Weight of a run of letters."
     )
     keep_case: bool = option(False, v.switch, "", "Tell upper from lower case.")
-    punctuation: bool = option(False, v.switch, "", "Keep punctuation marks as tokens.")
+    punctuation: bool | None = option(
+        None, v.switch, "", "Keep punctuation marks as tokens. Default: for softmax."
+    )
     stop_words: str | tuple[str, ...] | None = option(
         None, v.word_list, "english|FILE", "Words to leave out."
     )
@@ -39,6 +48,12 @@ class TextOptions(Group):
         v.one_of("documents", "dictionary", "none"),
         "NAME",
         "D in ln(D/df)+1: documents, dictionary or none.",
+    )
+    term_weights: str | None = option(
+        None,
+        v.one_of("class", "none"),
+        "class|none",
+        "Weigh terms by what they say about the class. Default: for softmax.",
     )
 
     def check(self) -> None:
@@ -61,7 +76,7 @@ class TextKeywords(TypedDict, total=False):
     ngram_weight: float | None
     char_weight: float | None
     keep_case: bool
-    punctuation: bool
+    punctuation: bool | None
     stop_words: Path | Iterable[str] | None
     min_df: int | None
     max_df: float
@@ -69,3 +84,4 @@ class TextKeywords(TypedDict, total=False):
     hash_bits: int | None
     term_frequency: Literal["sublinear", "count", "binary"]
     idf: Literal["documents", "dictionary", "none"]
+    term_weights: Literal["class", "none"] | None

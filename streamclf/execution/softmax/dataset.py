@@ -1,7 +1,11 @@
 """Readies rows for SGD: mixed chunks, held-out rows, lanes and the layout of the weights."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
+
+from streamclf.errors import OptionError
 from streamclf.execution.passes.first_pass import Scan
 from streamclf.execution.passes.groundwork import Groundwork
 from streamclf.execution.passes.second_pass import SecondPass
@@ -11,6 +15,7 @@ from streamclf.execution.runtime.job import Job
 from streamclf.execution.softmax.holdout import Holdout, choose_holdout, validation_holdout
 from streamclf.execution.softmax.mixing import Chunks, MixedBlock, Mixer, mix
 from streamclf.execution.softmax.tail_weights import choose_layout
+from streamclf.execution.softmax.term_weights import class_information
 from streamclf.features.encoder import Arrays
 from streamclf.features.packing import Packing
 from streamclf.features.text import TextEncoder
@@ -33,10 +38,15 @@ class Dataset(NamedTuple):
     model: Model
     chunks: Chunks
     packing: Broadcast[Arrays]  # the fields of a `Packing`
-    layout: Layout
+    layout_arrays: Broadcast[Arrays]
     lanes: int
     holdout: Holdout
     continues: bool  # see `Problem`
+    unweighted: TextEncoder | None = None  # the model's encoder before its terms were weighed
+
+    @property
+    def layout(self) -> Layout:
+        return Layout.of(self.layout_arrays.get())
 
     @property
     def problem(self) -> Problem:
@@ -99,9 +109,32 @@ def prepare(
 
     lanes = options.lanes or _default_lanes(job, model, ground.scan.stats.rows)
     chunks = mix(job, name, blocks, _fewest_chunks(lanes))
-    shared = job.broadcast_arrays(f"{name}-packing", packing._asdict())
     layout = choose_layout(job, name, model, chunks, spec.earlier)
     fitted = _is_fitted_on(ground, spec)
     holdout = holdout or choose_holdout(job, name, blocks, model, packing, fitted_on_them=fitted)
     continues = bool(spec.earlier) or spec.incremental
-    return Dataset(model, chunks, shared, layout, lanes, holdout, continues)
+    shared = job.broadcast_arrays(f"{name}-layout", layout.to_arrays())
+    dataset = Dataset(model, chunks, Broadcast({}), shared, lanes, holdout, continues)
+    encoder = model.encoder
+    if isinstance(encoder, TextEncoder) and encoder.options.term_weights == "class":
+        dataset = _weighed(job, name, dataset._replace(unweighted=encoder), holdout)
+        change = Packing(**dataset.packing.get()).column_weights / packing.column_weights
+        return dataset._replace(holdout=holdout.reweighted(job, name, np.nan_to_num(change)))
+    if spec.text.term_weights == "class":
+        raise OptionError("--term-weights class applies to models of text alone.")
+    return dataset._replace(packing=job.broadcast_arrays(f"{name}-packing", packing._asdict()))
+
+
+def _weighed(job: Job, name: str, dataset: Dataset, left_out: Holdout | None) -> Dataset:
+    assert dataset.unweighted
+    counted = dataset.chunks, dataset.layout_arrays, dataset.model.classes.rows, left_out
+    encoder = dataset.unweighted.with_term_weights(
+        class_information(job, f"{name}-terms", *counted)
+    )
+    packing = job.broadcast_arrays(f"{name}-packing", encoder.packing()._asdict())
+    return dataset._replace(model=replace(dataset.model, encoder=encoder), packing=packing)
+
+
+def with_all_rows(job: Job, name: str, dataset: Dataset) -> Dataset:
+    """For training on the held-out rows too."""
+    return _weighed(job, name, dataset, None) if dataset.unweighted else dataset

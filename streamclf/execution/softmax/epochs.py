@@ -33,7 +33,7 @@ def _assess(
 ) -> Assessment:
     examples = holdout.read(tasks.workspace)
     scores = tasks.model(state).scores(examples.plain_rows)
-    return assess(tasks.loss, HeldOut.of(scores, tasks.shape[0], examples.targets), fallback)
+    return assess(tasks.loss, HeldOut.of(scores, tasks.layout.classes, examples.targets), fallback)
 
 
 def best_epoch(history: list[Assessment]) -> int:

@@ -47,6 +47,20 @@ class Holdout(NamedTuple):
         assert self.file
         return read_examples(workspace, Slab(self.file)).unpacked(Packing())
 
+    def reweighted(self, job: Job, name: str, factors: Array) -> "Holdout":
+        """With each column times its factor, and the rows of unit length again."""
+        if not self.file:
+            return self
+        stored = read_examples(job.workspace, Slab(self.file))
+        examples = stored.unpacked(Packing(column_weights=factors))
+        return self._replace(file=_write(job, Files(f"{name}-holdout", ["weighted"]), examples))
+
+
+def _write(job: Job, file: Files, examples: Examples) -> Files:
+    packed = examples._replace(rows=Packing().pack(examples.plain_rows))
+    write_examples(job.workspace, file.names[0], [packed])
+    return file
+
 
 def held_out_share(rows: int, options: SoftmaxOptions) -> float:
     share = min(options.holdout, _MOST_ROWS / rows)
@@ -59,9 +73,7 @@ def _store(job: Job, name: str, examples: Examples, classes: int) -> Files:
     most = job.budget.chunk_bytes // (8 * classes)
     examples = examples.take(np.arange(min(len(examples.keys), most)))
     examples.targets.weights[:] /= examples.targets.weights.max()
-    file, packed = Files(f"{name}-holdout", ["rows"]), Packing().pack(examples.plain_rows)
-    write_examples(job.workspace, file.names[0], [examples._replace(rows=packed)])
-    return file
+    return _write(job, Files(f"{name}-holdout", ["rows"]), examples)
 
 
 def _groups_of_rare_classes(blocks: Sequence[MixedBlock], model: Model) -> set[int]:

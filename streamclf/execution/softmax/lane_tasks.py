@@ -68,8 +68,7 @@ class LaneTasks:
     """All that a task needs to train, small enough to send with each."""
 
     workspace: Workspace
-    shape: tuple[int, int]  # classes, head
-    tail: Broadcast[Arrays]
+    layout_arrays: Broadcast[Arrays]
     recipe: Recipe
     loss: Loss
     mean_weight: float
@@ -83,8 +82,7 @@ class LaneTasks:
 
     @property
     def layout(self) -> Layout:
-        tail = self.tail.get()
-        return Layout(*self.shape, tail["tail_offsets"], tail["tail_classes"])
+        return Layout.of(self.layout_arrays.get())
 
     def read(self, state: State, first: int, last: int) -> tuple[Array, Array]:
         """The parameters and accumulators of a range of features."""

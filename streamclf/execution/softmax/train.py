@@ -9,7 +9,7 @@ from streamclf.execution.passes.groundwork import lay_groundwork
 from streamclf.execution.passes.spec import FitSpec
 from streamclf.execution.reduce.shuffle import delete_slabs
 from streamclf.execution.runtime.job import Job
-from streamclf.execution.softmax.dataset import Dataset, prepare
+from streamclf.execution.softmax.dataset import Dataset, prepare, with_all_rows
 from streamclf.execution.softmax.epochs import Outcome, run_epochs
 from streamclf.execution.softmax.holdout import SMALL_CORPUS, held_out_share
 from streamclf.execution.softmax.lane_tasks import LaneTasks, State
@@ -54,13 +54,11 @@ def make_trainer(
     job: Job, name: str, dataset: Dataset, spec: FitSpec, options: SoftmaxOptions, *, all_rows: bool
 ) -> Trainer:
     layout, loss = dataset.layout, dataset.problem.loss
-    tail = {"tail_offsets": layout.tail_offsets, "tail_classes": layout.tail_classes}
     recipe = choose_recipe(options, dataset.problem)
     room = job.budget.room_beside(4 * (layout.size + layout.features))
     tasks = LaneTasks(
         workspace=job.workspace,
-        shape=(layout.classes, layout.head),
-        tail=job.broadcast_arrays(f"{name}-tail", tail),
+        layout_arrays=dataset.layout_arrays,
         recipe=recipe,
         loss=loss,
         mean_weight=_mean_weight(dataset, spec.earlier),
@@ -135,9 +133,9 @@ def train_softmax(
     validation: Corpus | None = None,
 ) -> Model:
     dataset = _dataset(job, corpus, spec, options, validation)
-    model, holdout, rows = dataset.model, dataset.holdout, dataset.chunks.rows
+    holdout, rows = dataset.holdout, dataset.chunks.rows
     trainer = make_trainer(job, "epoch", dataset, spec, options, all_rows=False)
-    start = starting_state(trainer.tasks, model, spec.earlier)
+    start = starting_state(trainer.tasks, dataset.model, spec.earlier)
     calibration = inherited_calibration(rows, spec.earlier)
     outcome = run_epochs(
         trainer,
@@ -151,6 +149,7 @@ def train_softmax(
     state = outcome.state
     if holdout.rows and rows <= SMALL_CORPUS:
         job.phase.inform("Training again with the held-out rows.")
+        dataset = with_all_rows(job, "final", dataset)
         trainer = make_trainer(job, "final", dataset, spec, options, all_rows=True)
         state = run_epochs(trainer, start, rows, stop_after=outcome.epochs).state
 
@@ -165,7 +164,7 @@ def train_softmax(
         if options.calibrate:
             classifier = replace(classifier, calibration=calibration)
         training = _training(trainer, dataset, outcome, spec)
-        model = replace(model, classifier=classifier, training=training)
+        model = replace(dataset.model, classifier=classifier, training=training)
         if options.max_model_size:
             stored = read_examples(job.workspace, dataset.chunks.slabs[0])
             sample = stored.unpacked(Packing(**dataset.packing.get())).plain_rows

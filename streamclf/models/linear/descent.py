@@ -15,8 +15,10 @@ from streamclf.options import SoftmaxOptions
 # Larger minibatches let threads meet less often. They cost no accuracy while an epoch has thousands
 # of them, and no time while their scores fit in a core's cache.
 _SMALLEST_BATCH, _BATCHES_IN_AN_EPOCH, _SCORES_IN_A_BATCH = 16, 4000, 1 << 15
-# A margin leaves raw probabilities too sure, which only enough held-out rows can correct.
-_ROWS_FOR_FULL_MARGIN = 250_000
+# Work is counted in entries of text. A small corpus needs more passes, and can afford them.
+_WORK_FOR_ONE_EPOCH, _MOST_EPOCHS = 1e9, 40
+_NUMBER_ROW_WORK = 33  # few weights settle after so many rows, however wide those are
+_CLASSES_PER_UNIT_OF_WORK = 300  # up to which an entry's time goes on fetching its weights
 _VECTORS_PER_MEETING = 2000  # of weights; some 10 µs of work, where a meeting takes about one
 _DENSE_SPEED = 10  # times as many vectors, since the weights of dense rows stay in the cache
 _MOST_THREADS = 256  # stripes are numbered in a byte
@@ -53,10 +55,10 @@ class Problem(NamedTuple):
 
 
 def _default_epochs(problem: Problem) -> int:
-    """Ten for a few million entries; up to forty for fewer, and down to two for more."""
-    effort = problem.entries if problem.squared_length is None else 100 * problem.rows
-    effort *= max(1, problem.classes / 300)
-    return min(max(round(10 * (3e6 / max(effort, 1)) ** 0.37), 2), 40)
+    """A thousand times the work gets a tenth of the passes."""
+    work = problem.entries if problem.squared_length is None else _NUMBER_ROW_WORK * problem.rows
+    work *= max(1, problem.classes / _CLASSES_PER_UNIT_OF_WORK)
+    return min(max(round((_WORK_FOR_ONE_EPOCH / max(work, 1)) ** (1 / 3)), 2), _MOST_EPOCHS)
 
 
 def _default_batch_size(problem: Problem) -> int:
@@ -74,10 +76,7 @@ def choose_recipe(options: SoftmaxOptions, problem: Problem) -> Recipe:
         rate, accumulator = 3 / math.sqrt(max(problem.squared_length, 1e-6)), 1.0
         batch_size = min(max(int(problem.rows) // 50, 1), 64)
     elif not (options.l1 or options.l2 or problem.continues):
-        # A margin needs room to move, and the steadier first steps of a larger accumulator.
-        share = min(problem.rows / _ROWS_FOR_FULL_MARGIN, 1) if problem.loss.margin else 0
-        margin = share * problem.loss.margin
-        rate, accumulator = rate * (1 + 0.2 * share), accumulator * (1 + 3 * share)
+        margin = problem.loss.margin
     batch_size = options.batch_size or batch_size
     return Recipe(
         epochs,

@@ -4,6 +4,7 @@ With few classes, every feature has a weight for each. With many, only the commo
 head) do. Each other feature (the tail) has weights for the classes it occurs with most often.
 """
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -45,6 +46,14 @@ class Layout(NamedTuple):
         """The tail's, from `to_pairs` and ascending."""
         offsets = np.searchsorted(pairs, to_pairs(np.arange(head, features + 1), np.zeros(1, int)))
         return cls(classes, head, offsets, pairs.astype(class_type(classes)))
+
+    def to_arrays(self) -> dict[str, Array]:
+        return {name: np.atleast_1d(field) for name, field in self._asdict().items()}
+
+    @classmethod
+    def of(cls, arrays: Mapping[str, Array]) -> "Layout":
+        classes, head, *tail = (arrays[name] for name in cls._fields)
+        return cls(int(classes[0]), int(head[0]), *tail)
 
     def pairs(self, class_numbers: Array | None = None) -> Array:
         """The tail's; with `class_numbers`, as if class i were `class_numbers[i]`."""

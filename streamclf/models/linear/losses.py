@@ -77,11 +77,10 @@ class SoftmaxLoss(Loss):
         return fit_softmax(self, held_out, fallback)
 
     def pace(self, classes: int, epochs: int) -> Pace:
-        # More classes need wider margins, and fewer epochs need longer steps to reach them.
-        rate = min(max(0.24 * math.sqrt(classes), 0.55), 2.8) * (10 / min(epochs, 20)) ** 0.3
-        accumulator = min(max(classes / 1000, 0.01), 0.08)
+        # The right class must lead by about the logarithm of their number before it is likely.
+        rate = math.log(classes + 2) / epochs ** (1 / 3)
         # A quick bias keeps lanes in step.
-        return Pace(rate, accumulator, 0.1, 1e-3 if classes < 300 else 5e-3)
+        return Pace(rate, 0.1, 0.1, 1e-3 if classes < 300 else 5e-3)
 
     def visits(self, class_rows: Sequence[int]) -> Array:
         """A row's weight is divided among its visits, so the objective stays the same. But AdaGrad
@@ -113,7 +112,7 @@ class SigmoidLoss(Loss):
 
     def pace(self, classes: int, epochs: int) -> Pace:
         # The bias starts right, and quick steps would only shake it.
-        return Pace(6 * (10 / epochs) ** 0.3, 0.3, 0.005, 1e-3)
+        return Pace(12 / epochs ** (1 / 3), 0.3, 0.005, 1e-3)
 
     def starting_bias(self, class_rows: Sequence[int], rows: int) -> Array:
         """Most labels are absent from most rows, which the bias can know at once."""

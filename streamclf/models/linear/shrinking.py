@@ -28,7 +28,7 @@ def shrink(model: Model, size: int, sample: Rows, file_size: Callable[[Model], i
     encoder, classifier = model.encoder, model.classifier
     assert isinstance(encoder, TextEncoder) and isinstance(classifier, Softmax)
     frequency = encoder.document_frequency
-    effect = classifier.squared_weights() * frequency * encoder.idf(frequency) ** 2
+    effect = classifier.squared_weights() * frequency * encoder.column_weights() ** 2
     order = np.argsort(-effect, kind="stable")
 
     def keeping(count: int) -> Model:
@@ -46,6 +46,7 @@ def shrink(model: Model, size: int, sample: Rows, file_size: Callable[[Model], i
     costs = 2 * np.diff(classifier.layout.starts(np.arange(encoder.width + 1)))
     costs[classifier.layout.head :] = 2 * costs[classifier.layout.head :] + 2  # and their classes
     costs += encoder.keys.itemsize + frequency.itemsize + 2
+    costs += 0 if encoder.term_weights is None else encoder.term_weights.itemsize
     if encoder.names is not None:
         costs += np.diff(encoder.names.offsets) + 2
     return keeping(max(int(np.searchsorted(np.cumsum(costs[order]), size - fixed)), 1))

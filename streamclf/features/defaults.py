@@ -1,0 +1,63 @@
+"""The text options that follow the job and the corpus, unless the user sets them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from streamclf.features.tokens import Tokens
+from streamclf.kernels.unicode import UNSPACED
+from streamclf.errors import OptionError
+from streamclf.features.encoder import Arrays, EncoderSpec, Totals
+from streamclf.options import TextOptions
+
+# Term weights tell SGD what it would otherwise need many rows to find out. Beyond this many it has
+# them, and counting the classes, which one process does, would only hold a cluster up.
+_MOST_ROWS_WEIGHED = 20_000_000
+# Runs of characters let a rare word borrow from its relatives, for five times the work. In more
+# text than this, most words are common enough to be learned on their own.
+_MOST_TOKENS_PIECED = 1_000_000
+_PIECED_TOKEN_BYTES = 1500  # of the budget
+_PIECE_LENGTHS = 2, 5
+
+
+def _count_unspaced(tokens: Tokens) -> Arrays:
+    return {"tokens": np.array([np.count_nonzero((tokens.kinds == UNSPACED)[tokens.word_ids])])}
+
+
+def _add(parts: Sequence[Arrays]) -> Arrays:
+    return {"tokens": np.sum([part["tokens"] for part in parts], axis=0)}
+
+
+def _is_spaced(totals: Totals) -> bool:
+    """Where words are not, as in Chinese, pairs of characters are terms already."""
+    return 2 * totals.summary(_count_unspaced, _add)["tokens"][0] < totals.entries
+
+
+def may_add_terms(text: TextOptions) -> bool:
+    """Whoever asks for plain TF-IDF, or for single words, gets just those."""
+    return text.term_weights != "none" and text.ngrams > 1
+
+
+def settled(text: TextOptions) -> TextOptions:
+    """With whatever was left open turned off."""
+    return text.replace(
+        char_ngrams=text.char_ngrams or (),
+        punctuation=bool(text.punctuation),
+        term_weights=text.term_weights or "none",
+    )
+
+
+def with_defaults(spec: EncoderSpec, totals: Totals) -> TextOptions:
+    text = spec.text
+    if spec.for_distances and text.term_weights == "class":
+        raise OptionError("--term-weights class applies to softmax only.")
+    if spec.for_distances or spec.expects_more:
+        return settled(text)
+    if text.term_weights is None and totals.rows <= _MOST_ROWS_WEIGHED:
+        text = text.replace(term_weights="class")
+    if text.punctuation is None and may_add_terms(text):
+        text = text.replace(punctuation=True)
+    is_small = totals.entries <= min(_MOST_TOKENS_PIECED, spec.memory // _PIECED_TOKEN_BYTES)
+    if text.char_ngrams is None and may_add_terms(text) and is_small and _is_spaced(totals):
+        text = text.replace(char_ngrams=_PIECE_LENGTHS)
+    return settled(text)
