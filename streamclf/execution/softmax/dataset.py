@@ -12,6 +12,7 @@ from streamclf.execution.passes.second_pass import SecondPass
 from streamclf.execution.passes.spec import FitSpec
 from streamclf.execution.runtime.broadcast import Broadcast
 from streamclf.execution.runtime.job import Job
+from streamclf.execution.softmax.conditioning import find_basis
 from streamclf.execution.softmax.holdout import Holdout, choose_holdout, validation_holdout
 from streamclf.execution.softmax.mixing import Chunks, MixedBlock, Mixer, mix
 from streamclf.execution.softmax.tail_weights import choose_layout
@@ -42,6 +43,7 @@ class Dataset(NamedTuple):
     lanes: int
     holdout: Holdout
     continues: bool  # see `Problem`
+    basis: Broadcast[Arrays] | None = None  # the fields of a `Basis`
     unweighted: TextEncoder | None = None  # the model's encoder before its terms were weighed
 
     @property
@@ -113,8 +115,15 @@ def prepare(
     fitted = _is_fitted_on(ground, spec)
     holdout = holdout or choose_holdout(job, name, blocks, model, packing, fitted_on_them=fitted)
     continues = bool(spec.earlier) or spec.incremental
+    basis = None
+    if not model.encoder.unit_rows and spec.rows.scale is not False:
+        is_matrix = model.encoder.kind == "numbers"
+        found, chunks = find_basis(
+            job, chunks, packing, layout.head, has_bias=options.bias, is_matrix=is_matrix
+        )
+        basis = job.broadcast_arrays(f"{name}-basis", found.pack()) if found else None
     shared = job.broadcast_arrays(f"{name}-layout", layout.to_arrays())
-    dataset = Dataset(model, chunks, Broadcast({}), shared, lanes, holdout, continues)
+    dataset = Dataset(model, chunks, Broadcast({}), shared, lanes, holdout, continues, basis)
     encoder = model.encoder
     if isinstance(encoder, TextEncoder) and encoder.options.term_weights == "class":
         dataset = _weighed(job, name, dataset._replace(unweighted=encoder), holdout)

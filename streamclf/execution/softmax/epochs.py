@@ -32,7 +32,7 @@ def _assess(
     tasks: LaneTasks, holdout: Holdout, fallback: Calibration, state: Snapshot
 ) -> Assessment:
     examples = holdout.read(tasks.workspace)
-    scores = tasks.model(state).scores(examples.plain_rows)
+    scores = tasks.classifier(state).scores(examples.plain_rows)
     return assess(tasks.loss, HeldOut.of(scores, tasks.layout.classes, examples.targets), fallback)
 
 

@@ -19,6 +19,7 @@ from streamclf.execution.softmax.mixing import read_examples
 from streamclf.features.encoder import Arrays
 from streamclf.features.packing import Packing
 from streamclf.features.randomness import scramble
+from streamclf.models.linear.basis import Basis
 from streamclf.models.linear.descent import Recipe, merge
 from streamclf.models.linear.examples import Examples
 from streamclf.models.linear.layout import Layout
@@ -79,6 +80,11 @@ class LaneTasks:
     packing: Broadcast[Arrays]
     lesson_rows: int  # whole minibatches
     at_once: int  # chunks, each with a lesson, that a lane may hold if it has its process to itself
+    shared_basis: Broadcast[Arrays] | None = None  # in which every `Snapshot` is
+
+    @property
+    def basis(self) -> Basis | None:
+        return Basis(**self.shared_basis.get()) if self.shared_basis else None
 
     @property
     def layout(self) -> Layout:
@@ -118,6 +124,10 @@ class LaneTasks:
         parameters, accumulators = self.read(state, 0, self.layout.features + 1)
         return Softmax(self.layout, parameters, accumulators, self.loss)
 
+    def classifier(self, state: Snapshot) -> Softmax:
+        """For rows as the encoder gives them."""
+        return basis.leave(self.model(state)) if (basis := self.basis) else self.model(state)
+
     def _stretches(self, epoch: int, chunk: tuple[Slab, Rates]) -> list[_Stretch]:
         """A chunk's rows in this epoch's order."""
         slab, rates = chunk
@@ -139,6 +149,8 @@ class LaneTasks:
 
     def _lesson(self, team: Team, stretch: _Stretch) -> tuple[Lesson, Rates]:
         examples = stretch.chunk.unpacked(Packing(**self.packing.get()), stretch.order)
+        if basis := self.basis:
+            examples = examples._replace(rows=basis.apply(examples.plain_rows))
         return team.lesson(examples), stretch.rates
 
     def run_lane(self, this_round: Round, lane: tuple[Snapshot, Sequence[Slab]]) -> Softmax:
@@ -179,7 +191,11 @@ class LaneTasks:
         has_bias = last > self.layout.features
         settings = sum(this_round.rates) / 2, this_round.penalised_steps, has_bias, self.recipe
         merged = merge(
-            shard_of(this_round.start), map(shard_of, lanes), offsets - offsets[0], *settings
+            shard_of(this_round.start),
+            map(shard_of, lanes),
+            offsets - offsets[0],
+            *settings,
+            None if first else self.basis,
         )
         self.write(name, *merged)
         for lane in lanes:

@@ -40,6 +40,8 @@ class Trainer:
         rounds = -(-chunks.size // (lanes * lane_bytes))
         self.rounds = max(min(rounds, len(chunks.slabs) // lanes), 1)
         self._cuts = _shard_cuts(tasks.layout, job.budget.task_bytes // 64)
+        if basis := tasks.basis:  # its columns are penalised together, in the first shard
+            self._cuts = [cut for cut in self._cuts if not 0 < cut <= basis.columns[-1]]
         self._in_memory: tuple[State, list[Softmax]] = State(), []  # lanes that equal that state
 
     def snapshot(self, state: Snapshot) -> Snapshot:

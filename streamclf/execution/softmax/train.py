@@ -69,6 +69,7 @@ def make_trainer(
         packing=dataset.packing,
         lesson_rows=lesson_rows(recipe, dataset.problem),
         at_once=room // (dataset.chunks.bytes_in_hand + LESSON_BYTES),
+        shared_basis=dataset.basis,
     )
     return Trainer(job, name, tasks, dataset.chunks, dataset.lanes)
 
@@ -85,6 +86,7 @@ def starting_state(tasks: LaneTasks, model: Model, earlier: Model | None) -> Sta
         start = earlier.classifier.regrown(tasks.layout, numbers, tasks.recipe.initial_accumulator)
         if not tasks.recipe.bias_rate:
             start.bias[:] = 0
+        start = basis.enter(start) if (basis := tasks.basis) else start
     elif bias is not None and tasks.recipe.bias_rate:
         start = tasks.model(State())
         start.bias[:] = bias
@@ -154,7 +156,7 @@ def train_softmax(
         state = run_epochs(trainer, start, rows, stop_after=outcome.epochs).state
 
     with job.phase("Finishing"):
-        classifier = trainer.tasks.model(trainer.snapshot(state))
+        classifier = trainer.tasks.classifier(trainer.snapshot(state))
         if not np.isfinite([classifier.parameters.min(), classifier.parameters.max()]).all():
             raise DataError("Training diverged. Lower --rate, or scale the numbers and weights.")
         if outcome.history:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from streamclf.arrays import Array
 from streamclf.kernels import sgd
 from streamclf.kernels.simd import VECTOR_SIZE
+from streamclf.models.linear.basis import Basis
 from streamclf.models.linear.losses import Loss
 from streamclf.options import SoftmaxOptions
 
@@ -125,6 +127,7 @@ def merge(
     penalised_steps: float,
     has_bias: bool,
     recipe: Recipe,
+    basis: Basis | None = None,
 ) -> tuple[Array, Array]:
     """Merge some features' (parameters, accumulators). The parameters of `start` and of every lane
     are overwritten, so that only one lane need be held at a time.
@@ -149,5 +152,14 @@ def merge(
         strides = damping * np.float32(penalised_steps) / np.sqrt(before + grown / (2 * count))
     if has_bias:  # every lane has moved it all the way
         damping[-1], strides[-1] = 1 / count, 0
-    sgd.apply_changes(offsets, parameters, change, damping, strides, recipe.l1, recipe.l2)
+    penalty = recipe.l1, recipe.l2
+    apply = partial(sgd.apply_changes, offsets, parameters, change, damping, strides, *penalty)
+    if basis and basis.stretch is not None and penalised_steps:
+        places = offsets[basis.columns, None] + np.arange(offsets[1])
+        old, own_strides = parameters[places], strides[basis.columns]
+        strides[basis.columns] = 0  # the penalty is on their plain weights, which mix them all
+        apply()
+        parameters[places] = basis.penalised(old, parameters[places], own_strides, *penalty)
+    else:
+        apply()
     return parameters, before + grown

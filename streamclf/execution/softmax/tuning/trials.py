@@ -46,7 +46,7 @@ def _measure(
     tasks: LaneTasks, holdout: Holdout, classes: Classes, calibration: Calibration, state: Snapshot
 ) -> dict[str, Any]:
     examples = holdout.read(tasks.workspace)
-    classifier = replace(tasks.model(state), calibration=calibration)
+    classifier = replace(tasks.classifier(state), calibration=calibration)
     rows, labels = label_places(examples.targets)
     truth = Truth(rows, labels.astype(int), classes.names, len(classes), classes.multilabel)
     result = tally(classifier.examine(examples.plain_rows).answer(truth.question()), truth)
