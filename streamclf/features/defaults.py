@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from streamclf.features.tokens import Tokens
-from streamclf.kernels.unicode import UNSPACED
 from streamclf.errors import OptionError
 from streamclf.features.encoder import Arrays, EncoderSpec, Totals
+from streamclf.features.tokens import Tokens
+from streamclf.kernels.unicode import UNSPACED
 from streamclf.options import TextOptions
 
 # Term weights tell SGD what it would otherwise need many rows to find out. Beyond this many it has
