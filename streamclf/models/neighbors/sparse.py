@@ -16,8 +16,8 @@ _DENSE_FROM = 1 / 14  # the share of queries from which a dense row beats a term
 _RARE_TILE = 1 << 15  # queries, when only their rare terms count: few of the sums are touched
 _RARE_WITHIN = 0.5  # the cosine distance up to which that is the faster way
 # Of the widest angle between a query and its rare terms that misses no neighbour. A smaller part
-# takes more terms, which cost more but rule out more rows.
-_ANGLE_USED = 0.7
+# takes more terms, which cost more but rule out more rows. Timed on forum posts.
+_ANGLE_USED = 0.85
 
 
 class _SparseTile:
