@@ -27,6 +27,7 @@ from streamclf.models.neighbors.evidence import Votes
 from streamclf.models.neighbors.index import Index
 from streamclf.models.results import BatchPrediction, Formatter, NeighborLists, Predictions
 from streamclf.options import NeighborOptions, RowOptions, RunOptions, TextOptions
+from streamclf.options.evaluation import ThresholdOptions
 from streamclf.options.keywords import ForNeighbors
 from streamclf.options.values import Path
 from streamclf.readers.batch import Batch, Corpus
@@ -204,11 +205,18 @@ class KNeighborsClassifier(Classifier):
         return searcher._deliver(formatter, corpus, (output, shards, verbatim))
 
     def evaluate_each(
-        self, data: Any, y: Any = None, *, ks: Sequence[int], report: Path | None = None
+        self,
+        data: Any,
+        y: Any = None,
+        *,
+        ks: Sequence[int],
+        report: Path | None = None,
+        positive: Any = None,
+        precision: float | None = None,
+        recall: float | None = None,
     ) -> list[dict[str, Any]]:
         """As `evaluate` for several values of k, from one search. A report shows the first."""
         ks = [self._examiner(k).voting.k for k in ks]
-        return [
-            {"k": k, **each}
-            for k, each in zip(ks, self._evaluate(as_corpus(data, y), ks, report), strict=True)
-        ]
+        options = ThresholdOptions(positive, precision, recall)
+        results = self._evaluate(as_corpus(data, y), ks, report, options)
+        return [{"k": k, **each} for k, each in zip(ks, results, strict=True)]
