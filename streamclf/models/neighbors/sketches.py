@@ -11,7 +11,7 @@ from streamclf.arrays import Array
 from streamclf.kernels.nearest import ROUNDING, SCAN, Estimates
 
 _SIZES = (16, 32, 64, 128)  # of sketches; each serves rows that are at least twice as wide
-_AXES_SAMPLE = 1024  # rows, from which the axes are found
+_AXES_SAMPLE = 2048  # rows, from which the axes are found
 _UNDERFLOW, _OVERFLOW = 1e-37, 1e37  # near float32's limits
 
 

@@ -67,7 +67,7 @@ def _squared_lengths(rows: SparseRows) -> Array:
     return lengths
 
 
-def _rare_terms(queries: SparseRows, lengths: Array, share: float, width: int) -> SparseRows:
+def _rare_terms(queries: SparseRows, lengths: Array, share: float) -> SparseRows:
     """Of each query scaled to length 1, the terms with the most weight for their uses.
 
     They make up a `share` of its squared length, or a little more.
@@ -75,7 +75,7 @@ def _rare_terms(queries: SparseRows, lengths: Array, share: float, width: int) -
     offsets, columns, values = queries
     owners = owners_of(offsets)
     weights = values.astype(float) ** 2 / lengths[owners]
-    uses = np.bincount(columns, minlength=width)[columns]
+    uses = np.bincount(columns)[columns]
     # One sort of packed keys. A positive float's first 16 bits order it well enough.
     costs = (uses / weights).astype(np.float32).view(np.uint32) >> 16
     keys = owners << 48 | costs.astype(np.int64) << 32 | np.arange(len(columns))
@@ -87,7 +87,7 @@ def _rare_terms(queries: SparseRows, lengths: Array, share: float, width: int) -
 
 
 def _narrowed(
-    queries: SparseRows, lengths: Array, within: float, margin: float, width: int
+    queries: SparseRows, lengths: Array, within: float, margin: float
 ) -> tuple[SparseRows, Array]:
     """The queries' rare terms, and the least product that those have with a near row of length 1.
 
@@ -95,7 +95,7 @@ def _narrowed(
     query's rare terms, if b is the angle between those and the query.
     """
     angle = np.arccos(1 - within - margin)
-    rare = _rare_terms(queries, lengths, np.cos(_ANGLE_USED * (np.pi / 2 - angle)) ** 2, width)
+    rare = _rare_terms(queries, lengths, np.cos(_ANGLE_USED * (np.pi / 2 - angle)) ** 2)
     cosines = np.sqrt(_squared_lengths(rare))
     # Rounding in a cosine near 1 is a much larger error in the angle.
     own_angles = np.arccos(cosines * (1 - 2 * ROUNDING))
@@ -124,7 +124,7 @@ def search_sparse(
     parts = [SparseRows(*take_rows(queries, stretch)) for stretch in stretches]
     whole = [(part, _squared_lengths(part)) for part in parts]
     if by_rare_terms:
-        narrowed = [_narrowed(*each, within, margin, width) for each in whole]
+        narrowed = [_narrowed(*each, within, margin) for each in whole]
         own, bars = [_SparseTile(rare, 0) for rare, _ in narrowed], [bar for _, bar in narrowed]
     else:
         own = [_SparseTile(part, _DENSE_TERMS) for part in parts]
