@@ -25,6 +25,8 @@ from streamclf.wording import readable_size
 _SAMPLED_SPLITS = 16
 _STORED_TERM_BYTES = 30  # in a model file, beside its weights
 _CELLS_IN_A_GROUP = 100  # between a column's bins and a pair of categories
+_SPILLED_TOKEN_BYTES, _PACKED_ENTRY_BYTES, _EXAMPLE_BYTES = 2.7, 3, 32
+_BLOCKS_MIXED_AT_ONCE = 8192  # more take a second copy
 _IDLE_BYTES = 200e6  # of a process whose kernels are compiled already
 _MOST_GROWTH = 100  # from a stored byte to scratch space, for a corpus that needs no closer look
 
@@ -62,7 +64,10 @@ def _text_sizes(inputs: list[Any], scale: float, text: TextOptions, room: int) -
         text.max_features or room,
         2 ** (text.hash_bits or 64),
     )
-    return _Sizes(float(features), 4 * token_count, 8 * scale * int(total.counts.sum()))
+    entries = scale * int(total.counts.sum())
+    return _Sizes(
+        float(features), _SPILLED_TOKEN_BYTES * token_count, entries * _PACKED_ENTRY_BYTES
+    )
 
 
 def _number_sizes(inputs: list[Any], scale: float) -> _Sizes:
@@ -105,16 +110,21 @@ def estimate(job: Job, corpus: Corpus, request: Request, spec: FitSpec) -> dict[
         features, spilled, encoded = _table_sizes(inputs, scale, spec, budget.max_features(weights))
     else:
         features, spilled, encoded = _number_sizes(inputs, scale)
+    if spec.needs.stores_rows and isinstance(inputs[0], Strings):  # those are not packed
+        encoded *= 8 / _PACKED_ENTRY_BYTES
     is_index = spec.needs.classifies and spec.needs.stores_rows
     model = features * (_STORED_TERM_BYTES + (0 if spec.needs.stores_rows else 4 * weights))
     lanes = min(job.executor.processes, math.ceil(encoded / budget.chunk_bytes))
-    copies = 2 if spilled > 32 * request.block_bytes else 1  # mixing many blocks takes a second one
+    rows = scale * sum(map(len, batches))
+    # Counts are about as large as the spills and lie beside them. Rows then replace the spills.
+    copies = 2 if spilled > _BLOCKS_MIXED_AT_ONCE * request.block_bytes else 1
+    scratch = max(2 * spilled, copies * (encoded + _EXAMPLE_BYTES * rows))
     in_work = min(20 * spilled, 16 * job.executor.threads * budget.block_bytes)
     return {
-        "rows": round(scale * sum(map(len, batches))),
+        "rows": round(rows),
         "classes_seen": len(labels),
         "features": round(features),
-        "scratch_bytes": round(max(spilled + encoded, copies * encoded) + model * (lanes + 2)),
+        "scratch_bytes": round(scratch + model * (lanes + 2)),
         "memory_bytes": round(min(_IDLE_BYTES + in_work + model * (lanes + 1), budget.total)),
         "model_bytes": round(model + encoded if is_index else model),
     }

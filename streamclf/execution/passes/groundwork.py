@@ -14,6 +14,7 @@ from streamclf.execution.passes.label_checks import check_classes, check_not_joi
 from streamclf.execution.passes.spec import FitSpec
 from streamclf.execution.runtime.blocks import sized
 from streamclf.execution.runtime.job import Job
+from streamclf.features.defaults import may_add_terms
 from streamclf.features.tables.encoder import TableEncoder
 from streamclf.features.terms import growth_of
 from streamclf.models.classes import Classes
@@ -115,13 +116,19 @@ def _with_kinds(job: Job, model: Model, encoder: TableEncoder, first_pass: Scan)
     return replace(model, columns=columns, training=model.training | Training(column_kinds=kinds))
 
 
+def _keeps_punctuation(spec: FitSpec) -> bool:
+    """Whether marks may yet become terms, though the options do not say so."""
+    is_open = spec.text.punctuation is None and may_add_terms(spec.text)
+    return spec.tuning or (is_open and not (spec.needs.stores_rows or spec.incremental))
+
+
 def lay_groundwork(
     job: Job, corpus: Corpus, spec: FitSpec, validation: Corpus | None = None
 ) -> Groundwork:
     request = request_for(job, corpus, spec)
     if not job.scratch.resumed:
         check_scratch_space(job, corpus, request, spec)
-    scanner = Scanner(job.workspace, "training", spec.text, spec.rows, spec.tuning)
+    scanner = Scanner(job.workspace, "training", spec.text, spec.rows, _keeps_punctuation(spec))
     own_scanner = replace(scanner, group="validation", rows=RowOptions())
     watched, own_request = None, replace(request, header=corpus.header)
     if validation and UNSETTLED not in request.kinds:  # so that a fault shows before the long pass

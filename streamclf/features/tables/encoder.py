@@ -1,6 +1,5 @@
 """A fitted table encoding: scaled numbers, then terms, then the TF-IDF of each text column."""
 
-import math
 import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -21,6 +20,7 @@ from streamclf.features.encoder import (
     Totals,
 )
 from streamclf.features.numbers import NumberEncoder
+from streamclf.features.tables.planning import HALF_A_DIFFERENCE
 from streamclf.features.tables.prepared import TableRows, only_columns, texts_of
 from streamclf.features.tables.terms import Plan, Terms
 from streamclf.features.text import TextEncoder
@@ -28,11 +28,7 @@ from streamclf.kernels import tables as kernels
 from streamclf.options import TextOptions
 from streamclf.spaces import DATE, FREE_TEXT, TABLE, TEXT, FeatureSpace, Kind
 
-# Two rows that differ in one category are then as far apart as two that differ by one standard
-# deviation in a number.
-_VALUE_FOR_DISTANCES = math.sqrt(0.5)
-_SINGLE_VALUE, _PAIR_VALUE = 1.0, 1.0
-_TEXT_WEIGHT = 1.0
+_TEXT_WEIGHT = 2.0  # the length of a text's row. It says more than one category, whose term is 1
 
 
 def _side_by_side(parts: Sequence[SparseRows]) -> SparseRows:
@@ -132,16 +128,6 @@ class TableEncoder(Encoder):
             repr([self.plan.groups, parts, [t.identity for t in self.texts]]).encode()
         )
 
-    @cached_property
-    def _values(self) -> Array:
-        """Of the terms of each group."""
-        if self.purpose == "distances":
-            return np.full(len(self.plan.all_groups), _VALUE_FOR_DISTANCES, np.float32)
-        return np.array(
-            [_SINGLE_VALUE if len(g) == 1 else _PAIR_VALUE for g in self.plan.all_groups],
-            np.float32,
-        )
-
     def warm_up(self) -> None:
         _ = self.terms.table
         for text in self.texts:
@@ -198,12 +184,14 @@ class TableEncoder(Encoder):
             np.zeros(count + 1, np.int64), np.empty(room, np.uint32), np.empty(room, np.float32)
         )
         for own, _, keys in self.plan.stretches(table, prints):
-            kernels.put_rows(dense[own], self.terms.look_up(keys), self._values, own.start, rows)
+            kernels.put_rows(
+                dense[own], self.terms.look_up(keys), self.plan.values, own.start, rows
+            )
         parts = [SparseRows(rows.offsets, *(part[: rows.offsets[-1]] for part in rows[1:]))]
         for group, owners, _, keys in self.plan.items(table, prints):
             known = (columns := self.terms.look_up(keys)) >= 0
             lengths = np.bincount(owners[known], minlength=count)
-            values = self._values[group] / np.sqrt(lengths[owners[known]], dtype=np.float32)
+            values = self.plan.values[group] / np.sqrt(lengths[owners[known]], dtype=np.float32)
             columns = (columns[known] + dense.shape[1]).astype(np.uint32)
             parts.append(SparseRows(offsets_of(lengths), columns, values))
         return parts
@@ -212,7 +200,7 @@ class TableEncoder(Encoder):
         if not self.sparse:
             return self._scaled(table)
         parts = self._numbers_and_terms(table)
-        weight = np.float32(_VALUE_FOR_DISTANCES if self.purpose == "distances" else _TEXT_WEIGHT)
+        weight = np.float32(HALF_A_DIFFERENCE if self.purpose == "distances" else _TEXT_WEIGHT)
         for start, (offsets, columns, values) in zip(self.starts[2:], texts, strict=False):
             parts.append(SparseRows(offsets, columns + np.uint32(start), values * weight))
         rows = _side_by_side(parts)
@@ -293,7 +281,7 @@ class TableEncoder(Encoder):
         meta = {
             "options": self.options.values(),
             "columns": [[name, *kind] for name, kind in zip(self.names, self.kinds, strict=True)],
-            "groups": self.plan.all_groups,
+            "groups": list(zip(self.plan.all_groups, self.plan.values.tolist(), strict=True)),
             "parts": {prefix: own for prefix, (own, _) in packed.items()},
             "documents": self.documents,
             "purpose": self.purpose,

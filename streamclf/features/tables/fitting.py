@@ -10,6 +10,7 @@ import numpy as np
 from streamclf.arrays import Array
 from streamclf.errors import DataError, OptionError
 from streamclf.features.counts import commonest_first, select
+from streamclf.features.defaults import may_add_terms, settled
 from streamclf.features.dictionary import least_documents
 from streamclf.features.encoder import EncoderSpec, Fitted, Totals
 from streamclf.features.numbers import NumberEncoder, NumberRows
@@ -133,6 +134,14 @@ def _fit_terms(
     return replace(known, keys=keys, counts=counts), new.sources[order]
 
 
+def _text_options(spec: EncoderSpec) -> TextOptions:
+    """Settled now, since the tokens depend on them. Marks help a classifier, as in "Love it!"."""
+    text = spec.text
+    if text.punctuation is None and may_add_terms(text) and not spec.for_distances:
+        text = text.replace(punctuation=True)
+    return settled(text)
+
+
 def _in_order(encoder: TableEncoder, earlier: TableEncoder | None, sources: list[Array]) -> Fitted:
     """The new columns of all parts follow the earlier ones, commonest first."""
     if not encoder.texts:
@@ -168,7 +177,7 @@ def fit_table(totals: Totals, spec: EncoderSpec, earlier: TableEncoder | None) -
     room, sources, texts = room - len(terms.keys), [own], list[TextEncoder]()
     for number, column in enumerate(outline.text_columns):
         before = earlier.texts[number] if earlier else None
-        options = before.options if before else spec.text
+        options = before.options if before else _text_options(spec)
         share = room // (len(words) - number)
         wanted = spec._replace(
             text=options,

@@ -25,6 +25,10 @@ _CROSSED_VIEWS = 32  # the most telling ones, which bounds the work on a wide ta
 _SCREENING_WORK = 2e7  # rows times targets, over all pairs
 _WORTH_A_GROUP = 0.0005  # of the loss that is left
 _WORTH_SPARSE_ROWS = 0.02  # likewise: plain numbers are dense, and far quicker to learn from
+_SURE, _LIKELY = 3.5, 2.0  # standard errors. Of 500 pairs that mean nothing, about one is "sure"
+_FAINT = 0.2  # the value of bins that show no use, so that they learn slowly and add little noise
+# Rows that differ in a category are then as far apart as by one standard deviation of a number.
+HALF_A_DIFFERENCE = 0.5**0.5
 _USUAL_PARTS = ("hour", "weekday", "month")
 _FINER_PARTS = ("day of month", "day of year", "week", "date", "date and hour")
 
@@ -103,8 +107,8 @@ class _Search:
     def varies(self, view: View) -> bool:
         return self._sizes[view] > 1
 
-    def gain(self, group: Group, rows: int | None = None) -> float:
-        return self._screen.gain(*self._arguments(group, rows))
+    def gain(self, group: Group, rows: int | None = None, doubt: float | None = None) -> float:
+        return self._screen.gain(*self._arguments(group, rows), _SURE if doubt is None else doubt)
 
     def learn(self, group: Group) -> None:
         self._screen.learn(*self._arguments(group))
@@ -161,31 +165,32 @@ def _pairs_of(views: Sequence[View]) -> Iterator[Group]:
             yield pair
 
 
-def _helpful(
+def _most_telling(views: list[View], sample: Sample) -> list[View]:
+    if len(views) <= _CROSSED_VIEWS:
+        return views
+    alone = Screen(sample.numbers[:, :0], sample.labels)
+    cells = cells_of(sample.numbers, sample.prints, for_kernels(views))
+    losses = [-alone.gain(own, own, len(own), 0) for own in cells]
+    return [views[at] for at in sorted(np.argsort(losses, kind="stable")[:_CROSSED_VIEWS])]
+
+
+def _judged(
     offers: Sequence[Offer], sample: Sample, linear: list[int], most_pairs: int
-) -> tuple[list[Group], float]:
-    """The groups beyond the usual ones, and the share of a linear model's loss that all save."""
-    search, saved = _Search(sample, linear, offers), 0.0
-    usual = [view for offer in offers for view in offer.usual]
-    crossed = [view for offer in offers for view in offer.crossed if search.varies(view)]
-    if len(crossed) > _CROSSED_VIEWS:
-        alone = Screen(sample.numbers[:, :0], sample.labels)
-        cells = cells_of(sample.numbers, sample.prints, for_kernels(crossed))
-        gains = [alone.gain(own, own, len(own)) for own in cells]
-        crossed = [
-            crossed[at]
-            for at in sorted(np.argsort(np.negative(gains), kind="stable")[:_CROSSED_VIEWS])
-        ]
-    for view in usual:
+) -> tuple[dict[Group, float], float]:
+    """The groups with their values, and the share of a linear model's loss that they save."""
+    search, saved, values = _Search(sample, linear, offers), 0.0, dict[Group, float]()
+    for view in (view for offer in offers for view in offer.usual):
         saved += search.gain((view,))
+        is_idle = view.way == "bin" and not search.gain((view,), doubt=_LIKELY)
+        values[view,] = _FAINT if is_idle else 1.0
         search.learn((view,))
-    for view in usual:  # again, as each has moved what the others left
-        search.learn((view,))
+    for group in values:  # again, as each has moved what the others left
+        search.learn(group)
+    crossed = [view for offer in offers for view in offer.crossed if search.varies(view)]
     candidates: list[Group] = [(view,) for offer in offers for view in offer.finer]
-    chosen, more = search.best(
-        candidates + list(_pairs_of(crossed) if most_pairs else ()), most_pairs
-    )
-    return chosen, (saved + more) / search.loss
+    candidates += _pairs_of(_most_telling(crossed, sample)) if most_pairs else ()
+    chosen, more = search.best(candidates, most_pairs)
+    return values | dict.fromkeys(chosen, 1.0), (saved + more) / search.loss
 
 
 def _tells_rows_apart(view: View, sample: Sample) -> bool:
@@ -205,14 +210,14 @@ def most_groups(columns: int, options: RowOptions) -> int:
     )
 
 
-def groups_for_distances(kinds: Sequence[Kind]) -> list[Group]:
-    names = CATEGORY.name, CATEGORIES.name
-    return [(View(column, "category"),) for column, kind in enumerate(kinds) if kind.name in names]
+def groups_for_distances(kinds: Sequence[Kind]) -> dict[Group, float]:
+    columns = [at for at, own in enumerate(kinds) if own.name in (CATEGORY.name, CATEGORIES.name)]
+    return {(View(column, "category"),): HALF_A_DIFFERENCE for column in columns}
 
 
 def choose_groups(
     kinds: Sequence[Kind], sample: Sample, options: RowOptions, is_start: bool
-) -> list[Group]:
+) -> dict[Group, float]:
     """None at all for numbers that a linear model explains as well, or that are but the start
     of a stream, whose quantiles may lie anywhere.
     """
@@ -223,16 +228,17 @@ def choose_groups(
     is_wide, is_asked = len(linear) > _MOST_NUMBERS, bool(options.bins or options.pairs)
     may_be_plain = all(kind.is_numeric for kind in kinds) and not is_asked
     if may_be_plain and (is_wide or is_start or bins == 0):
-        return []
+        return {}
     bins = 0 if is_wide and not is_asked else bins
     offers = [_offer(column, kind, sample, bins) for column, kind in enumerate(kinds)]
-    usual: list[Group] = [
-        (v,) for offer in offers for v in offer.usual if _tells_rows_apart(v, sample)
+    offers = [
+        own._replace(usual=[v for v in own.usual if _tells_rows_apart(v, sample)]) for own in offers
     ]
+    usual: list[Group] = [(view,) for offer in offers for view in offer.usual]
     if not sample.labels.any():  # nothing shows what helps
         crossed = [offer.crossed[0] for offer in offers if offer.crossed]
-        return usual + list(islice(_pairs_of(crossed), options.pairs or 0))
+        return dict.fromkeys([*usual, *islice(_pairs_of(crossed), options.pairs or 0)], 1.0)
     if not usual:
-        return []
-    chosen, saved = _helpful(offers, sample, linear[:_MOST_NUMBERS], most_pairs)
-    return [] if may_be_plain and saved < _WORTH_SPARSE_ROWS else usual + chosen
+        return {}
+    groups, saved = _judged(offers, sample, linear[:_MOST_NUMBERS], most_pairs)
+    return {} if may_be_plain and saved < _WORTH_SPARSE_ROWS else groups

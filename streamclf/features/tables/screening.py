@@ -8,7 +8,6 @@ from streamclf.kernels.tables import weigh_cells
 _MOST_TARGETS = 5  # further classes share these, since the cost grows with each
 _NEWTON_STEPS, _RIDGE, _OUTLIER = 5, 1.0, 8.0
 _PRIOR = 3.0  # the curvature that holds a cell's weight at 0: as of a dozen doubtful rows
-_SURE = 3.5  # standard errors. Of 500 groups that mean nothing, about one gets so far
 _NO_STEPS = np.empty((0, 0), np.float32)
 
 
@@ -67,10 +66,12 @@ class Screen:
         sums = np.zeros((slots, self.targets, 2), np.float32)
         return weigh_cells(ones, others, self._errors, _PRIOR, sums, steps)
 
-    def gain(self, ones: Array, others: Array, cells: int) -> float:
-        """The loss that a term for each pair of cells would save; 0 unless that is beyond doubt."""
+    def gain(self, ones: Array, others: Array, cells: int, doubt: float) -> float:
+        """The loss that a term for each pair of cells would save; 0 unless that is beyond the
+        `doubt`, in standard errors.
+        """
         slope, curvature, variance = self._weigh(ones, others, cells, _NO_STEPS)
-        if slope <= _SURE * np.sqrt(variance):
+        if slope <= doubt * np.sqrt(variance):
             return 0.0
         stride = min(slope / max(curvature, 1e-30), 1)
         return stride * slope - stride**2 * curvature / 2

@@ -1,6 +1,6 @@
 """The terms of a table: a key for each cell or pair of cells, and the dictionary of those keys."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
@@ -41,17 +41,25 @@ class Plan:
 
     groups: Sequence[Group]  # one term for each row, or none
     lists: Sequence[int]  # the columns with a term for each item. They number on from the groups
+    values: Array  # float32: of the terms of each group
     hash_bits: int | None
 
     @classmethod
-    def of(cls, groups: Sequence[Group], kinds: Sequence[Kind], hash_bits: int | None) -> "Plan":
-        lists = [group[0].column for group in groups if kinds[group[0].column] == CATEGORIES]
-        return cls([group for group in groups if group[0].column not in lists], lists, hash_bits)
+    def of(
+        cls, values: Mapping[Group, float], kinds: Sequence[Kind], hash_bits: int | None
+    ) -> "Plan":
+        lists = [group for group in values if kinds[group[0].column] == CATEGORIES]
+        groups = [group for group in values if group not in lists]
+        in_order = np.array([values[group] for group in groups + lists], np.float32)
+        return cls(groups, [group[0].column for group in lists], in_order, hash_bits)
 
     @classmethod
     def stored(cls, groups: Sequence[Any], kinds: Sequence[Kind], hash_bits: int | None) -> "Plan":
         """Kernels check no bounds, so this does."""
-        own = [tuple(View(at, way, tuple(edges)) for at, way, edges in group) for group in groups]
+        own = {
+            tuple(View(at, way, tuple(edges)) for at, way, edges in group): value
+            for group, value in groups
+        }
         for view in chain(*own):
             if view.way not in WAYS:
                 raise UnknownContentError(f"columns viewed by {view.way!r}")

@@ -38,6 +38,7 @@ _MOVES: dict[str, Move] = {
     "lower rate": _times("rate", 0.6),
     "higher rate": _times("rate", 1.6),
     "characters": _set({"char_ngrams": "2-5"}, lambda now: not _has_characters(now)),
+    "no characters": _set({"char_ngrams": "none", "char_weight": None}, _has_characters),
     "triples": _set({"ngrams": 3}, lambda now: now["ngrams"] == 2),
     "terms seen once": _set({"min_df": 1}, lambda now: not now["hash_bits"]),
     "more epochs": _times("epochs", 2, lambda now: now["epochs"] < 4),

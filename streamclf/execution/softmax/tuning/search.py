@@ -19,9 +19,9 @@ from streamclf.execution.softmax.tuning.moves import (
 )
 from streamclf.execution.softmax.tuning.trials import Trial, Trials
 from streamclf.features.terms import growth_of
+from streamclf.features.text import TextEncoder
 from streamclf.options import SoftmaxOptions, TuneOptions
 from streamclf.readers.batch import Corpus
-from streamclf.spaces import FREE_TEXT, TEXT
 
 log = logging.getLogger(__name__)
 
@@ -93,7 +93,16 @@ def search_options(
     affordable = tuning.time_limit / _TRIALS * _BYTES_PER_SECOND * job.executor.threads
     share = min(affordable / max(corpus.unpacked_size or 0, 1), 1)
     spec = replace(spec, rows=spec.rows.replace(sample=spec.rows.sample * share), tuning=True)
+    if share < 1 and spec.text.char_ngrams is None:  # a sample must not pass for a small corpus
+        spec = replace(spec, text=spec.text.replace(char_ngrams=()))
     ground = lay_groundwork(job, corpus, spec, validation)
+    texts = [
+        own
+        for own in (getattr(ground.model.encoder, "texts", [ground.model.encoder]))
+        if isinstance(own, TextEncoder)
+    ]
+    if texts:
+        spec = replace(spec, text=texts[0].options)
     job.phase.silence()
     trials = Trials(job, ground, spec, options, tuning.objective, deadline)
     best = trials.run({}, None)
@@ -104,9 +113,14 @@ def search_options(
         best = trials.run({}, None) or best
     log.info("Defaults: held-out %s %.4f.", tuning.objective, best.value)
 
-    is_text = ground.scan.stats.space == TEXT or FREE_TEXT in ground.model.kinds
-    best, record = _climb(trials, best, is_text, fixed)
+    best, record = _climb(trials, best, bool(texts) and not spec.encoder, fixed)
+    changes = text_changes(best.changes)
+    if "ngrams" in changes:  # the defaults of these follow it
+        tried = trials.text_options(changes)
+        lengths = "-".join(map(str, tried.char_ngrams or ())) or "none"
+        settled = {"punctuation": tried.punctuation, "char_ngrams": lengths}
+        changes |= {name: value for name, value in settled.items() if name not in fixed}
     whole = best.problem._replace(
         rows=best.problem.rows / share, entries=best.problem.entries / share
     )
-    return text_changes(best.changes) | training_changes(options, best.changes, whole), record
+    return changes | training_changes(options, best.changes, whole), record
