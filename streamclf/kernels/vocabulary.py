@@ -38,13 +38,16 @@ def add_documents(columns: Array, of_words: Array, totals: Array, frequency: Arr
 
 
 @kernel
-def find_missing(pairs: Array, head: int, offsets: Array, classes: Array, missing: Array) -> None:
-    """Which (feature, class) pairs a tail has no weight for. See `Layout`."""
+def find_missing(
+    pairs: Array, head: int, offsets: Array, classes: Array, most: int, missing: Array
+) -> None:
+    """Which (feature, class) pairs a tail lacks, and has a place for among a feature's `most`."""
     last = len(pairs) - 1
     for at in range(len(pairs)):
         prefetch(offsets, (pairs[min(at + 2 * AHEAD, last)] >> 32) - head)
         prefetch(classes, offsets[(pairs[min(at + AHEAD, last)] >> 32) - head])
         feature, label, found = (pairs[at] >> 32) - head, pairs[at] & 0xFFFFFFFF, False
-        for own in classes[offsets[feature] : offsets[feature + 1]]:
-            found |= own == label
-        missing[at] = not found
+        own = classes[offsets[feature] : offsets[feature + 1]]
+        for place in range(len(own)):
+            found |= own[place] == label
+        missing[at] = len(own) < most and not found

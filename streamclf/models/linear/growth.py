@@ -98,7 +98,7 @@ class GrowingWeights:
         """Keep those of some pairs of the tail that have no weight."""
         layout = self.softmax.layout
         missing = np.empty(len(pairs), bool)
-        find_missing(pairs, layout.head, layout.tail_offsets, layout.tail_classes, missing)
+        find_missing(pairs, *layout[1:], TAIL_CLASSES, missing)
         self._wanted.append(pairs[missing])
         self._wanted_count += len(self._wanted[-1])
 
