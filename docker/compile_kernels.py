@@ -22,8 +22,11 @@ with tempfile.TemporaryDirectory() as folder:
 
 texts, labels = [f"fox {row} {row % 2}" for row in range(600)], [0, 1] * 300
 sc.SoftmaxClassifier().fit(texts, labels)  # enough rows to hold some out
+sc.SoftmaxClassifier(online=True).fit(texts, labels).predict(texts)
+sc.SoftmaxClassifier().partial_fit(texts, labels)
 sc.Vectorizer(memory="400MB").fit(["red fox " * 100_000] * 2)  # two blocks, whose counts are added
 for kind in (np.uint8, np.float32, np.float64):
     rows = np.eye(2, dtype=kind)
     for model in (sc.SoftmaxClassifier(), sc.KNeighborsClassifier()):
         model.fit(rows, [0, 1]).predict(rows)
+    sc.SoftmaxClassifier().partial_fit(rows, [0, 1])

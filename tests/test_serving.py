@@ -121,6 +121,8 @@ def test_few_numbers_get_the_answers_of_a_job_without_one(monkeypatch):
     rows = np.random.default_rng(0).normal(size=(200, 3))
     model = sc.SoftmaxClassifier(epochs=1).fit(pd.DataFrame(rows, columns=[*"abc"]), rows[:, 0] > 0)
     given = [rows[:2], rows[:2].tolist(), rows[:2].astype(int), sparse.csr_matrix(rows[:2])]
+    twice = sparse.csr_matrix(([1.0, 2.0], [1, 1], [0, 2]), (1, 3))
+    given += [sparse.csr_matrix(rows[:1]), twice]
     given += [np.array([[1, np.nan, 2]]), [[1, None, 2]]]
     given += tables({"a": [1, 2], "b": [0.5, 3.0], "c": [4, 5]})
     given += tables({"c": [1, 2], "b": [None, 3.0], "a": [4, 5]})

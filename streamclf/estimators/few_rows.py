@@ -5,12 +5,13 @@ readers, so the answers are the same either way.
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from streamclf.arrays import Array, Inputs, Strings, row_count
+from streamclf.arrays import Array, Inputs, SparseRows, Strings, row_count
 from streamclf.execution.runtime.executor import is_lazy
 from streamclf.models.model import Model
 from streamclf.options import ColumnOptions
@@ -51,6 +52,8 @@ def _records(data: Any, names: Sequence[str]) -> list[Sequence[Any]] | None:
         own = _names(data)
         if len(set(own)) < len(own) or not set(own).issuperset(names):
             return None
+        if hasattr(type(data), "iloc") and len(data) == 1:  # pandas is slow to make a Series
+            return [[data.iat[0, own.index(name)] for name in names]]
         columns: list[Any] = [_items(data[name]) for name in names]
         return None if None in columns else list(zip(*columns, strict=True))
     records = [data] if type(data) is dict else data
@@ -76,8 +79,12 @@ def _texts(data: Any, names: Sequence[str]) -> Strings | None:
 def _matrix(data: Any, names: Sequence[str], width: int) -> Array | None:
     if type(data) is np.ndarray:
         return data
-    if _is_table(data) and hasattr(type(data), "to_numpy") and _names(data) == list(names):
-        return data.to_numpy()  # taking its columns one by one is slow
+    if _is_table(data) and _names(data) == list(names):  # taking columns one by one is slow
+        if hasattr(type(data), "to_numpy"):
+            return data.to_numpy()
+        if isinstance(data, pa.Table) and len(batches := data.to_batches()) == 1:
+            with suppress(pa.ArrowException):  # not all are numbers
+                return batches[0].to_tensor(null_to_nan=True).to_numpy()
     is_nested = type(data) is list and type(data[0]) in (list, tuple)
     rows = data if is_nested else _records(data, names)
     if not rows or any(type(row) not in (list, tuple) or len(row) != width for row in rows):
@@ -86,12 +93,29 @@ def _matrix(data: Any, names: Sequence[str], width: int) -> Array | None:
     return np.array(rows) if are_plain else None
 
 
+def _has_infinity(values: Array) -> bool:
+    return bool(np.count_nonzero(np.abs(values) > np.float32(LARGEST_NUMBER)))
+
+
 def _numbers(data: Any, names: Sequence[str], width: int) -> Array | None:
     matrix = _matrix(data, names, width)
     if matrix is None or matrix.shape[1:] != (width,) or matrix.dtype.kind not in "iuf":
         return None
-    has_infinity = np.count_nonzero(np.abs(matrix) > np.float32(LARGEST_NUMBER))
-    return None if has_infinity else matrix
+    return None if _has_infinity(matrix) else matrix
+
+
+def _sparse_row(data: Any, width: int) -> SparseRows | None:
+    """SciPy builds a matrix from any three arrays, so these are checked."""
+    columns, values = data.indices, data.data
+    if data.shape != (1, width) or values.dtype.kind != "f" or _has_infinity(values):
+        return None
+    if not data.indptr.tolist() == [0, len(columns)] == [0, len(values)]:
+        return None
+    own = columns.tolist()
+    if not own or own != sorted(set(own)) or own[0] < 0 or own[-1] >= width:
+        return None
+    offsets = np.array([0, len(own)], np.int64)
+    return SparseRows(offsets, columns.astype(np.uint32), values.astype(np.float32))
 
 
 def _plain_inputs(data: Any, rows: int, model: Model) -> Inputs | None:
@@ -103,6 +127,9 @@ def _plain_inputs(data: Any, rows: int, model: Model) -> Inputs | None:
             data, model.columns.text + model.columns.features
         )
         return table_of_records(records, kinds) if records else None
+    if hasattr(type(data), "tocsr"):  # after LIBSVM files, it matters where indexes count from
+        is_plain = data.format == "csr" and encoder.kind == "numbers" and not model.columns.libsvm
+        return _sparse_row(data, encoder.width) if is_plain else None
     if 8 * rows * encoder.input_width <= _FEW_BYTES:
         return _numbers(data, model.columns.features, encoder.input_width)
     return None

@@ -1,6 +1,6 @@
 """Reads blocks, and does what does not depend on earlier ones, on several threads."""
 
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -38,6 +38,13 @@ class Arrival(NamedTuple):
     report: RowReport
     size: int  # bytes
     consumed: int  # of the corpus's size
+
+
+def totals_of(parts: Sequence[Arrival]) -> tuple[CorpusStats, RowReport]:
+    report = RowReport()
+    for part in parts:
+        report.add(part.report)
+    return CorpusStats.total(part.stats for part in parts), report
 
 
 def _prepare(scanner: Scanner, block: Block) -> Arrival:

@@ -4,12 +4,13 @@ import logging
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 
 from streamclf.arrays import Array, Rows, SparseRows, offsets_of
 from streamclf.errors import DataError
-from streamclf.execution.online.arrivals import Arrival, Course
+from streamclf.execution.online.arrivals import Arrival, Course, totals_of
 from streamclf.execution.passes.corpus_stats import CorpusStats
 from streamclf.execution.passes.first_pass import Scan
 from streamclf.execution.passes.groundwork import classes_of, columns_of
@@ -26,14 +27,14 @@ from streamclf.models.answers import stretches
 from streamclf.models.classes import Classes
 from streamclf.models.linear.calibration import UNCALIBRATED, HeldOut
 from streamclf.models.linear.descent import Problem, Recipe, choose_recipe, useful_threads
-from streamclf.models.linear.examples import Examples, take_targets
+from streamclf.models.linear.examples import Examples
 from streamclf.models.linear.growth import GrowingWeights
 from streamclf.models.linear.layout import Layout
 from streamclf.models.linear.losses import loss_for
 from streamclf.models.linear.softmax import Softmax
 from streamclf.models.linear.team import Team
 from streamclf.models.model import Model, Training
-from streamclf.readers.batch import Request, RowReport
+from streamclf.readers.batch import Request
 from streamclf.readers.libsvm_indexes import check_among_files
 from streamclf.wording import readable_size
 
@@ -44,7 +45,11 @@ _ROWS_PER_THREAD = 1000  # fewer are learned before another thread has started
 _REMEMBERED_ROWS = 1000  # whose lengths count as much as so many new ones, in setting the rate
 
 
-class _Training(Training, total=False):
+Watch = Callable[[HeldOut], None]
+
+
+class OnlineTraining(Training, total=False):
+    progressive_accuracy: float
     mean_squares: float  # of the lengths of recent rows of numbers
 
 
@@ -84,17 +89,51 @@ def _targets(arrival: Arrival, classes: Classes) -> Targets:
     return Targets(labels.offsets, numbers, arrival.spill.weights)
 
 
-def _mean_squares(rows: Rows, encoder: Encoder, before: _Training, count: int) -> float | None:
+def _mean_squares(values: Array, rows: int, encoder: NumberEncoder, earlier: Model | None) -> float:
     """See `Problem.squared_length`."""
-    if not isinstance(encoder, NumberEncoder):
-        return None
-    values = rows.values if isinstance(rows, SparseRows) else rows.ravel()
     if not math.isfinite(total := float(np.einsum("i,i", values, values))):
         raise DataError("The numbers are too large to learn from unscaled. Leave out --no-scale.")
-    remembered = min(before["rows_in_all"], _REMEMBERED_ROWS) if "mean_squares" in before else 0
-    mean = (total + remembered * before.get("mean_squares", 0)) / (count + remembered)
+    before = cast(OnlineTraining, earlier.training if earlier else {}).get("mean_squares", 0)
+    remembered = min(rows_before(earlier), _REMEMBERED_ROWS) if before else 0
+    mean = (total + remembered * before) / (rows + remembered)
     # A first row is its own mean, and so says nothing of the lengths to come.
     return max(mean, encoder.width) if encoder.scaled and not encoder.sparse else mean
+
+
+def _training(scan: Scan, problem: Problem, recipe: Recipe, mean_weight: float) -> OnlineTraining:
+    training = OnlineTraining(
+        rows=scan.stats.rows,
+        rows_skipped=scan.report.skipped,
+        rows_without_label=scan.stats.unlabelled,
+        rows_held_out=0,
+        epochs=recipe.epochs,
+        rate=recipe.rate,
+        batch_size=recipe.batch_size,
+        history=[],
+        rows_in_all=int(problem.rows),
+        mean_weight=mean_weight,
+    )
+    if problem.squared_length is not None:
+        training["mean_squares"] = problem.squared_length
+    return training
+
+
+def _descend(
+    softmax: Softmax, recipe: Recipe, threads: int, examples: Examples, watch: Watch | None
+) -> None:
+    """More rows may follow, so the rate stays at the mean of what a whole schedule would have."""
+    classes, rates = softmax.layout.classes, (recipe.rate / 2, recipe.rate / 2)
+    with Team(softmax, recipe, threads) as team:
+        for epoch in range(recipe.epochs):
+            order = np.argsort(scramble(examples.keys, epoch))
+            for stretch in stretches(len(order), classes):
+                lesson = team.lesson(examples, order[stretch])
+                scores = np.empty((len(order[stretch]), len(softmax.weights.bias)), np.float32)
+                team.descend(lesson, rates, lambda rows: None, scores)
+                if not np.isfinite(scores[-1, :classes]).all():
+                    raise DataError(DIVERGED)
+                if watch and not epoch:
+                    watch(HeldOut.of(scores, classes, lesson.targets))
 
 
 class Learner:
@@ -136,7 +175,9 @@ class Learner:
             encoder = encoder.updated(rows)
         return encoder, [encoder.encode(rows, stats.space) for rows in inputs]
 
-    def _grown(self, course: Course, model: Model, examples: Examples, recipe: Recipe) -> Softmax:
+    def _grown(
+        self, course: Course, model: Model, examples: Examples, recipe: Recipe
+    ) -> GrowingWeights:
         classes, earlier = model.classes, self.model
         loss, shape = loss_for(classes.multilabel), (model.encoder.width, len(classes))
         if not self._weights:
@@ -154,7 +195,7 @@ class Learner:
             bias = loss.starting_bias(classes.rows, model.training["rows_in_all"])
             new = np.delete(np.arange(len(classes)), numbers)
             softmax.bias[new] = 0 if bias is None else bias[new]
-        return softmax
+        return self._weights
 
     def _examples(
         self, course: Course, parts: Sequence[Arrival], classes: Classes, rows: Rows
@@ -172,75 +213,53 @@ class Learner:
         keys = scramble(np.arange(before, before + count), course.spec.rows.seed)
         return Examples(rows, targets, keys, np.zeros(count, np.uint32)), mean
 
-    def learn(
-        self,
-        course: Course,
-        parts: Sequence[Arrival],
-        watch: Callable[[Classes, HeldOut], None] | None = None,
-    ) -> Model:
-        """From these rows, mixed. `watch` is given their scores from before they were learned."""
-        earlier, spec, options = self.model, course.spec, course.options
-        stats, report = CorpusStats.total(part.stats for part in parts), RowReport()
-        for part in parts:
-            report.add(part.report)
+    def _scan(self, course: Course, parts: Sequence[Arrival]) -> Scan:
+        """What the rows are like, after checking that they suit the model."""
+        stats, report = totals_of(parts)
         if course.request.index_shift is None:
             check_among_files(report.indexes)
-            if earlier:
-                earlier.check_indexes(report, whole=not options.online)
-        if earlier:
-            earlier.encoder.check(stats.space)
-        if earlier is not spec.earlier and earlier:
+            if self.model:
+                self.model.check_indexes(report, whole=not course.options.online)
+        if self.model:
+            self.model.encoder.check(stats.space)
+        return Scan("", stats, report, [])
+
+    def _problem(self, encoder: Encoder, classes: Classes, examples: Examples) -> Problem:
+        """Of all rows so far, as if they were like these."""
+        rows, count = examples.plain_rows, len(examples.keys)
+        values = rows.values if isinstance(rows, SparseRows) else rows.ravel()
+        seen, squares = rows_before(self.model) + count, None
+        if isinstance(encoder, NumberEncoder):
+            squares = _mean_squares(values, count, encoder, self.model)
+        entries, loss = len(values) * seen / count, loss_for(classes.multilabel)
+        return Problem(seen, entries, len(classes), loss, squares, continues=True)
+
+    def learn(self, course: Course, parts: Sequence[Arrival], watch: Watch | None = None) -> Model:
+        """From these rows, mixed. `watch` is given their scores from before they were learned."""
+        earlier, spec, options = self.model, course.spec, course.options
+        if earlier and earlier is not spec.earlier:
             spec = replace(spec, earlier=earlier, classes=earlier.classes)
-        scan, parts = Scan("", stats, report, []), [part for part in parts if part.stats.rows]
-        classes = _classes(scan, course.request, spec)
+        scan, parts = self._scan(course, parts), [part for part in parts if part.stats.rows]
+        stats, classes = scan.stats, _classes(scan, course.request, spec)
         columns = columns_of(scan, course.corpus, course.request, spec)
 
         room = course.job.budget.max_features(spec.needs.weights_per_feature(len(classes)))
+        stored = dict(spec.options)
         if stats.space.kind == TextEncoder.kind:
             encoder, rows = self._encode_text(course, parts, room)
+            stored["hash_bits"] = course.text.hash_bits
         else:
             encoder, rows = self._encode_numbers(course, parts, room, stats)
         examples, mean_weight = self._examples(course, parts, classes, _joined_rows(rows))
-        before: _Training = _Training(**earlier.training) if earlier else _Training()
-        squares = _mean_squares(examples.rows, encoder, before, stats.rows)
-        seen, own = rows_before(earlier) + stats.rows, examples.rows
-        entries = len(own.values) if isinstance(own, SparseRows) else own.size
-        loss = loss_for(classes.multilabel)
-        problem = Problem(seen, entries * seen / stats.rows, len(classes), loss, squares, True)
+        problem = self._problem(encoder, classes, examples)
         recipe = choose_recipe(options.replace(epochs=options.epochs or 1), problem)
-        training = _Training(
-            rows=stats.rows,
-            rows_skipped=report.skipped,
-            rows_without_label=stats.unlabelled,
-            rows_held_out=0,
-            epochs=recipe.epochs,
-            rate=recipe.rate,
-            batch_size=recipe.batch_size,
-            history=[],
-            rows_in_all=seen,
-            mean_weight=mean_weight,
-        )
-        if squares is not None:
-            training["mean_squares"] = squares
-        stored = {**spec.options, "hash_bits": course.text.hash_bits if squares is None else None}
+        training = _training(scan, problem, recipe, mean_weight)
         model = Model(encoder, None, classes, columns, stored, training)
 
-        softmax = self._grown(course, model, examples, recipe)
+        weights = self._grown(course, model, examples, recipe)
         threads = min(useful_threads(recipe, problem), stats.rows // _ROWS_PER_THREAD + 1)
-        with Team(softmax, recipe, min(threads, course.threads)) as team:
-            for epoch in range(recipe.epochs):
-                order = np.argsort(scramble(examples.keys, epoch))
-                for stretch in stretches(len(order), len(classes)):
-                    visits, rates = order[stretch], (recipe.rate / 2, recipe.rate / 2)
-                    scores = np.empty((len(visits), len(softmax.weights.bias)), np.float32)
-                    team.descend(team.lesson(examples, visits), rates, lambda rows: None, scores)
-                    if not np.isfinite(scores[-1, : len(classes)]).all():
-                        raise DataError(DIVERGED)
-                    if watch and not epoch:
-                        own_targets = take_targets(examples.targets, visits)
-                        watch(classes, HeldOut.of(scores, len(classes), own_targets))
+        _descend(weights.softmax, recipe, min(threads, course.threads), examples, watch)
         calibration = inherited_calibration(stats.rows, earlier)
-        assert self._weights
-        softmax = self._weights.published(calibration if options.calibrate else UNCALIBRATED)
+        softmax = weights.published(calibration if options.calibrate else UNCALIBRATED)
         self.model = replace(model, classifier=softmax)
         return self.model

@@ -12,8 +12,8 @@ import numpy as np
 from streamclf.budget import Budget
 from streamclf.errors import DataError, OptionError
 from streamclf.execution.dask_corpus import DaskCorpus
-from streamclf.execution.online.arrivals import Arrival, Course, arrivals
-from streamclf.execution.online.learner import DIVERGED, Learner
+from streamclf.execution.online.arrivals import Arrival, Course, arrivals, totals_of
+from streamclf.execution.online.learner import DIVERGED, Learner, OnlineTraining
 from streamclf.execution.online.watching import CANNOT_LEARN_SORTED, LabelOrder, Progressive
 from streamclf.execution.passes.corpus_stats import BlockStats, CorpusStats
 from streamclf.execution.passes.groundwork import request_for
@@ -95,7 +95,7 @@ def is_small_update(job: Job, corpus: Corpus, spec: FitSpec, options: SoftmaxOpt
     if not job.executor.shares_memory or corpus.size is None or isinstance(corpus, DaskCorpus):
         return False
     request = request_for(job, corpus, spec)  # a table's size is known once its columns are
-    if request.kinds or spec.rows.bins or spec.rows.pairs:
+    if (request.kinds and not options.online) or spec.rows.bins or spec.rows.pairs:
         return False
     return job.budget.load_of_block((corpus.unpacked_size or 0) * growth_of(spec.text)) <= 1
 
@@ -104,12 +104,11 @@ def update(
     job: Job, corpus: Corpus, spec: FitSpec, options: SoftmaxOptions, learner: Learner
 ) -> Model:
     """Nothing changes until all rows have been read and found sound."""
-    course, report = _course(job, corpus, spec, options, job.here.threads), RowReport()
+    course = _course(job, corpus, spec, options, job.here.threads)
     with job.phase("Training"):
         parts = list(arrivals(course))
-        for part in parts:
-            report.add(part.report)
-        CorpusStats.total(part.stats for part in parts).account("training data", report)
+        stats, report = totals_of(parts)
+        stats.account("training data", report)
         if not any(part.spill.weights.any() for part in parts):
             raise DataError("Every row has a weight of zero. Check --weight and --class-weight.")
         return learner.learn(course, parts)
@@ -179,13 +178,13 @@ class _Stream:
             raise DataError(DIVERGED)
         if self._course.options.calibrate:
             softmax = replace(softmax, calibration=progress.calibration(softmax))
-        training = model.training | {
-            "rows": progress.rows,
-            "rows_skipped": self._report.skipped,
-            "rows_without_label": self._stats.unlabelled,
-            "progressive_accuracy": progress.accuracy,
-        }
-        return replace(model, classifier=softmax, training=training)  # type: ignore[arg-type]
+        training = OnlineTraining(**model.training) | OnlineTraining(
+            rows=progress.rows,
+            rows_skipped=self._report.skipped,
+            rows_without_label=self._stats.unlabelled,
+            progressive_accuracy=progress.accuracy,
+        )
+        return replace(model, classifier=softmax, training=training)
 
     def save(self) -> None:
         self._keep(self._model())

@@ -9,7 +9,6 @@ import numpy as np
 from streamclf.execution.online.arrivals import Arrival
 from streamclf.execution.online.learner import joined
 from streamclf.kernels.losses import Targets
-from streamclf.models.classes import Classes
 from streamclf.models.linear.calibration import Calibration, HeldOut
 from streamclf.models.linear.examples import take_targets
 from streamclf.models.linear.softmax import Softmax
@@ -40,10 +39,10 @@ class Progressive:
     def accuracy(self) -> float:
         return self._right / self.rows
 
-    def add(self, classes: Classes, seen: HeldOut) -> None:
+    def add(self, seen: HeldOut) -> None:
         self.rows += len(seen.scores)
         self._right += int(np.count_nonzero(seen.is_right))
-        if self._latest and self._latest[0].classes != len(classes):
+        if self._latest and self._latest[0].classes != seen.classes:
             self._latest, self._latest_rows = deque(), 0
         self._latest.append(seen)
         self._latest_rows += len(seen.scores)
