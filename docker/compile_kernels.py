@@ -19,6 +19,7 @@ with tempfile.TemporaryDirectory() as folder:
     corpus = sc.read(str(Path(folder, "a.*")))
     for model in (sc.SoftmaxClassifier(lanes=2, char_ngrams=3), sc.KNeighborsClassifier()):
         model.fit(corpus).predictions(corpus)
+    model.predictions(sc.read(Path(folder, "a.jsonl")), keep_columns="text")
 
 texts, labels = [f"fox {row} {row % 2}" for row in range(600)], [0, 1] * 300
 sc.SoftmaxClassifier().fit(texts, labels)  # enough rows to hold some out
@@ -30,3 +31,6 @@ for kind in (np.uint8, np.float32, np.float64):
     for model in (sc.SoftmaxClassifier(), sc.KNeighborsClassifier()):
         model.fit(rows, [0, 1]).predict(rows)
     sc.SoftmaxClassifier().partial_fit(rows, [0, 1])
+sc.KNeighborsClassifier(no_label=True).fit(texts).kneighbors(max_distance=0.1)
+line = np.linspace(0, 1, 6000, dtype=np.float32)[:, None].repeat(64, axis=1)  # enough to be pruned
+sc.KNeighborsClassifier(no_label=True, workers=1).fit(line).kneighbors()

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import dask.bag
 import numpy as np
+import pyarrow as pa
 import pytest
 from helpers import json_lines, make_corpus, start, wait_until, write_jsonl
 from scipy import sparse
@@ -189,8 +190,6 @@ def test_a_slow_pipe_is_learned_at_once_and_saved_on_a_signal(number):
 
 
 def test_memory_does_not_grow_with_the_stream():
-    import pyarrow as pa
-
     table, used = pa.table({"text": STREAM[0][:300], "label": STREAM[1][:300]}).to_batches(), {}
 
     def batches():
@@ -216,6 +215,8 @@ def test_memory_does_not_grow_with_the_stream():
         ("--online --validation DATA", "--validation does not apply"),
         ("--online --l2 0.1", "--l2 visits"),
         ("--online --min-df 2", "--min-df needs a dictionary"),
+        ("--online --term-weights class", "--term-weights class needs"),
+        ("--online --text text --features number", "--text or --features"),
         ("--online --resume", "--resume does not apply"),
         ("--online --dry-run", "--online is not part"),
         ("--online --features number --hash-bits 9", "--hash-bits applies to text"),
@@ -233,8 +234,16 @@ def test_the_library_refuses_it_too(corpus):
         sc.tune(*corpus, online=True)
 
 
+def test_a_stored_online_model_keeps_its_answers_and_goes_on():
+    model = sc.load(Path(__file__).parent / "saved/online.model")
+    assert model.predict_proba(["w400 w401 w7"])[0] == pytest.approx(
+        [0.986316, 0.002723, 0.010961], abs=1e-5
+    )
+    assert online().fit(*STREAM, start_from=model).model_.training["rows_in_all"] == 3300
+
+
 def test_updates_count_and_name_terms_as_one_pass_over_all_would():
-    model = sc.SoftmaxClassifier().fit(STREAM[0][:100], STREAM[1][:100])
+    model = sc.SoftmaxClassifier(char_ngrams="none").fit(STREAM[0][:100], STREAM[1][:100])
     for first in range(100, 400, 20):
         model.partial_fit(STREAM[0][first : first + 20], STREAM[1][first : first + 20])
     oracle = CountVectorizer(ngram_range=(1, 2), binary=True)
@@ -243,6 +252,7 @@ def test_updates_count_and_name_terms_as_one_pass_over_all_would():
     encoder = sc.load("m").model_.encoder
     names = encoder.name_columns(np.arange(encoder.width))
     found = dict(zip(names, encoder.document_frequency, strict=True))
+    assert encoder.term_weights is not None
     assert found == dict(zip(oracle.get_feature_names_out(), counts, strict=True))
     assert np.array_equal(model.predict_proba(TEST[0]), sc.load("m").predict_proba(TEST[0]))
 

@@ -73,8 +73,8 @@ class _Current(TextEncoder):
     def __post_init__(self) -> None:
         del vars(self)["candidates"]  # to be sorted only if they are asked for
 
-    @cached_property
-    def candidates(self) -> Candidates | None:  # type: ignore[override]
+    @cached_property  # type: ignore[misc]
+    def candidates(self) -> Candidates | None:
         if self.waiting is None:
             return None
         keys, documents = self.waiting.keys.values, self.waiting.documents.values
@@ -85,12 +85,20 @@ class _Current(TextEncoder):
     def warm_up(self) -> None:
         pass
 
+    def weights_of(self, columns: Array, document_frequency: Array) -> Array:
+        """Some of the `column_weights`."""
+        weights = self.idf(document_frequency)
+        if self.term_weights is not None:
+            weighed = np.flatnonzero((columns >= 0) & (columns < len(self.term_weights)))
+            weights[weighed] *= self.term_weights[columns[weighed]]
+        return weights
+
     def look_up(self, keys: Array) -> tuple[Array, Array]:
-        columns, idf = self.known.columns_of(keys), np.zeros(len(keys), np.float32)
+        columns, weights = self.known.columns_of(keys), np.zeros(len(keys), np.float32)
         columns[columns >= self.width] = -1  # entered since
-        known = columns >= 0
-        idf[known] = self.idf(self.document_frequency[columns[known]])
-        return columns, idf
+        known = columns[columns >= 0]
+        weights[columns >= 0] = self.weights_of(known, self.document_frequency[known])
+        return columns, weights
 
 
 class Vocabulary:
@@ -162,5 +170,5 @@ class Vocabulary:
         parts |= {"keys": known.keys.values, "document_frequency": known.documents.values}
         parts |= {"documents": documents, "names": names}
         parts["idf_total"] = len(known) if earlier.options.idf == "dictionary" else documents
-        self.encoder = _Current(**parts, known=known, waiting=self._waiting)  # type: ignore[arg-type]
-        return self.encoder.weigh(counted, columns, self.encoder.idf(frequency))
+        self.encoder = encoder = _Current(**parts, known=known, waiting=self._waiting)  # type: ignore[arg-type]
+        return encoder.weigh(counted, columns, encoder.weights_of(columns, frequency))

@@ -19,6 +19,7 @@ from streamclf.execution.passes.corpus_stats import BlockStats, CorpusStats
 from streamclf.execution.passes.groundwork import request_for
 from streamclf.execution.passes.spec import FitSpec
 from streamclf.execution.runtime.job import Job
+from streamclf.features.defaults import settled
 from streamclf.features.terms import growth_of
 from streamclf.kernels.simd import VECTOR_SIZE
 from streamclf.models.linear.softmax import Softmax
@@ -67,14 +68,18 @@ def _text_options(spec: FitSpec, options: SoftmaxOptions, budget: Budget) -> Tex
     """A stream has no end of new terms, so they are hashed: by default into as many buckets as
     pay, if each has room for a vector of classes.
     """
-    if not options.online or spec.earlier or spec.text.hash_bits:
+    if spec.earlier:
         return spec.text
+    if spec.text.term_weights == "class":
+        raise OptionError("--term-weights class needs a look at all rows before any is learned.")
+    if not options.online or spec.text.hash_bits:
+        return settled(spec.text)
     reason = "needs a dictionary, and --online hashes its terms"
     spec.text.refuse(reason, "min_df", "max_df", "max_features")
     if spec.text.idf == "dictionary":
         raise OptionError(f"--idf dictionary {reason}.")
     bits = min(_HASH_BITS, budget.max_features(VECTOR_SIZE).bit_length() - 1)
-    return spec.text.replace(hash_bits=bits)
+    return settled(spec.text).replace(hash_bits=bits)
 
 
 def _course(
@@ -93,6 +98,8 @@ def is_small_update(job: Job, corpus: Corpus, spec: FitSpec, options: SoftmaxOpt
     if options.lanes or any(getattr(options, name) for name in _OF_ALL_WEIGHTS):
         return False
     if not job.executor.shares_memory or corpus.size is None or isinstance(corpus, DaskCorpus):
+        return False
+    if spec.text.term_weights == "class" and not spec.earlier:
         return False
     request = request_for(job, corpus, spec)  # a table's size is known once its columns are
     if (request.kinds and not options.online) or spec.rows.bins or spec.rows.pairs:
@@ -128,8 +135,8 @@ class _Stream:
     def _count(self, arrival: Arrival) -> None:
         stats, had_skipped = self._stats, self._report.skipped
         stats.add(arrival.stats)
-        read, kept, size = (sum(block[field] for block in stats.blocks) for field in (1, 2, 3))
-        stats.blocks = [BlockStats("", read, kept, size)]  # so that the list does not grow
+        read = sum(block.read for block in stats.blocks)
+        stats.blocks = [BlockStats("", read, stats.rows, 0)]  # so that the list does not grow
         self._report.add(arrival.report)
         if self._report.skipped and not had_skipped:  # the full count may be long in coming
             log.warning("Skipping malformed rows, starting with:\n  %s", self._report.places[0])
