@@ -214,7 +214,8 @@ class Classifier(ClassifierConventions, Estimator):
         and a summary is returned. A folder gets a file for each input file or, with `shards`, for
         each block.
         """
-        corpus, options = as_corpus(data), OutputOptions(top_k, threshold, score, keep_columns)
+        named: Any = keep_columns  # in any form, until it is parsed
+        corpus, options = as_corpus(data), OutputOptions(top_k, threshold, score, named)
         scored = class_numbers(self._model, options.score or (), "--score")
         listed = min(options.top_k or 1, len(self.classes_)) + len(scored)
         results = max(listed / _LABELS_IN_A_ROW, 1)

@@ -26,8 +26,8 @@ def kept_in_memory(
     if top and len(scores):
         count = count_of(top, len(scores))
         threshold = np.partition(scores, -count)[-count]
-        report_cut(threshold, np.count_nonzero(scores >= threshold) - count)
-        kept = above(scores, threshold, count - np.count_nonzero(scores > threshold))
+        report_cut(threshold, int((scores >= threshold).sum()) - count)
+        kept = above(scores, threshold, count - int((scores > threshold).sum()))
     return chosen_rows(data, kept > 0)
 
 

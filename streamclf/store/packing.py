@@ -14,7 +14,10 @@ from streamclf.errors import OptionError
 from streamclf.readers.sources.compression import zstd
 
 # At their usual levels, zstd and gzip would take longer than reading and scoring together.
-_ZSTD = {zstd.CompressionParameter.compression_level: 1, zstd.CompressionParameter.checksum_flag: 1}
+_ZSTD: dict[int, int] = {
+    zstd.CompressionParameter.compression_level: 1,
+    zstd.CompressionParameter.checksum_flag: 1,
+}
 _PACKERS: dict[str, Callable[[Any], bytes]] = {
     "zstd": lambda data: zstd.compress(data, options=_ZSTD),
     "gzip": lambda data: zlib.compress(data, 3, wbits=31),

@@ -91,7 +91,7 @@ def _kinds_in(table: pa.Table, is_typed: bool) -> Kinds:
 def _look(names: Any, is_typed: bool, batch: Batch, name: str) -> tuple[Kinds, bool]:
     """The fields of a block, and whether its file can have no others."""
     parts = _originals(batch)
-    kinds = reduce(_merged, (_kinds_in(part.fields(names), is_typed) for part in parts), {})
+    [kinds] = _fold([_kinds_in(part.fields(names), is_typed) for part in parts])
     return kinds, all(part.has_fixed_fields for part in parts)
 
 

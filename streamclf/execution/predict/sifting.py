@@ -36,9 +36,14 @@ class Sifted(NamedTuple):
     threshold: float | None = None
 
     def plus(self, other: "Sifted") -> "Sifted":
-        sums = (own + others for own, others in zip(self[:4], other[:4], strict=True))
-        histogram = list(map(sum, zip_longest(self.histogram, other.histogram, fillvalue=0)))
-        return Sifted(*sums, histogram, self.threshold)  # type: ignore[arg-type, call-arg, operator]
+        return Sifted(
+            self.rows + other.rows,
+            self.rows_kept + other.rows_kept,
+            self.bytes + other.bytes,
+            self.bytes_kept + other.bytes_kept,
+            list(map(sum, zip_longest(self.histogram, other.histogram, fillvalue=0))),
+            self.threshold,
+        )
 
     @property
     def quantiles(self) -> dict[str, float]:

@@ -46,7 +46,8 @@ def children(values: pa.Array, bracket: str) -> tuple[Array, pa.Array, pa.Array]
     count = find_members(Strings(starts, data), offsets, bounds)
     stretches = Strings(np.append(bounds[:count], len(data)), data)
     keys, items = (take_strings(stretches, np.arange(count) * 4 + part) for part in (0, 2))
-    return offsets, *(pc.ascii_trim_whitespace(each.to_arrow()) for each in (keys, items))
+    trim = pc.ascii_trim_whitespace
+    return offsets, trim(keys.to_arrow()), trim(items.to_arrow())
 
 
 class Members:

@@ -21,7 +21,7 @@ def _for_json(value: Any) -> Any:
     return value.tolist() if isinstance(value, np.ndarray | np.generic) else str(value)
 
 
-def _stretch(values: Any, rows: slice) -> Any:
+def _stretch(values: Any, rows: slice | int) -> Any:
     return getattr(values, "iloc", values)[rows]
 
 
