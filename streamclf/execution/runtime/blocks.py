@@ -27,13 +27,15 @@ BlockFunction = Callable[[Batch, str], Value]  # of a block's rows and its name
 Fold = Callable[[list[Any]], list[Any]]  # may shorten a split's list of results
 Sink = Callable[[Iterator[Any]], Any]  # takes a split's results as they come, in order
 _MOST_TASKS = 4096
-# Compressed copies have a frame for each block, so its size must not follow the number of threads.
-_COPIED_BYTES = 2 << 20
+# Compressed copies have a frame for each block. Up to so many threads, it is of one size, so that
+# the bytes are the same; more threads need smaller blocks to fit the budget.
+_THREADS_ALIKE = 8
 
 
 def sized(request: Request, budget: Budget, growth: float = 1, results: float = 1) -> Request:
     """With blocks that fit the budget, given so many times more terms and output than usual."""
-    size = min(budget.block_bytes, _COPIED_BYTES) if request.copies else budget.thread_block_bytes
+    is_fixed = request.copies and budget.threads <= _THREADS_ALIKE
+    size = budget.block_bytes if is_fixed else budget.thread_block_bytes
     return replace(
         request,
         block_bytes=int(size / growth / results) or 1,
