@@ -3,7 +3,7 @@
 from itertools import starmap
 
 from streamclf.errors import OptionError
-from streamclf.execution.passes.groundwork import lay_groundwork
+from streamclf.execution.passes.groundwork import Groundwork, lay_groundwork
 from streamclf.execution.passes.second_pass import EncodedBlock, SecondPass
 from streamclf.execution.passes.spec import FitSpec
 from streamclf.execution.runtime.job import Job
@@ -21,8 +21,12 @@ def _chunk(encoded: EncodedBlock) -> Arrays:
 
 
 def build_index(job: Job, corpus: Corpus, spec: FitSpec, options: NeighborOptions) -> Model:
+    return index_rows(job, lay_groundwork(job, corpus, spec), options)
+
+
+def index_rows(job: Job, ground: Groundwork, options: NeighborOptions) -> Model:
     """The model's file is in the job's workspace, and must be kept before the job ends."""
-    scan, _, model, naming_sources = lay_groundwork(job, corpus, spec)
+    scan, _, model, naming_sources = ground
     encoder = model.encoder
     if encoder.sparse and options.metric == "manhattan":
         raise OptionError("--metric manhattan needs dense rows of numbers.")
