@@ -109,6 +109,17 @@ def test_a_cluster_gives_the_same_threshold(case, cluster, block_bytes, tmp_path
     assert there["threshold"] == here["threshold"]
 
 
+def test_each_k_gets_its_own_threshold(cli, tmp_path):
+    train, test = corpus(3, 0, rows=300), corpus(3, 1, rows=300)
+    sc.KNeighborsClassifier().fit(*train).save("m")
+    write_jsonl(tmp_path / "test.jsonl", *test)
+    asked = "evaluate", "m", "test.jsonl", "-k", "3,9", "--positive", "c0", "--recall", 0.8
+    assert "k = 9: Threshold" in cli(*asked).stdout
+    for each in json.loads(cli(*asked, "--json").stdout)["by_k"]:
+        alone = sc.KNeighborsClassifier(k=each["k"]).fit(*train)
+        assert each["threshold"] == alone.evaluate(*test, positive="c0", recall=0.8)["threshold"]
+
+
 def test_goals_that_no_threshold_reaches(cli, tmp_path):
     sc.SoftmaxClassifier().fit(["x", "y"], [0, 1]).save("m")
     result = sc.load("m").evaluate(["y", "y", "y", "x"], [1, 1, 0, 0], positive=1, precision=0.9)

@@ -87,9 +87,8 @@ def evaluate(values: Values) -> Values:
     corpus = open_data(values)
     asked = {"report": values.get("report"), **ThresholdOptions.pick(values).values()}
     if "ks" in values:
-        ThresholdOptions.pick(values).refuse("and -k exclude each other")
         ks = ",".join(values["ks"]).split(",")
-        results = classifier.evaluate_each(corpus, ks=ks, report=asked["report"])
+        results = classifier.evaluate_each(corpus, ks=ks, **asked)
     else:
         results = [classifier.evaluate(corpus, **asked)]
     names = [name for name in [*_BY_K, "intervals", "threshold"] if name in results[0]]

@@ -39,7 +39,9 @@ class Moments(NamedTuple):
             known = np.abs(rows.values) > 0
             values = rows.values[known].astype(float)
             ones = np.ones(len(values))
-            return pooled([cls(rows.columns[known], ones, values, 0 * ones, ones, values, values)])
+            return _by_column(
+                cls(rows.columns[known], ones, values, 0 * ones, ones, values, values)
+            )
         sums = np.zeros((4, rows.shape[1]))
         kernels.column_moments(rows := kernel_ready(rows), *sums)
         extremes = (extreme.reduce(rows).astype(float) for extreme in (np.fmin, np.fmax))
@@ -76,10 +78,21 @@ class Moments(NamedTuple):
         return np.hypot(self.spread, self.mean) * np.sqrt(self.size / np.maximum(self.nonzero, 1))
 
 
+def _numbered(columns: Array) -> tuple[Array, Array]:
+    """The distinct ones, and each one's place among those. Counting is quicker than sorting."""
+    if columns.max(initial=0) > len(columns):
+        return np.unique(columns, return_inverse=True)
+    is_used = np.bincount(columns) > 0
+    return np.flatnonzero(is_used), (np.cumsum(is_used) - 1)[columns]
+
+
 def pooled(parts: Sequence[Moments]) -> Moments:
+    return _by_column(Moments(*map(np.concatenate, zip(*parts, strict=True))))
+
+
+def _by_column(whole: Moments) -> Moments:
     """From deviations and not raw squares, which lose a small spread among large values."""
-    whole = Moments(*map(np.concatenate, zip(*parts, strict=True)))
-    columns, owners = np.unique(whole.columns, return_inverse=True)
+    columns, owners = _numbered(whole.columns)
     size, nonzero = np.bincount(owners, whole.size), np.bincount(owners, whole.nonzero)
     least, most = np.full((2, len(columns)), np.nan)
     np.fmin.at(least, owners, whole.least)

@@ -124,6 +124,10 @@ class Survey(NamedTuple):
         if not isinstance(self.sample, SparseRows):
             return without_outliers(moments, self.sample.astype(float), np.arange(width))
         columns = np.argsort(-moments.nonzero, kind="stable")[:_SPARSE_COLUMNS]
+        _, places, values = self.sample
+        is_indicator = moments.least == 0  # and it has one other value, so it has no outliers
+        is_indicator[places[values != moments.most[places]]] = False
+        columns = columns[~is_indicator[columns]]
         return without_outliers(moments, dense_columns(self.sample, columns), columns)
 
 
