@@ -100,9 +100,6 @@ def test_many_classes_get_a_tail_that_grows(block_bytes, monkeypatch):
     block_bytes(1 << 14)
     monkeypatch.setattr("streamclf.models.linear.growth.head_size", lambda *_: 20)
     texts, labels = shuffled(8000, classes=150, signal=0.4)
-    # These words are in the tail before they meet the class that they will tell.
-    swapped = {"c1": "c2", "c2": "c1"}
-    labels[:500] = [swapped.get(label, label) for label in labels[:500]]
     model = online(ngrams=1).fit(texts, labels, output="m")
     layout = model.model_.classifier.layout
     assert layout.head == 20
@@ -110,7 +107,26 @@ def test_many_classes_get_a_tail_that_grows(block_bytes, monkeypatch):
     assert (np.diff(layout.pairs()) > 0).all()
     test_texts, test_labels = make_corpus(1500, classes=150, signal=0.4, seed=1)
     assert sc.load("m").score(test_texts, test_labels) > 0.9
-    assert sc.load("m").score(test_texts[10:30], test_labels[10:30]) > 0.8
+
+
+def test_a_term_of_the_tail_gains_a_class_that_it_meets_later(monkeypatch):
+    monkeypatch.setattr("streamclf.models.linear.growth.head_size", lambda *_: 1)
+    model = sc.SoftmaxClassifier(ngrams=1).partial_fit(["the fox", "the owl"], ["a", "b"])
+    assert np.count_nonzero(model.coef_.toarray()) == 4
+    assert np.count_nonzero(model.partial_fit(["fox"] * 9, ["b"] * 9).coef_.toarray()) == 5
+
+
+@pytest.mark.parametrize("head", [10**6, 50])
+def test_making_room_for_terms_and_classes_moves_no_weight(monkeypatch, head):
+    monkeypatch.setattr("streamclf.models.linear.growth.head_size", lambda *_: head)
+    model = sc.SoftmaxClassifier().partial_fit(STREAM[0][:200], STREAM[1][:200])
+    weights, bias = sparse.csr_matrix(model.coef_).toarray(), model.intercept_.copy()
+    for label in "c0", "c1", "c00":
+        model.partial_fit([f"words new to {label}"], [label], sample_weight=[1e-12])
+    now = sparse.csr_matrix(model.coef_).toarray()
+    assert now[[0, 2, 3], : weights.shape[1]] == pytest.approx(weights, abs=1e-6)
+    assert now[:, weights.shape[1] :] == pytest.approx(0, abs=1e-6)
+    assert model.intercept_[[0, 2, 3]] == pytest.approx(bias, abs=1e-6)
 
 
 def test_several_labels_for_a_row(block_bytes):
