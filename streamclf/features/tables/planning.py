@@ -30,7 +30,8 @@ _FAINT = 0.2  # the value of bins that show no use, so that they learn slowly an
 # Rows that differ in a category are then as far apart as by one standard deviation of a number.
 HALF_A_DIFFERENCE = 0.5**0.5
 _USUAL_PARTS = ("hour", "weekday", "month")
-_FINER_PARTS = ("day of month", "day of year", "week", "date", "date and hour")
+_FINER_PARTS = ("day of month", "week", "date", "date and hour")
+_TWO_YEARS = 2 * 365 * 86_400
 
 
 class Offer(NamedTuple):
@@ -61,7 +62,10 @@ def _offer_of_numbers(column: int, kind: Kind, values: Array, bins: int | None) 
     crossed = ladder[:1]
     if kind.name == DATE.name:
         usual = usual + [View(column, part) for part in _USUAL_PARTS]
-        finer = finer + [View(column, part) for part in _FINER_PARTS]
+        # Within one year, the weather of a date would pass for the custom of every year.
+        has_years = len(known) and np.ptp(known) > _TWO_YEARS
+        parts = _FINER_PARTS + ("day of year",) * bool(has_years)
+        finer = finer + [View(column, part) for part in parts]
         crossed = crossed + [view for view in usual + finer if view.way != "bin"]
     elif (
         bins is None
