@@ -13,7 +13,7 @@ def frame_of(path, label):
     labels = frame.pop(label)
     for name in frame.select_dtypes("datetime"):
         moment = frame.pop(name).dt
-        for part in ("hour", "weekday", "month", "dayofyear"):
+        for part in ("hour", "day_of_week", "month", "day_of_year"):
             frame[f"{name}_{part}"] = getattr(moment, part)
     words = frame.select_dtypes(exclude="number")
     return frame.astype(dict.fromkeys(words, "category")), labels

@@ -41,7 +41,9 @@ def table_accuracy(bench):
     texts = "--text", "Title", "--text", "Review Text"
     for job, columns in ("text alone", texts), ("text and the rest", texts + ALL):
         timing = bench.run(streamclf("train", train, *columns, "-o", "table.model"))
-        bench.record("tables", f"clothing, {job}", timing, accuracy=bench.figure("table.model", test))
+        bench.record(
+            "tables", f"clothing, {job}", timing, accuracy=bench.figure("table.model", test)
+        )
 
 
 def table_speed(bench):

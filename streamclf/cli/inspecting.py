@@ -83,6 +83,7 @@ def _listed(values: Values) -> str:
 def info(values: Values) -> None:
     """Describe a model, and check all of it for damage."""
     from streamclf.estimators.loading import describe
+    from streamclf.execution.passes.column_kinds import by_kind
 
     facts = describe(location(values["model"], values))
     if values.get("json"):
@@ -91,6 +92,8 @@ def info(values: Values) -> None:
     more = f", and {len(names) - _LISTED_CLASSES:,} more" if names[_LISTED_CLASSES:] else ""
     facts["classes"] = f"{len(names):,}: " + ", ".join(names[:_LISTED_CLASSES]) + more
     facts["size"] = readable_size(facts.pop("bytes"))
+    training = facts["training"] = dict(facts["training"])
+    facts |= by_kind(training.pop("column_kinds", {}))
     rows = [
         (name.replace("_", " "), _listed(v) if isinstance(v, dict) else v)
         for name, v in facts.items()

@@ -1,10 +1,11 @@
 """Settles the kinds of a table's columns after the first pass, and reports them."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from streamclf.errors import DataError
+from streamclf.execution.runtime.job import Job
 from streamclf.features.tables.encoder import TableEncoder
 from streamclf.readers.batch import Corpus, Request
 from streamclf.readers.tables.census import Census
@@ -12,7 +13,7 @@ from streamclf.spaces import FREE_TEXT, UNSETTLED, Heading
 
 log = logging.getLogger(__name__)
 
-_LISTED_COLUMNS = 12  # of one kind
+_LISTED_COLUMNS = 30  # of one kind
 _LEFT_OUT = "left out, as a row number or id"
 
 
@@ -58,19 +59,21 @@ def kinds_in_words(headings: Sequence[Heading], encoder: TableEncoder) -> dict[s
     return {name: kinds.get(name, _LEFT_OUT) for name, *_ in headings}
 
 
-def report_kinds(kinds: dict[str, str]) -> list[str]:
-    """A line for each kind. Columns that were left out also get a warning."""
-    lines = []
-    for kind in dict.fromkeys(kinds.values()):
-        names = [name for name, own in kinds.items() if own == kind]
-        more = f", and {len(names) - _LISTED_COLUMNS:,} more" if names[_LISTED_COLUMNS:] else ""
-        listed = ", ".join(names[:_LISTED_COLUMNS]) + more
+def by_kind(kinds: Mapping[str, str]) -> dict[str, str]:
+    """Each kind, with a list of its columns."""
+    columns: dict[str, list[str]] = {}
+    for name, kind in kinds.items():
+        columns.setdefault(kind, []).append(name)
+    for names in columns.values():
+        if more := len(names[_LISTED_COLUMNS:]):
+            names[_LISTED_COLUMNS:] = [f"and {more:,} more"]
+    return {kind: ", ".join(names) for kind, names in columns.items()}
+
+
+def report_kinds(job: Job, kinds: Mapping[str, str]) -> None:
+    for kind, names in by_kind(kinds).items():
         if kind == _LEFT_OUT:
-            message = (
-                "Left out %s: a row number or an id says nothing of new rows. To keep such a"
-                " column, list it in --features."
-            )
-            log.warning(message, listed)
+            message = "Left out %s: a row number or an id says nothing of new rows. To keep such a"
+            log.warning(f"{message} column, list it in --features.", names)
         else:
-            lines.append(f"{kind.capitalize()}: {listed}.")
-    return lines
+            job.phase.inform("%s: %s.", kind.capitalize(), names)

@@ -110,8 +110,7 @@ def _check_validation(validation: Scan, model: Model, request: Request) -> None:
 def _with_kinds(job: Job, model: Model, encoder: TableEncoder, first_pass: Scan) -> Model:
     """Later data need not have the columns that were left out."""
     kinds = kinds_in_words(first_pass.headings, encoder)
-    for line in report_kinds(kinds):
-        job.phase.inform("%s", line)
+    report_kinds(job, kinds)
     columns = model.columns._replace(features=tuple(encoder.names[len(model.columns.text) :]))
     return replace(model, columns=columns, training=model.training | Training(column_kinds=kinds))
 
