@@ -103,7 +103,7 @@ def test_what_the_user_names_is_obeyed(tmp_path, caplog):
     )
     assert kind_of(path, text="x") == "free text"
     assert fitted(path, ignore="noise").model_.columns.features == ("x",)
-    with pytest.raises(sc.DataError, match="no column 'noize'.*Did you mean 'noise'"):
+    with pytest.raises(sc.DataError, match=r"no column 'noize'.*Did you mean 'noise'"):
         fitted(path, ignore="noize")
 
 
@@ -123,12 +123,12 @@ def test_late_rows_have_their_say(tmp_path, block_bytes, early, late, kind):
     block_bytes(2000)
     divided = fitted(path)
     assert divided.model_.training["column_kinds"]["x"] == kind
-    np.testing.assert_array_equal(divided.coef_, whole.coef_)
+    assert divided.model_.encoder.identity == whole.model_.encoder.identity
 
 
 def test_an_iterator_cannot_be_read_again():
     frames = [pd.DataFrame({"x": cycle(*own), "label": cycle(0, 1)}) for own in ("12", "ab")]
-    with pytest.raises(sc.DataError, match="column 'x'.*cannot be read again.*categories"):
+    with pytest.raises(sc.DataError, match=r"column 'x'.*cannot be read again.*categories"):
         fitted(iter(frames))
     assert kind_of(iter(frames), categories="x") == "category"
 

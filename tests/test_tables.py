@@ -89,7 +89,9 @@ def test_every_container_and_format_gives_one_model(model, train, test, tmp_path
     for data in "d.csv", "d.jsonl", "d.parquet", pa.table(frame), polars.from_pandas(frame), lazy:
         other = sc.SoftmaxClassifier().fit(sc.read(data, features="all"))
         np.testing.assert_array_equal(other.predict_proba(test[0]), expected)
-        block_bytes(100_000)
+    block_bytes(20_000)
+    divided = sc.SoftmaxClassifier(epochs=1).fit(sc.read("d.csv", features="all"))
+    assert divided.model_.encoder.identity == model.model_.encoder.identity
 
 
 def test_a_cluster_gives_the_same_model(model, train, test, tmp_path):
@@ -157,7 +159,7 @@ def test_updates_add_categories_and_words(model, train, test):
         known = np.arange(model.coef_.shape[1])
         assert updated.model_.name_columns(known) == model.model_.name_columns(known)
         assert updated.score(*test) > 0.85
-    with pytest.raises(sc.OptionError, match="bins.* was settled"):
+    with pytest.raises(sc.OptionError, match=r"bins.* was settled"):
         sc.SoftmaxClassifier(bins=3).fit(frame, labels, start_from=model)
 
 

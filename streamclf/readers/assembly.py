@@ -78,7 +78,7 @@ def _join_inputs(parts: Sequence[Inputs], cells: Sequence[Cells]) -> Inputs:
     if isinstance(first, Table):
         return join_tables([Table(*part) for part in parts])
     if isinstance(first, np.ndarray):
-        return np.concatenate(parts)
+        return np.concatenate([np.asarray(part) for part in parts])
     if isinstance(first, Strings):
         return Strings.from_arrow(pa.concat_arrays([Strings(*part).to_arrow() for part in parts]))
     offsets, indexes, values = zip(*parts, strict=True)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from streamclf.arrays import Inputs, SparseRows, Strings, is_list, to_arrow
+from streamclf.arrays import Rows, SparseRows, Strings, is_list, to_arrow
 from streamclf.errors import DataError
 from streamclf.readers.columns import flattened, is_text, plain
 
@@ -135,7 +135,7 @@ def _sparse_matrix(data: Any) -> SparseRows:
     return SparseRows.from_scipy(data)
 
 
-def _matrix(data: Any) -> Inputs:
+def _matrix(data: Any) -> Rows:
     if hasattr(data, "tocsr") and data.ndim == 2:
         return _sparse_matrix(data)
     try:
@@ -163,7 +163,7 @@ def _check_ordered(values: Any) -> None:
         raise DataError("A set has no order, so results could not line up with it. Pass a list.")
 
 
-def to_inputs(data: Any) -> Inputs:
+def to_inputs(data: Any) -> Strings | Rows:
     """Texts or a matrix."""
     _check_ordered(data)
     if isinstance(data, str | bytes):

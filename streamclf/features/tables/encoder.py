@@ -21,7 +21,13 @@ from streamclf.features.encoder import (
 )
 from streamclf.features.numbers import NumberEncoder
 from streamclf.features.tables.planning import HALF_A_DIFFERENCE
-from streamclf.features.tables.prepared import TableRows, only_columns, texts_of
+from streamclf.features.tables.prepared import (
+    TableRows,
+    only_columns,
+    side_by_side,
+    table_of_matrix,
+    texts_of,
+)
 from streamclf.features.tables.terms import Plan, Terms
 from streamclf.features.text import TextEncoder
 from streamclf.kernels import tables as kernels
@@ -29,17 +35,11 @@ from streamclf.options import TextOptions
 from streamclf.spaces import DATE, FREE_TEXT, TABLE, TEXT, FeatureSpace, Kind
 
 _TEXT_WEIGHT = 2.0  # the length of a text's row. It says more than one category, whose term is 1
-
-
-def _side_by_side(parts: Sequence[SparseRows]) -> SparseRows:
-    if len(parts) == 1:
-        return parts[0]
-    offsets = np.sum([part.offsets for part in parts], axis=0)
-    rows = SparseRows(offsets, np.empty(offsets[-1], np.uint32), np.empty(offsets[-1], np.float32))
-    ends = offsets[:-1].copy()
-    for part in parts:
-        kernels.put_beside(part, ends, rows)
-    return rows
+_NO_NAMES: Arrays = {
+    "columns": np.empty(0, np.int32),
+    "lengths": np.empty(0, np.uint16),
+    "data": np.empty(0, np.uint8),
+}
 
 
 def _under(prefix: str, arrays: Arrays) -> Arrays:
@@ -152,22 +152,8 @@ class TableEncoder(Encoder):
         if isinstance(inputs, Table):
             is_wider = self.kept is not None and inputs.numbers.shape[1] > len(self.kinds)
             return only_columns(inputs, list(self.kept or ())) if is_wider else inputs
-        assert self.numbers and not isinstance(inputs, Strings)
-        if isinstance(inputs, SparseRows):
-            if inputs.columns.max(initial=0) >= self.numbers.width:
-                raise DataError(
-                    f"A row has an index beyond this model's {self.numbers.width} columns."
-                )
-            inputs = inputs.to_scipy(self.numbers.width).toarray()
-        self.numbers.check(FeatureSpace("numbers", width=inputs.shape[1]))
-        if inputs.shape[1] == len(self.kinds):
-            return Table.of_numbers(inputs)
-        starts = offsets_of([kind.width for kind in self.kinds])
-        vectors = {
-            at: inputs[:, starts[at] : starts[at + 1]]
-            for at in np.flatnonzero(np.diff(starts) > 1).tolist()
-        }
-        return Table.of_numbers(inputs[:, starts[:-1]])._replace(vectors=vectors)
+        assert not isinstance(inputs, Strings)
+        return table_of_matrix(inputs, [kind.width for kind in self.kinds])
 
     def _scaled(self, table: Table) -> Array:
         if not self.numbers:
@@ -203,7 +189,7 @@ class TableEncoder(Encoder):
         weight = np.float32(HALF_A_DIFFERENCE if self.purpose == "distances" else _TEXT_WEIGHT)
         for start, (offsets, columns, values) in zip(self.starts[2:], texts, strict=False):
             parts.append(SparseRows(offsets, columns + np.uint32(start), values * weight))
-        rows = _side_by_side(parts)
+        rows = side_by_side(parts)
         return rows if self.ranks is None else rows._replace(columns=self.ranks[rows.columns])
 
     def encode(self, inputs: Inputs, space: FeatureSpace = TABLE) -> Rows:
@@ -317,10 +303,3 @@ class TableEncoder(Encoder):
         ):
             raise ValueError("the order of the columns does not fit them")
         return encoder
-
-
-_NO_NAMES = {
-    "columns": np.empty(0, np.int32),
-    "lengths": np.empty(0, np.uint16),
-    "data": np.empty(0, np.uint8),
-}

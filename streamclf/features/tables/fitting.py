@@ -169,7 +169,7 @@ def fit_table(totals: Totals, spec: EncoderSpec, earlier: TableEncoder | None) -
     else:
         outline, words = _outline(totals, spec)
         _refuse_idle_options(outline, spec)
-    numbers = _fit_numbers(totals, spec, outline, earlier and earlier.numbers)
+    numbers = _fit_numbers(totals, spec, outline, outline.numbers)
     room = max(spec.most_features - (numbers.width if numbers else 0), 0)
     terms, own = _fit_terms(
         totals, spec, outline, (earlier or outline).terms, room // (2 if words else 1)

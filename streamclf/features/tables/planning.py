@@ -67,12 +67,7 @@ def _offer_of_numbers(column: int, kind: Kind, values: Array, bins: int | None) 
         parts = _FINER_PARTS + ("day of year",) * bool(has_years)
         finer = finer + [View(column, part) for part in parts]
         crossed = crossed + [view for view in usual + finer if view.way != "bin"]
-    elif (
-        bins is None
-        and ladder
-        and are_whole(known)
-        and len(np.unique(known)) > len(ladder[-1].edges) + 1
-    ):
+    elif bins is None and ladder and are_whole(known):
         finer = [*finer, View(column, "value")]  # it may be a code
     return Offer(usual + gaps, finer, crossed, ladder)
 
@@ -153,13 +148,10 @@ class _Search:
 def _without_copies(sample: Sample) -> Array:
     """Rows in no order. A copy would vouch for its twin, unless rows are alike by their nature."""
     values = np.hstack([sample.numbers.view(np.uint64), sample.prints])
-    odd = np.random.default_rng(0).integers(1 << 62, size=values.shape[1], dtype=np.uint64) * 2 + 1
+    random = np.random.default_rng(0)
+    odd = random.integers(1 << 62, size=values.shape[1], dtype=np.uint64) * 2 + 1
     _, firsts = np.unique((values ^ values >> np.uint64(32)) @ odd, return_index=True)
-    return (
-        firsts
-        if 2 * len(firsts) > len(values)
-        else np.random.default_rng(0).permutation(len(values))
-    )
+    return firsts if 2 * len(firsts) > len(values) else random.permutation(len(values))
 
 
 def _pairs_of(views: Sequence[View]) -> Iterator[Group]:

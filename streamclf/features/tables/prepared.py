@@ -1,15 +1,17 @@
-"""A block of a table as it waits for pass 2."""
+"""A block of a table as it waits for pass 2, and the ways to take it apart."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamclf.arrays import Array, Lists, Strings, Table
+from streamclf.arrays import Array, Lists, Rows, SparseRows, Strings, Table, offsets_of
+from streamclf.errors import DataError
 from streamclf.features.encoder import Arrays
 from streamclf.features.numbers import NumberRows
 from streamclf.kernels.hashing import GOLDEN, fingerprint_rows
 from streamclf.kernels.rows import take_segments, take_strings
-from streamclf.kernels.tables import fingerprint_texts
+from streamclf.kernels.tables import fingerprint_texts, put_beside
 
 _SLACK = np.zeros(16, np.uint8)  # that a fingerprint may read past a text's end
 _FEW_ROWS = 16
@@ -35,6 +37,31 @@ def only_columns(table: Table, columns: list[int]) -> Table:
     )
     codes = table.codes.take(columns, axis=1) if table.codes.shape[1] else table.codes
     return Table(table.numbers.take(columns, axis=1), codes, table.texts, lists, vectors)  # type: ignore[arg-type]
+
+
+def table_of_matrix(rows: Rows, widths: list[int]) -> Table:
+    """For a model of numbers and vectors, whose columns are so wide."""
+    starts = offsets_of(widths).tolist()
+    given = int(rows.columns.max(initial=0)) + 1 if isinstance(rows, SparseRows) else rows.shape[1]
+    if isinstance(rows, SparseRows) and given <= starts[-1]:
+        rows = rows.to_scipy(starts[-1]).toarray()
+    if isinstance(rows, SparseRows) or rows.shape[1] != starts[-1]:
+        raise DataError(f"The rows have {given:,} numbers, and this model takes {starts[-1]:,}.")
+    if starts[-1] == len(widths):
+        return Table.of_numbers(rows)
+    vectors = {at: rows[:, starts[at] : starts[at + 1]] for at, own in enumerate(widths) if own > 1}
+    return Table.of_numbers(rows[:, starts[:-1]])._replace(vectors=vectors)
+
+
+def side_by_side(parts: Sequence[SparseRows]) -> SparseRows:
+    if len(parts) == 1:
+        return parts[0]
+    offsets = np.sum([part.offsets for part in parts], axis=0)
+    rows = SparseRows(offsets, np.empty(offsets[-1], np.uint32), np.empty(offsets[-1], np.float32))
+    ends = offsets[:-1].copy()
+    for part in parts:
+        put_beside(part, ends, rows)
+    return rows
 
 
 def _narrowed(numbers: Array) -> Array:

@@ -6,6 +6,7 @@ put end to end, and the result is the same however the corpus is divided.
 
 import math
 import re
+from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -23,7 +24,7 @@ _SPARSEST_NUMBERING = 10  # numbers in its range for each row, if rows were take
 _SURE_COLLISIONS = 8  # so many are expected among measurements, and none is a 1 in 3,000 chance
 # Free text has several words, and a new row often has a value that no other has had. Whole
 # sentences are text even where they repeat.
-_SEVERAL_WORDS, _OFTEN_NEW, _SENTENCE = 1.5, 0.1, 7
+_SEVERAL_WORDS, _PHRASE, _SENTENCE, _OFTEN_NEW = 1.5, 3, 7, 0.1
 _GAPS = np.isin(np.arange(256), list(b" \t\n|;"))
 _UNSPACED_FROM, _UNSPACED_TO = 0xE3, 0xE9  # the first bytes of Chinese and Japanese characters
 
@@ -63,8 +64,8 @@ def _summarise(has_texts: bool, prepared: Any) -> Arrays:
     }
 
 
-def take_sample(totals: Totals, headings: list[Heading]) -> Sample:
-    has_texts = any(own.kind.name == CATEGORY.name for own in headings)
+def take_sample(totals: Totals, headings: Sequence[Heading]) -> Sample:
+    has_texts = any(own.kind.name in (CATEGORY.name, FREE_TEXT.name) for own in headings)
     rows = min(_MOST_ROWS, _MOST_CELLS // len(headings))
     return Sample(**totals.sample(rows, partial(_summarise, has_texts)))
 
@@ -83,7 +84,7 @@ def _numbers_rows(name: str, values: Array, rows: int) -> bool:
     is_no_accident = (
         len(values) ** 2 / (2 * span) >= _SURE_COLLISIONS or (np.diff(values) > 0).all()
     )
-    return bool(_ID_NAME.search(name)) or (span <= _SPARSEST_NUMBERING * rows and is_no_accident)
+    return bool(_ID_NAME.search(name) or (span <= _SPARSEST_NUMBERING * rows and is_no_accident))
 
 
 def refined(heading: Heading, column: int, sample: Sample, rows: int) -> Kind | None:
@@ -98,16 +99,11 @@ def refined(heading: Heading, column: int, sample: Sample, rows: int) -> Kind | 
         return kind
     alone = np.count_nonzero(np.unique(sample.prints[filled, column], return_counts=True)[1] == 1)
     words = sample.words[filled, column].mean()
-    if words >= _SENTENCE or (
-        words >= _SEVERAL_WORDS and alone >= _OFTEN_NEW * count and _has_variety(alone, words)
-    ):
+    # In a handful of rows every value is new, and only its length says what it is.
+    is_varied = alone >= _OFTEN_NEW * count and (alone >= _ROWS_TO_TELL_IDS or words >= _PHRASE)
+    if words >= _SENTENCE or (words >= _SEVERAL_WORDS and is_varied):
         return FREE_TEXT
     return None if alone == count >= _ROWS_TO_TELL_IDS and not is_named else kind
-
-
-def _has_variety(alone: int, words: float) -> bool:
-    """In a handful of rows every value is new, and only its length says what it is."""
-    return alone >= _ROWS_TO_TELL_IDS or words >= 2 * _SEVERAL_WORDS
 
 
 def _roundest(low: float, high: float) -> float:

@@ -139,11 +139,10 @@ class Plan:
                     codes,
                 )
             )
-        for group, _, codes, keys in self.items(table, prints):
+        for number, _, codes, keys in self.items(table, prints):
             at = np.flatnonzero(wanted[columns := terms.look_up(keys)])
-            found.append(
-                (columns[at], np.full(len(at), group), prints[codes[at]], 0 * keys[at], codes[at])
-            )
+            codes, group = codes[at], np.full(len(at), number)
+            found.append((columns[at], group, prints[codes], 0 * keys[at], codes))
         columns, *rest = map(np.concatenate, zip(*found, strict=True))
         columns, firsts = np.unique(columns, return_index=True)
         groups, ones, others, codes = (part[firsts] for part in rest)

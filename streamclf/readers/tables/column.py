@@ -22,6 +22,7 @@ _TRIED_FIRST = 16  # cells. A cast that fails still goes through all the others,
 _BLANKS = Strings.of(
     {f(text) for text in numerals.MISSING for f in (str, str.upper, str.title)} | {"NaN"}
 )
+_LONGEST_BLANK = max(map(len, numerals.MISSING))
 _BOOLEANS = Strings.of(["true", "false"])
 
 
@@ -91,6 +92,11 @@ class Column:
     @cached_property
     def _filled(self) -> pa.Array:
         """The texts, with null for the usual ways to write a missing value."""
+        if (
+            np.diff(Strings.from_arrow(self.values).offsets).min(initial=_LONGEST_VALUE)
+            > _LONGEST_BLANK
+        ):
+            return self.values
         return _only(self.values, ~_is_in(self.values, _BLANKS))
 
     def _starts_as(self, kind: pa.DataType) -> bool:
@@ -109,11 +115,8 @@ class Column:
         if any(check(values.type) for check in checks):
             return floats(values)
         notation = self.cells.notations.get(self.name)
-        if (
-            self.is_written
-            and (not notation or notation.mark == ".")
-            and self._starts_as(pa.float64())
-        ):
+        has_points = not notation or notation.mark == "."
+        if self.is_written and has_points and self._starts_as(pa.float64()):
             with suppress(pa.ArrowInvalid):
                 return floats(self._filled)
         return None
@@ -186,44 +189,43 @@ class Column:
         places = np.insert(places, offsets_of(lengths)[:-1][lengths == 0], -1)
         return values, Lists(offsets_of(lengths.clip(1)), places)
 
+    @cached_property
+    def as_vectors(self) -> pa.Array | None:
+        """The lists, if most of their items are numbers; converted already, if all of them are."""
+        if (lists := self.as_lists) is None:
+            return None
+        if not is_text(kind := lists.type.value_type):
+            return lists if pa.types.is_integer(kind) or pa.types.is_floating(kind) else None
+        first = lists.flatten()[:_TRIED_FIRST].cast(pa.large_string())
+        if 2 * numerals.parse_numbers(first)[1].sum() > len(first):
+            return None
+        with suppress(pa.ArrowInvalid):
+            return lists.cast(pa.large_list(pa.float64()))
+        return lists
+
     def _see_lists(self, lists: pa.Array, seen: Seen) -> None:
         seen.looks["list"] = len(lists) - lists.null_count
-        items = lists.flatten()
-        if is_text(items.type):
-            items = items.cast(pa.large_string())
-            if (
-                numerals.parse_numbers(items[:_TRIED_FIRST])[1].sum()
-                > min(len(items), _TRIED_FIRST) / 2
-            ):
-                return
-            items, are_words = numerals.parse_numbers(items)
-            if 2 * are_words.sum() > len(items):
-                return
-        elif not (pa.types.is_integer(items.type) or pa.types.is_floating(items.type)):
+        if self.as_vectors is None:
             return
-        numbers = floats(items)
-        lengths, counts = np.unique(to_numpy(lists.value_lengths().drop_null()), return_counts=True)
-        seen.lengths.update(
-            {str(n): c for n, c in zip(lengths.tolist(), counts.tolist(), strict=True) if n}
-        )
-        seen.has_fractions = bool((np.abs(numbers - np.round(numbers)) > 0).any())
+        lengths = to_numpy(lists.value_lengths().drop_null())
+        seen.lengths.update(map(str, lengths[lengths > 0].tolist()))
+        items = self.as_vectors.flatten()
+        if is_text(items.type):
+            items = numerals.parse_numbers(items.cast(pa.large_string()))[0]
+        if pa.types.is_floating(items.type):
+            stretches = (floats(own) for own in (items[:_TRIED_FIRST], items))
+            seen.has_fractions = any((own > np.floor(own)).any() for own in stretches)
 
     def _are_numbers(self) -> Array:
         """For each distinct value: a number in any notation. Reading it settles which."""
-        may_be = numerals.matching(self._short_values, r"(?i)^[-+−$€£¥ ]*([.,]?\d|inf)")
-        texts = self._short_values.filter(to_arrow(may_be))
-        if may_be.any():
-            texts, unclear = numerals.with_decimal_points(
-                numerals.without_signs(texts), numerals.Notation()
-            )
-            are_numbers = unclear | ~numerals.parse_numbers(texts)[1]
-            if self.name not in self.cells.notations:  # only CSV has numbers with commas
-                are_numbers = ~numerals.parse_numbers(
-                    numerals.without_signs(self._short_values.filter(to_arrow(may_be)))
-                )[1]
-            may_be = may_be.copy()
-            may_be[may_be] = are_numbers
-        return may_be
+        found = numerals.matching(self._short_values, r"(?i)^[-+−$€£¥ ]*([.,]?\d|inf)").copy()
+        if found.any():
+            texts = numerals.without_signs(self._short_values.filter(to_arrow(found)))
+            unclear = np.zeros(len(texts), bool)
+            if self.name in self.cells.notations:  # only CSV has numbers with commas
+                texts, unclear = numerals.with_decimal_points(texts, numerals.Notation())
+            found[found] = unclear | ~numerals.parse_numbers(texts)[1]
+        return found
 
     def _see_texts(self, seen: Seen) -> None:
         values, places = self.distinct

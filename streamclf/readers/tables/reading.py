@@ -46,17 +46,18 @@ class _Builder:
         return codes
 
     def _add_numbers(self, place: int, column: Column, kind: Kind, cells: Cells) -> None:
-        if kind.name != VECTOR.name and column.plain_numbers is not None:
-            numbers = column.plain_numbers[:, None]
+        is_vector = kind.name == VECTOR.name
+        if is_vector and column.as_vectors is not None:
+            converted = replace(cells, columns={column.name: column.as_vectors})
+            numbers = columns.column_numbers(converted, column.name, kind.width)
+        elif column.plain_numbers is None:
+            numbers = columns.column_numbers(cells, column.name)
         else:
-            numbers = columns.column_numbers(
-                cells, column.name, kind.width if kind.name == VECTOR.name else None
-            )
+            numbers = column.plain_numbers[:, None]
         if numbers.shape[1] != kind.width:
-            raise _changed(column, kind, f"rows of {numbers.shape[1]} numbers")
-        numbers = columns.without_infinities(cells, numbers)
-        assert isinstance(numbers, np.ndarray)
-        if kind.name == VECTOR.name:
+            raise _changed(column, kind, f"{numbers.shape[1]} numbers in a row")
+        numbers = np.asarray(columns.without_infinities(cells, numbers))
+        if is_vector:
             self._vectors[place] = numbers
         else:
             self._numbers[place] = numbers[:, 0]
@@ -116,12 +117,10 @@ def _add_as_it_looks(builder: _Builder, place: int, column: Column, is_category:
     """Whether its strays are mistakes depends on all the rows, so they are only noted."""
     seen, cells = column.seen, column.cells
     kind = seen.kind(is_category)
-    if kind == UNSETTLED:
-        return (
-            builder.add(place, column, CODES if column.is_written else NUMBER, cells)
-            if column.as_lists is None
-            else None
-        )
+    if kind == UNSETTLED:  # blank, though its NA may turn out to be North America
+        if column.is_written:
+            builder.add(place, column, CODES, cells)
+        return
     if kind == DATE and seen.orders["either"]:
         kind = DATE._replace(day_first=False)
     trial = cells if cells.may_skip else replace(cells, problems={}, may_skip=True)
@@ -131,7 +130,6 @@ def _add_as_it_looks(builder: _Builder, place: int, column: Column, is_category:
         rows = sorted(trial.problems.keys() - cells.problems.keys())
         seen.strays = len(rows)
         seen.places = [f"{cells.place(row)}: {trial.problems[row]}" for row in rows[:SHOWN_STRAYS]]
-    return None
 
 
 def _only_numbers(cells: Cells, request: Request) -> Array | None:
