@@ -314,6 +314,32 @@ def test_frames_and_bags_can_be_written(model, wanted):
     assert pd.read_csv("r.csv")["n"].tolist() == frame["n"][~wanted].tolist()
     model.filter(dd.from_pandas(frame, 3), "k.parquet/", keep="c1")
     assert pq.read_table("k.parquet")["n"].to_pylist() == frame["n"][wanted].tolist()
+    assert model.filter(dd.from_pandas(frame, 3), "t.csv", keep="c1", top=0.1)["rows_kept"] == 30
+    assert (
+        pd.read_csv("t.csv")["n"].tolist() == model.filter(frame, keep="c1", top=0.1)["n"].tolist()
+    )
     records = [{"text": text, "deep": {"n": 2**70}} for text in TEXTS]
     model.filter(db.from_sequence(records, npartitions=2), "k.jsonl", keep="c1")
     assert json_lines(Path("k.jsonl").read_text()) == pick(records, wanted)
+
+
+def test_a_model_of_a_mixed_table():
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame(
+        {"text": TEXTS, "age": random.integers(0, 99, 300), "town": list("abc") * 100}
+    )
+    frame.assign(label=frame["age"] > 50).to_csv("a.csv", index=False)
+    model = sc.SoftmaxClassifier().fit(sc.read("a.csv", text="text", features="age,town"))
+    model.filter(sc.read("a.csv"), "k.csv", keep="true")
+    header, *lines = Path("a.csv").read_text().splitlines()
+    expected = pick(lines, model.predict(sc.read("a.csv")) == "True")
+    assert len(expected) > 100 and Path("k.csv").read_text().splitlines() == [header, *expected]
+
+
+def test_text_that_would_not_come_back_the_same_is_refused(model):
+    Path("a.txt").write_bytes(b"w1 \x87\x90\n")  # cp932 has two codes for this character
+    with pytest.raises(sc.DataError, match="byte for byte from cp932"):
+        model.filter(sc.read("a.txt", encoding="cp932"), "k.txt", keep="c1")
+    sc.Vectorizer().write(TEXTS, "vectors")
+    with pytest.raises(sc.OptionError, match="no records or fields"):
+        model.filter(sc.read("vectors"), "k.txt", keep="c1")

@@ -8,13 +8,13 @@ import signal
 import threading
 from pathlib import Path
 
-import fsspec
 import psutil
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from helpers import json_lines, make_corpus, wait_until
 from test_cluster import local_cluster
+from test_object_store import s3  # noqa: F401
 
 import streamclf as sc
 from streamclf.execution.predict import mirroring
@@ -127,16 +127,16 @@ def test_resume_writes_only_what_is_missing(cli, model_file, crawl, monkeypatch,
     assert resume() == 8
 
 
-def test_any_fsspec_location_will_do(cli, model_file, crawl):
-    command = "filter", model_file, crawl, "--keep", "c1", "--top", 0.3, "-o"
+def test_a_folder_in_a_bucket(cli, model_file, crawl, s3):  # noqa: F811
+    command = "filter", model_file, "crawl/en", "--keep", "c1", "--top", 0.3, "-o"
     cli(*command, "kept/")
-    filesystem = fsspec.filesystem("memory")
     for extra in [], ["--resume"], []:
-        cli(*command, "memory://mirrors/kept/", *extra)
-        found = filesystem.cat(filesystem.find("/mirrors"))
-        assert found.pop("/mirrors/kept/_SUCCESS")
-        assert found == {f"/mirrors/kept/{name}": own for name, own in shards_of("kept").items()}
-    filesystem.rm("/mirrors", recursive=True)
+        cli(*command, "s3://bucket/kept/", *extra)
+        s3.invalidate_cache()
+        found = s3.cat(s3.find("bucket"))
+        assert found.pop("bucket/kept/_SUCCESS")
+        assert found == {f"bucket/kept/{name}": own for name, own in shards_of("kept").items()}
+        s3.rm("bucket/kept/b.jsonl")
 
 
 def test_a_cluster_that_loses_a_worker_gives_the_same_bytes(model_file):

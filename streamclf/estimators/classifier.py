@@ -9,17 +9,17 @@ import numpy as np
 import pyarrow as pa
 
 from streamclf.arrays import Array
-from streamclf.errors import DataError, OptionError
+from streamclf.errors import DataError
 from streamclf.estimators.base import Estimator
 from streamclf.estimators.few_rows import batch_of_few
-from streamclf.estimators.filtering import kept_in_memory, kept_lazily
+from streamclf.estimators.filtering import filter_rows
 from streamclf.estimators.inputs import as_corpus
 from streamclf.estimators.sklearn import ClassifierConventions
 from streamclf.execution.dask_collections import broadcast_lazily, map_rows
 from streamclf.execution.predict.carrying import Carrier, WithFields
 from streamclf.execution.predict.delivery import Delivery, Summary
 from streamclf.execution.predict.evaluation import evaluate
-from streamclf.execution.predict.filtering import Filtering, FilterSummary
+from streamclf.execution.predict.filtering import FilterSummary
 from streamclf.execution.predict.inference import Examiner, Inference, Scoring, predict_batch
 from streamclf.execution.runtime.broadcast import Broadcast
 from streamclf.execution.runtime.executor import is_lazy
@@ -38,13 +38,11 @@ from streamclf.models.results import (
     ProbabilityMatrix,
     class_numbers,
 )
-from streamclf.models.selection import Verdicts
 from streamclf.options import OutputOptions, RunOptions
 from streamclf.options.evaluation import ThresholdOptions
 from streamclf.options.output import FilterOptions
 from streamclf.options.values import Names, Path
 from streamclf.readers.batch import Batch, Corpus
-from streamclf.readers.iterables import batch_source
 from streamclf.store.atomic import writing
 from streamclf.store.outputs import check_output
 
@@ -260,27 +258,7 @@ class Classifier(ClassifierConventions, Estimator):
         table for a corpus. With an `output` (a file, a folder or "-"), they are written there, the
         others to `rejects`, and a summary is returned.
         """
-        model, examiner, options = (
-            self._model,
-            self._examiner(),
-            FilterOptions(keep, threshold, top),
-        )
-        verdicts = Verdicts.of(options, model)
-        if output is None and rejects is not None:
-            raise OptionError("--rejects needs -o, where the kept rows go.")
-        if output is None and is_lazy(data):
-            return kept_lazily(self, data, verdicts, options.top)
-        if output is None and not isinstance(data, Corpus) and not batch_source(data):
-            return kept_in_memory(self, data, verdicts, options.top)
-        outputs = [self._destination(path) for path in (output, rejects) if path is not None]
-        corpus, filtering = as_corpus(data), Filtering.to(outputs, verdicts, options.top)
-        filtering.check(corpus, resuming=vars(self)["resume"])
-        is_mirror, beside = filtering.is_mirror, next(iter(filtering.locations), None)
-        settings = [verdicts, options.top, len(outputs), examiner]
-        purpose = repr([*settings, model.fingerprint()]) if is_mirror else None
-        with self._job([corpus], beside, purpose, on_disk=bool(outputs)) as job:
-            inference = Inference(job, model, corpus, examiner, copies=True, by_file=is_mirror)
-            return filtering.write(inference) if outputs else filtering.table(inference)
+        return filter_rows(self, data, FilterOptions(keep, threshold, top), output, rejects)
 
     @overload
     def explain(self, data: Any, output: None = None, *, top: int | None = ...) -> pa.Table: ...

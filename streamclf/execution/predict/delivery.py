@@ -16,7 +16,7 @@ from streamclf.errors import OptionError
 from streamclf.execution.predict.inference import Inference
 from streamclf.execution.predict.mirroring import Mirroring
 from streamclf.execution.publishing import publish, shard_names
-from streamclf.locations import open_for_reading
+from streamclf.locations import around_path, open_for_reading
 from streamclf.models.results import Formatter
 from streamclf.readers.batch import Corpus
 from streamclf.readers.files import FileCorpus
@@ -24,7 +24,7 @@ from streamclf.records import record
 from streamclf.store.atomic import writing
 from streamclf.store.mirrors import check_names, is_folder, mirrored_names
 from streamclf.store.outputs import check_output
-from streamclf.store.packing import named_packing, split_packing
+from streamclf.store.packing import SUFFIXES, named_packing, split_packing
 from streamclf.store.workspace import Workspace
 from streamclf.store.writers import (
     NO_ROWS,
@@ -126,13 +126,15 @@ class Delivery:
 
     @classmethod
     def to(cls, output: str | None, corpus: Corpus, shards: bool, verbatim: bool) -> "Delivery":
-        suffix, mirrors = ".parquet" if output is None else output_suffix(output), False
+        mirrors = False
         if output and not shards and is_folder(output):
             is_files = isinstance(corpus, FileCorpus) and corpus.options.format != "folders"
             mirrors = is_files and not corpus.reads_once
             shards = not mirrors
-        if mirrors and "." not in posixpath.basename(str(output).rstrip("/")):
-            suffix = _suffix_like(corpus.locations[0].partition("?")[0])
+        if mirrors and not str(output).rstrip("/").lower().endswith((*OUTPUT_FORMATS, *SUFFIXES)):
+            suffix = _suffix_like(around_path(corpus.locations[0])[1])
+        else:
+            suffix = ".parquet" if output is None else output_suffix(output)
         name = output_format("results" + suffix)
         if verbatim and name != "csv":
             raise OptionError("--verbatim applies to CSV output. The others are always unchanged.")

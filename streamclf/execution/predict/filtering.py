@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from functools import partial
+from itertools import filterfalse
 from typing import Any, TypedDict
 
 import numpy as np
@@ -29,6 +30,7 @@ from streamclf.execution.predict.sifting import (
     write_sides,
 )
 from streamclf.execution.runtime.blocks import BlockFunction
+from streamclf.locations import is_special_file
 from streamclf.models.selection import Verdicts
 from streamclf.readers.batch import Batch, Corpus, RowReport
 from streamclf.readers.files import FileCorpus
@@ -68,6 +70,14 @@ def _by_rank(workspace: Workspace, cut: Cut, batch: Batch, name: str) -> tuple[A
     return scores, cut.keeps(scores, name)
 
 
+def _by_cut(
+    verdicts: BlockFunction[Array], cut: Cut, batch: Batch, name: str
+) -> tuple[Array, Array]:
+    """Rows that are computed again, as after a shuffle, may come in another order."""
+    scores = verdicts(batch, name)[:, 0]
+    return scores, cut.keeps(scores, name)
+
+
 def _no_layout() -> None:
     return None
 
@@ -93,6 +103,11 @@ class Filtering:
     @property
     def locations(self) -> list[str]:
         return [output for output in self.outputs if output != "-"]
+
+    @property
+    def beside(self) -> str | None:
+        """The output that scratch data goes beside."""
+        return next(filterfalse(is_special_file, self.locations), None)
 
     def _check_rejects(self) -> None:
         output, rejects = self.outputs
@@ -158,7 +173,10 @@ class Filtering:
         cut = find_cut(inference, self.verdicts, self.top)._replace(ties_of_split=())
         report_cut(cut.threshold, cut.ties_left)
         inference.blocks.report = RowReport()  # the rows are about to be read again
-        judge = partial(_by_rank, inference.job.workspace, cut)
+        if isinstance(inference.corpus, FileCorpus):
+            judge = partial(_by_rank, inference.job.workspace, cut)
+        else:
+            judge = partial(_by_cut, inference.on_block(self.verdicts), cut)
         return Sieve(judge, targets, carrier), float(str(np.float32(cut.threshold)))
 
     def _in_order(self, inference: Inference, sieve: Sieve) -> Iterator[Sides]:

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from streamclf.arrays import Rows
 from streamclf.budget import BASELINE, Budget
-from streamclf.errors import JobError
+from streamclf.errors import JobError, OptionError
 from streamclf.execution.broadcasting import broadcast_model
 from streamclf.execution.runtime.blocks import Blocks, Fold, sized
 from streamclf.execution.runtime.broadcast import Broadcast
@@ -111,6 +111,10 @@ class Inference:
 
         With `copies`, batches carry their rows as written. `by_file` gives each file one task.
         """
+        if copies and corpus.vectoriser:
+            raise OptionError(
+                "vectorize's output has no records or fields to copy. Pass the texts."
+            )
         corpus = corpus.by_file() if by_file and isinstance(corpus, FileCorpus) else corpus
         request = replace(corpus.request(model.request, labelled=labelled), copies=copies)
         request = sized(request, job.budget, model.encoder.growth, results * examiner.growth)
