@@ -57,7 +57,7 @@ def test_words_seen_once_do_not_make_a_small_corpus_overconfident():
         rare = [" ".join(f"s{seed}r{row}n{n}" for n in range(12)) for row in range(rows)]
         return [f"{a} {b}" for a, b in zip(texts, rare, strict=True)], labels
 
-    model = sc.SoftmaxClassifier(holdout=0.3).fit(*with_rare_words(3000, 0))
+    model = sc.SoftmaxClassifier(holdout=0.3, char_ngrams="none").fit(*with_rare_words(3000, 0))
     texts, labels = with_rare_words(3000, 1)
     claimed = model.predict_proba(texts).max(axis=1).mean()
     assert claimed == pytest.approx(model.score(texts, labels), abs=0.03)
@@ -74,7 +74,7 @@ def test_a_small_update_keeps_the_calibration():
 
 def test_calibration_does_not_flatter_rows_of_unknown_classes():
     (texts, labels), test = (make_corpus(9000, 60, signal=0.5, seed=seed) for seed in (0, 1))
-    calibrated, plain = both((texts[:7500], labels[:7500]), epochs=3)
+    calibrated, plain = both((texts[:7500], labels[:7500]), epochs=3, term_weights="none")
     # Each has a word of a known class, as a query about something related would.
     unknown = [f"{text} w{400 + row % 1000}" for row, text in enumerate(test[0][7500:])]
     sure = [(m.predict_proba(unknown).max(axis=1) > 0.8).mean() for m in (calibrated, plain)]

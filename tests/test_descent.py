@@ -10,12 +10,14 @@ from sklearn.linear_model import LogisticRegression
 
 import streamclf as sc
 from streamclf.arrays import SparseRows
+from streamclf.kernels.lanes import Moved
 from streamclf.kernels.losses import Targets
 from streamclf.models.linear.calibration import UNCALIBRATED, HeldOut, assess
-from streamclf.models.linear.descent import Recipe, merge
+from streamclf.models.linear.descent import Recipe
 from streamclf.models.linear.examples import Examples
 from streamclf.models.linear.layout import Layout, to_pairs
 from streamclf.models.linear.losses import LOSSES
+from streamclf.models.linear.merging import Penalty, Shard, merge
 from streamclf.models.linear.softmax import Softmax
 from streamclf.models.linear.team import Team
 
@@ -127,14 +129,11 @@ def test_the_default_model_does_not_depend_on_the_workers():
 
 def test_a_merge_adds_up_small_changes_and_averages_finished_ones():
     growth = np.float32([1e-6, 1e4])  # of a rare feature's accumulator, and of a common one's
-    lanes = [(np.ones(2, np.float32), 1 + growth) for _ in range(8)]
-    start, recipe = (
-        (np.zeros(2, np.float32), np.ones(2, np.float32)),
-        Recipe(1, 1, 1, 1, 0, 0, 0, 0),
-    )
-    merged, accumulators = merge(start, lanes, np.arange(3), 1.0, 0, False, recipe)
-    np.testing.assert_allclose(merged, [8, 1], rtol=0.01)
-    np.testing.assert_allclose(accumulators, 1 + 8 * growth, rtol=1e-5)
+    lane = Moved(np.uint32([0, 2]), np.ones(2, np.float32), growth)
+    merged, accumulators = np.zeros(3, np.float32), np.ones(3, np.float32)
+    merge(Shard(np.arange(4), merged, accumulators, False), [lane] * 8, 1.0, Penalty())
+    np.testing.assert_allclose(merged, [8, 0, 1], rtol=0.01)
+    np.testing.assert_allclose(accumulators[::2], 1 + 8 * growth, rtol=1e-5)
 
 
 def objective(model, matrix, labels, l1, l2, weights=None):
@@ -160,7 +159,9 @@ def exact_solver(rows, l1, l2, **options):
 @pytest.mark.parametrize(("l1", "l2"), [(0, 1e-2), (3e-3, 0), (2e-3, 2e-3)])
 def test_text_reaches_scikit_learns_optimum(l1, l2, lanes):
     texts, labels = make_corpus(300, signal=0.15)
-    ours = sc.SoftmaxClassifier(ngrams=1, l1=l1, l2=l2, lanes=lanes, **EXACT).fit(texts, labels)
+    ours = sc.SoftmaxClassifier(
+        ngrams=1, term_weights="none", l1=l1, l2=l2, lanes=lanes, **EXACT
+    ).fit(texts, labels)
     matrix = sc.Vectorizer(ngrams=1).fit_transform(texts).astype(float)
     theirs = exact_solver(300, l1, l2).fit(matrix, labels)
     best = objective(theirs, matrix, labels, l1, l2)

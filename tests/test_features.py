@@ -215,7 +215,7 @@ def test_vectorize_writes_shards_that_scipy_and_train_read(
     assert sum(int(line.split("\t")[1]) for line in lines) == matrix.nnz
 
     cli("train", "features", "-o", "a.model", "--holdout", 0)
-    cli("train", corpus_file, "-o", "b.model", "--holdout", 0, *options)
+    cli("train", corpus_file, "-o", "b.model", "--holdout", 0, "--term-weights", "none", *options)
     one, other = (sc.load(name).predict_proba(corpus[0]) for name in ("a.model", "b.model"))
     np.testing.assert_allclose(one, other, atol=1e-6)
     assert sc.load("a.model").score(sc.read("features")) == sc.load("a.model").score(*corpus)

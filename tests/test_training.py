@@ -81,9 +81,11 @@ def test_the_model_is_the_same_bit_for_bit_whatever_the_threads(corpus_file, tmp
 
 def test_many_classes_use_a_sparse_tail_and_lose_little(monkeypatch):
     train, test = make_corpus(6000, 150), make_corpus(3000, 150, seed=1)
-    dense = sc.SoftmaxClassifier(epochs=4).fit(*train)
+    dense = sc.SoftmaxClassifier(term_weights="none", epochs=4).fit(*train)
     monkeypatch.setattr(layout, "_HEAD_BYTES", 1)
-    tailed = sc.SoftmaxClassifier(epochs=4, lanes=2, memory="400MB").fit(*train)
+    tailed = sc.SoftmaxClassifier(term_weights="none", epochs=4, lanes=2, memory="400MB").fit(
+        *train
+    )
     assert sparse.issparse(tailed.coef_)
     assert tailed.coef_.nnz < dense.coef_.size / 10
     assert tailed.score(*test) > dense.score(*test) - 0.02

@@ -55,6 +55,8 @@ def with_defaults(spec: EncoderSpec, totals: Totals) -> TextOptions:
         return settled(text)
     if text.term_weights is None and totals.rows <= _MOST_ROWS_WEIGHED:
         text = text.replace(term_weights="class")
+    if text.punctuation is None and may_add_terms(text):
+        text = text.replace(punctuation=True)
     is_small = totals.entries <= min(_MOST_TOKENS_PIECED, spec.memory // _PIECED_TOKEN_BYTES)
     if text.char_ngrams is None and may_add_terms(text) and is_small and _is_spaced(totals):
         text = text.replace(char_ngrams=_PIECE_LENGTHS)

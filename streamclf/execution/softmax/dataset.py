@@ -30,6 +30,7 @@ from streamclf.spaces import TEXT
 # By default a lane has at least this many rows in all, and for each class. With fewer it learns too
 # little on its own, and the merged model is worse than one that saw them in turn.
 _LANE_ROWS, _LANE_ROWS_PER_CLASS = 250_000, 2000
+_EVENING_CHUNKS = 512  # smaller ones would cost more to read than even loads save
 _BLOCKS_IN_A_RUN = 32  # at most. Fewer runs need fewer reads, and less often a merge
 
 
@@ -52,16 +53,18 @@ class Dataset(NamedTuple):
 
     @property
     def problem(self) -> Problem:
-        classes, chunks = self.model.classes, self.chunks
-        squares = None if self.model.encoder.unit_rows else chunks.mean_squares
+        classes, encoder, chunks = self.model.classes, self.model.encoder, self.chunks
+        squares = None if encoder.unit_rows else chunks.mean_squares
         loss = loss_for(classes.multilabel)
         sizes = chunks.rows, chunks.entries, len(classes)
-        return Problem(*sizes, loss, squares, self.continues, self.model.encoder.sparse)
+        return Problem(
+            *sizes, loss, squares, self.continues, encoder.sparse, encoder.kind == "table"
+        )
 
 
 def _fewest_chunks(lanes: int) -> int:
     """Chunks come in powers of two. Other numbers of lanes need small ones to get like loads."""
-    return lanes if lanes.bit_count() == 1 else 4 * lanes
+    return lanes if lanes.bit_count() == 1 else max(min(4 * lanes, _EVENING_CHUNKS), lanes)
 
 
 def _default_lanes(job: Job, model: Model, rows: int) -> int:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamclf.arrays import Array, aligned
+from streamclf.arrays import Array, SparseRows, aligned
 from streamclf.budget import machine_cores
 from streamclf.errors import DataError
 from streamclf.execution.reduce.shuffle import Slab
@@ -19,14 +19,18 @@ from streamclf.execution.softmax.mixing import read_examples
 from streamclf.features.encoder import Arrays
 from streamclf.features.packing import Packing
 from streamclf.features.randomness import scramble
+from streamclf.kernels import lanes
+from streamclf.kernels.lanes import Moved
 from streamclf.models.linear.basis import Basis
-from streamclf.models.linear.descent import Recipe, merge
+from streamclf.models.linear.descent import Recipe
 from streamclf.models.linear.examples import Examples
 from streamclf.models.linear.layout import Layout
 from streamclf.models.linear.losses import Loss
+from streamclf.models.linear.merging import Penalty, Shard, merge
 from streamclf.models.linear.softmax import Softmax
 from streamclf.models.linear.team import Lesson, Team
 from streamclf.records import record
+from streamclf.store.container import ArrayWriter
 from streamclf.store.workspace import Files, Workspace
 
 
@@ -57,11 +61,8 @@ class Round(NamedTuple):
     epoch: int
     start: State
     rates: Rates
-    penalised_steps: float  # see `merge`
-    load: float  # a lane's part of its process's threads and memory
-
-    def needs_merge(self, lanes: int) -> bool:
-        return lanes > 1 or self.penalised_steps > 0
+    penalised_steps: float  # see `Penalty`
+    load: float = 1  # a lane's part of its process's threads and memory
 
 
 @dataclass(frozen=True)
@@ -147,58 +148,76 @@ class LaneTasks:
             for (first, last), own in zip(pairwise(cuts), pairwise(at_cuts), strict=True)
         ]
 
-    def _lesson(self, team: Team, stretch: _Stretch) -> tuple[Lesson, Rates]:
+    def _lesson(self, team: Team, touched: Array | None, stretch: _Stretch) -> tuple[Lesson, Rates]:
         examples = stretch.chunk.unpacked(Packing(**self.packing.get()), stretch.order)
         if basis := self.basis:
             examples = examples._replace(rows=basis.apply(examples.plain_rows))
+        if touched is not None and isinstance(examples.rows, SparseRows):
+            lanes.mark(examples.rows.columns, touched)
+        elif touched is not None:
+            touched.fill(True)
         return team.lesson(examples), stretch.rates
 
-    def run_lane(self, this_round: Round, lane: tuple[Snapshot, Sequence[Slab]]) -> Softmax:
-        """Weights that are in memory change in place."""
-        start, slabs = lane
-        model = self.model(start)
+    def _descend(
+        self, this_round: Round, model: Softmax, slabs: Sequence[Slab], touched: Array | None = None
+    ) -> None:
         rates = pairwise(np.linspace(*this_round.rates, len(slabs) + 1).tolist())
         threads = min(int(current_turns().threads * this_round.load), machine_cores())
         at_once = max(min(threads, int(self.at_once * this_round.load)), 1)
         read = partial(self._stretches, this_round.epoch)
         with Team(model, self.recipe, max(min(threads, self.most_threads), 1), at_once) as team:
             stretches = chain.from_iterable(team.in_turns(read, zip(slabs, rates, strict=True)))
-            for lesson, own_rates in team.in_turns(partial(self._lesson, team), stretches):
+            for lesson, own_rates in team.in_turns(partial(self._lesson, team, touched), stretches):
                 team.descend(lesson, own_rates, report_progress)
+
+    def run_alone(self, this_round: Round, lane: tuple[Snapshot, Sequence[Slab]]) -> Softmax:
+        """A round that needs no merge. Weights that are in memory change in place."""
+        self._descend(this_round, model := self.model(lane[0]), lane[1])
         return model
 
-    def run_and_write_lane(self, this_round: Round, lane: tuple[str, Sequence[Slab]]) -> None:
-        name, slabs = lane
-        model = self.run_lane(this_round, (this_round.start, slabs))
-        self.write(name, model.parameters, model.accumulators)
+    def run_alone_and_write(self, this_round: Round, slabs: Sequence[Slab]) -> State:
+        model = self.run_alone(this_round, (this_round.start, slabs))
+        state = self.whole_state(this_round.name, "weights")
+        self.write(state.files.names[0], model.parameters, model.accumulators)
+        return state
 
-    def _shard_of(self, first: int, last: int, weights: Snapshot) -> tuple[Array, Array]:
-        if isinstance(weights, State):
-            return self.read(weights, first, last)
-        start, stop = self.layout.starts(np.array([first, last]))
-        return weights.parameters[start:stop], weights.accumulators[first:last]
-
-    def merge_shard(
-        self, this_round: Round, lanes: Sequence[Snapshot], shard: tuple[str, int, int]
+    def run_lanes(
+        self, this_round: Round, cuts: Sequence[int], batch: Sequence[tuple[str, Sequence[Slab]]]
     ) -> None:
-        """Lanes that are in memory take on the result, and so are ready for the next round."""
-        name, first, last = shard
-        shard_of = partial(self._shard_of, first, last)
-        if not this_round.needs_merge(len(lanes)):
-            self.write(name, *shard_of(lanes[0]))
-            return
+        """One after another. Each writes what it changed, for each shard between the `cuts`."""
+        model, offsets = self.model(this_round.start), self.layout.starts(np.arange(cuts[-1] + 1))
+        weights, sizes = (model.parameters, model.accumulators), np.diff(offsets)
+        start = model.parameters.copy(), model.accumulators.copy()
+        for name, slabs in batch:
+            touched = np.zeros(cuts[-1], bool)
+            touched[-1] = True  # the bias
+            self._descend(this_round, model, slabs, touched)
+            with self.workspace.create(name) as file:
+                writer = ArrayWriter(file, checked=False)
+                for first, last in pairwise(cuts):
+                    own = np.flatnonzero(touched[first:last]).astype(np.uint32) + np.uint32(first)
+                    moved = Moved(own, np.empty(sizes[own].sum(), "f4"), np.empty(len(own), "f4"))
+                    lanes.take_back(offsets, start, weights, moved)
+                    writer.add(
+                        f"{first}/", moved._replace(features=own - np.uint32(first))._asdict()
+                    )
+                writer.finish(None)
+
+    def merge_shard(self, this_round: Round, moves: Files, shard: tuple[str, int, int]) -> None:
+        (name, first, last), recipe = shard, self.recipe
         offsets = self.layout.starts(np.arange(first, last + 1))
-        has_bias = last > self.layout.features
-        settings = sum(this_round.rates) / 2, this_round.penalised_steps, has_bias, self.recipe
-        merged = merge(
-            shard_of(this_round.start),
-            map(shard_of, lanes),
-            offsets - offsets[0],
-            *settings,
-            None if first else self.basis,
+        weights = self.read(this_round.start, first, last)
+        merge(
+            Shard(offsets - offsets[0], *weights, has_bias=last > self.layout.features),
+            (Moved(**self.workspace.open(lane).read(f"{first}/")) for lane in moves.names),
+            sum(this_round.rates) / 2,
+            Penalty(
+                recipe.l1, recipe.l2, this_round.penalised_steps, None if first else self.basis
+            ),
         )
-        self.write(name, *merged)
-        for lane in lanes:
-            if isinstance(lane, Softmax):
-                parameters, accumulators = shard_of(lane)
-                parameters[:], accumulators[:] = merged
+        self.write(name, *weights)
+
+    def write_shard(self, model: Softmax, shard: tuple[str, int, int]) -> None:
+        name, first, last = shard
+        start, stop = self.layout.starts(np.array([first, last]))
+        self.write(name, model.parameters[start:stop], model.accumulators[first:last])

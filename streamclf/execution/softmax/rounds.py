@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import chain, pairwise, repeat
+from itertools import pairwise
 
 import numpy as np
 
@@ -17,6 +17,9 @@ from streamclf.models.linear.team import LESSON_BYTES
 from streamclf.store.workspace import Files
 
 _LANES_WITHOUT_SETTLING = 4
+_SETTLING_ROWS, _MOST_SETTLING = 100_000, 0.1
+OPENING = 1
+SETTLE = 1
 
 
 def _shard_cuts(layout: Layout, size: int) -> list[int]:
@@ -35,67 +38,67 @@ class Trainer:
         self.chunks, self.lanes = chunks, lanes
         weight_bytes = 4 * (tasks.layout.size + tasks.layout.features)
         self.load = job.budget.load_of_lane(weight_bytes + chunks.bytes_in_hand + LESSON_BYTES)
+        self._load_with_start = self.load + job.budget.load_of_lane(weight_bytes)
         # Long enough that moving weights costs little; short enough that a failure loses little.
         lane_bytes = max(4 * weight_bytes, 16 * job.budget.chunk_bytes)
         rounds = -(-chunks.size // (lanes * lane_bytes))
         self.rounds = max(min(rounds, len(chunks.slabs) // lanes), 1)
-        self._cuts = _shard_cuts(tasks.layout, job.budget.task_bytes // 64)
+        self._cuts = _shard_cuts(tasks.layout, job.budget.chunk_bytes // 16)
         if basis := tasks.basis:  # its columns are penalised together, in the first shard
             self._cuts = [cut for cut in self._cuts if not 0 < cut <= basis.columns[-1]]
-        self._in_memory: tuple[State, list[Softmax]] = State(), []  # lanes that equal that state
+        self._in_memory: tuple[State, Softmax] | None = None  # the same weights
 
     def snapshot(self, state: Snapshot) -> Snapshot:
-        """The state, from memory if it is there. Otherwise this frees the lanes, to make room."""
-        if isinstance(state, Softmax):
-            return state
-        if self._in_memory[0] != state:
-            self._in_memory = state, []
-        return next(iter(self._in_memory[1]), state)
+        """The state, from memory if it is there. Otherwise this frees that, to make room."""
+        if self._in_memory and self._in_memory[0] == state:
+            return self._in_memory[1]
+        self._in_memory = None
+        return state
 
-    def _merge(self, this_round: Round, lanes: Sequence[Snapshot]) -> State:
-        files = Files(this_round.name, [str(first) for first in self._cuts[:-1]])
-        shards = [(name, *cut) for name, cut in zip(files.names, pairwise(self._cuts), strict=True)]
-        # Lanes in memory take on every shard of the result, so none may be skipped as finished.
-        step = None if isinstance(lanes[0], Softmax) else f"{this_round.name}-merge"
-        self.job.map(partial(self.tasks.merge_shard, this_round, lanes), shards, step=step)
-        return State(files, self._cuts)
+    def _shards(self, name: str) -> tuple[State, list[tuple[str, int, int]]]:
+        files = Files(name, [str(first) for first in self._cuts[:-1]])
+        cuts = zip(files.names, pairwise(self._cuts), strict=True)
+        return State(files, self._cuts), [(file, *cut) for file, cut in cuts]
 
-    def _run_lanes(self, this_round: Round, portions: Sequence[Sequence[Slab]]) -> list[Softmax]:
-        starts = self._in_memory[1] if self._in_memory[0] == this_round.start else []
-        self._in_memory = State(), []
-        items = list(zip(chain(starts, repeat(this_round.start)), portions, strict=False))
-        return self.job.map(partial(self.tasks.run_lane, this_round), items, load=this_round.load)
+    def _run_here(self, this_round: Round, slabs: Sequence[Slab]) -> Softmax:
+        lane, self._in_memory = (self.snapshot(this_round.start), slabs), None
+        return self.job.map(partial(self.tasks.run_alone, this_round), [lane], load=1)[0]
 
-    def _run_in_memory(self, this_round: Round, portions: Sequence[Sequence[Slab]]) -> State:
-        """The lanes fit in this process together, so only their merge need be written."""
-        lanes = self._run_lanes(this_round, portions)
-        self._in_memory = self._merge(this_round, lanes), lanes
-        return self._in_memory[0]
+    def _run_alone(self, this_round: Round, slabs: Sequence[Slab]) -> State:
+        if not self.job.executor.shares_memory:
+            work = partial(self.tasks.run_alone_and_write, this_round)
+            return self.job.map(work, [slabs], step=f"{this_round.name}-lanes", load=1)[0]
+        model, (state, shards) = self._run_here(this_round, slabs), self._shards(this_round.name)
+        self.job.map(partial(self.tasks.write_shard, model), shards)
+        self._in_memory = state, model
+        return state
 
-    def _run_through_files(self, this_round: Round, portions: Sequence[Sequence[Slab]]) -> State:
-        self._in_memory, name = (State(), []), this_round.name
-        files = Files(name, [f"lane{lane}" for lane in range(len(portions))])
-        work = partial(self.tasks.run_and_write_lane, this_round)
-        items = list(zip(files.names, portions, strict=True))
-        self.job.map(work, items, step=f"{name}-lanes", load=this_round.load)
-        lanes = [self.tasks.whole_state(name, item) for item in files.items]
-        if not this_round.needs_merge(len(lanes)):
-            return lanes[0]
-        state = self._merge(this_round, lanes)
-        for file in files.names:
-            self.job.workspace.delete(file)
+    def _run_and_merge(self, this_round: Round, portions: Sequence[Sequence[Slab]]) -> State:
+        job, name, self._in_memory = self.job, this_round.name, None
+        moves = Files(f"{name}-moves", [str(lane) for lane in range(len(portions))])
+        # Each task reads all the weights once, so there are only as many as can run side by side.
+        each_process = min(job.budget.threads, max(int(1 / self._load_with_start), 1))
+        count = min(job.resources.processes * each_process, len(portions))
+        lanes = list(zip(moves.names, portions, strict=True))
+        this_round = this_round._replace(load=1 / -(-count // job.resources.processes))
+        work = partial(self.tasks.run_lanes, this_round, self._cuts)
+        batches = [lanes[first::count] for first in range(count)]
+        job.map(work, batches, step=f"{name}-lanes", load=this_round.load)
+        state, shards = self._shards(name)
+        work = partial(self.tasks.merge_shard, this_round, moves)
+        job.map(work, shards, step=f"{name}-merge", load=job.budget.chunk_bytes / job.budget.half)
+        job.workspace.delete_group(moves.group)
         return state
 
     def _run_round(self, this_round: Round, chunks: Sequence[Slab], is_last: bool) -> Snapshot:
-        """Every way gives the same weights, so a job may resume in another."""
+        """Threads and clusters give the same weights, so a job may resume on the other."""
+        job, step = self.job, f"{this_round.name}-state"
         portions = [chunks[lane :: self.lanes] for lane in range(min(self.lanes, len(chunks)))]
-        fits_here = self.job.executor.shares_memory and len(portions) * self.load <= 1
-        step = f"{this_round.name}-state"
-        is_final = is_last and not this_round.needs_merge(len(portions))
-        if is_final and fits_here and not self.job.has_finished(step):
-            return self._run_lanes(this_round, portions)[0]  # the model's file is about to hold it
-        run = self._run_in_memory if fits_here else self._run_through_files
-        return self.job.remember(step, partial(run, this_round, portions))
+        if len(portions) > 1 or this_round.penalised_steps:
+            return job.remember(step, partial(self._run_and_merge, this_round, portions))
+        if is_last and job.executor.shares_memory and not job.has_finished(step):
+            return self._run_here(this_round, chunks)  # the model's file is about to hold them
+        return job.remember(step, partial(self._run_alone, this_round, chunks))
 
     def discard(self, state: Snapshot, successor: Snapshot | None = None) -> None:
         """Unless its successor is only in memory, since a resumed job then needs this state."""
@@ -118,10 +121,15 @@ class Trainer:
                 continue
             # What is wrong with all rows alike, such as the balance of the classes, is corrected by
             # every lane, so the merge overshoots it. One lane alone then settles it.
+            share = min(_SETTLING_ROWS / self.chunks.rows, _MOST_SETTLING)
+            alone = max(round(share * (last - first)), 1)
+            opening = int(alone * OPENING) * (epoch == 1 and not first and last - first > 4 * alone)
             steps = [
-                (slabs[first + 1 : last], own_rates),
-                ([slabs[first]], (sum(own_rates) / 2, own_rates[1])),
+                (slabs[first + alone + opening : last], own_rates),
+                (slabs[first : first + alone], (sum(own_rates) / 2 * SETTLE, own_rates[1])),
             ]
+            if opening:
+                yield slabs[first + alone : first + alone + opening], (own_rates[0], own_rates[0])
             yield from steps[::-1] if self.tasks.recipe.is_penalised else steps
 
     def run_epoch(
@@ -134,9 +142,9 @@ class Trainer:
         steps, state = list(self._steps(epoch, rates)), start
         for number, (slabs, own_rates) in enumerate(steps, 1):
             penalised_steps = rows * mean_rate if is_penalised and number == len(steps) else 0
-            side_by_side = -(-min(self.lanes, len(slabs)) // self.job.executor.processes)
-            name, load = f"{self.name}{epoch}.{number}", max(self.load, 1 / side_by_side)
-            this_round = Round(name, epoch, state, own_rates, penalised_steps, load)
+            this_round = Round(
+                f"{self.name}{epoch}.{number}", epoch, state, own_rates, penalised_steps
+            )
             after = self._run_round(this_round, slabs, is_last and number == len(steps))
             if state != start:
                 self.discard(state, after)
