@@ -17,9 +17,7 @@ from streamclf.models.linear.team import LESSON_BYTES
 from streamclf.store.workspace import Files
 
 _LANES_WITHOUT_SETTLING = 4
-_SETTLING_ROWS, _MOST_SETTLING = 100_000, 0.1
-OPENING = 1
-SETTLE = 1
+_SETTLING_ROWS, _MOST_SETTLING = 100_000, 0.1  # a moment's work, however many lanes wait
 
 
 def _shard_cuts(layout: Layout, size: int) -> list[int]:
@@ -123,13 +121,10 @@ class Trainer:
             # every lane, so the merge overshoots it. One lane alone then settles it.
             share = min(_SETTLING_ROWS / self.chunks.rows, _MOST_SETTLING)
             alone = max(round(share * (last - first)), 1)
-            opening = int(alone * OPENING) * (epoch == 1 and not first and last - first > 4 * alone)
             steps = [
-                (slabs[first + alone + opening : last], own_rates),
-                (slabs[first : first + alone], (sum(own_rates) / 2 * SETTLE, own_rates[1])),
+                (slabs[first + alone : last], own_rates),
+                (slabs[first : first + alone], (sum(own_rates) / 2, own_rates[1])),
             ]
-            if opening:
-                yield slabs[first + alone : first + alone + opening], (own_rates[0], own_rates[0])
             yield from steps[::-1] if self.tasks.recipe.is_penalised else steps
 
     def run_epoch(
