@@ -32,5 +32,5 @@ for kind in (np.uint8, np.float32, np.float64):
         model.fit(rows, [0, 1]).predict(rows)
     sc.SoftmaxClassifier().partial_fit(rows, [0, 1])
 sc.KNeighborsClassifier(no_label=True).fit(texts).kneighbors(max_distance=0.1)
-line = np.linspace(0, 1, 6000, dtype=np.float32)[:, None].repeat(64, axis=1)  # enough to be pruned
-sc.KNeighborsClassifier(no_label=True, workers=1).fit(line).kneighbors()
+line = np.random.default_rng(0).random((6000, 1), np.float32).repeat(256, axis=1)  # it prunes
+sc.KNeighborsClassifier(k=1, no_label=True, workers=1).fit(line).kneighbors(line)
