@@ -25,14 +25,17 @@ from streamclf.readers.tables.records import table_of_records
 _FEW_ROWS, _FEW_BYTES = 1000, 1 << 18
 _FEW_RECORDS = 100  # of a table. Arrow converts more of them sooner
 _SMALL_INDEX = 1 << 24  # bytes. A job would divide the search of a larger one among its threads
+_held_whole: set[type] = set()  # pandas and Polars are slow to say what an object lacks
 
 
 def _items(column: Any) -> Sequence[Any] | None:
     """Of a list, or of a column of NumPy, pandas, Polars or Arrow."""
     if type(column) in (list, tuple):
         return column if len(column) <= _FEW_ROWS else None
+    if isinstance(column, np.ndarray) and column.ndim != 1:
+        return None
     for method in ("tolist", "to_list"):
-        if hasattr(type(column), method) and getattr(column, "ndim", 1) == 1:
+        if hasattr(type(column), method):
             return getattr(column, method)() if len(column) <= _FEW_ROWS else None
     return column.to_pylist() if isinstance(column, pa.ChunkedArray) else None
 
@@ -143,8 +146,10 @@ def _length(data: Any) -> int:
         return 1  # columns that turn out longer go to a job after all
     if isinstance(data, np.ndarray):
         return len(data) if data.ndim else 0
-    if is_lazy(data) or batch_source(data):
-        return 0
+    if type(data) not in _held_whole:
+        if is_lazy(data) or batch_source(data):
+            return 0
+        _held_whole.add(type(data))
     if hasattr(type(data), "tocsr"):
         return data.shape[0]
     return len(data) if hasattr(type(data), "__len__") else 0

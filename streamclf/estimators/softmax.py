@@ -11,13 +11,14 @@ from streamclf.estimators.classifier import Classifier, DaskCollection
 from streamclf.estimators.inputs import as_corpora, as_corpus
 from streamclf.estimators.serving import served
 from streamclf.execution.passes.spec import LINEAR, FitSpec
-from streamclf.execution.runtime.executor import is_lazy
 from streamclf.execution.softmax.train import train_softmax
+from streamclf.kernels.rows import take_rows
+from streamclf.models.answers import stretches
 from streamclf.models.classes import Classes
 from streamclf.models.linear.evidence import LinearEvidence
 from streamclf.models.linear.softmax import Softmax
 from streamclf.models.model import Model
-from streamclf.models.results import BatchPrediction
+from streamclf.models.results import BatchPrediction, LabelArray
 from streamclf.options import RowOptions, RunOptions, SoftmaxOptions, TextOptions
 from streamclf.options.keywords import ForLoad, ForSoftmax
 from streamclf.options.values import Path
@@ -41,6 +42,22 @@ class _Scores:
         (softmax, rows), classes = prediction.evidence, prediction.model.classes
         scores = softmax.scores(rows)[:, : len(classes)].astype(float)
         return scores[:, 1] - scores[:, 0] if _is_binary(classes) else scores
+
+
+class _TopScores:
+    """As `LabelArray` for single labels. It needs no probabilities, which keep the same order."""
+
+    def question(self, model: Model, batch: Batch) -> None:
+        return None
+
+    def format(self, prediction: BatchPrediction) -> Array:
+        assert isinstance(prediction.evidence, LinearEvidence)
+        (softmax, rows), labels = prediction.evidence, prediction.model.classes.typed
+        count = len(labels)
+        if len(prediction.batch) == 1:
+            return labels[softmax.scores(rows)[:, :count].argmax(axis=1)]
+        parts = (take_rows(rows, own) for own in stretches(len(prediction.batch), count))
+        return labels[np.concatenate([softmax.scores(p)[:, :count].argmax(axis=1) for p in parts])]
 
 
 class SoftmaxClassifier(Classifier):
@@ -77,10 +94,14 @@ class SoftmaxClassifier(Classifier):
         self._freeze()
         return vars(self)
 
-    def _array(self, formatter: Any, empty: Array, data: Any, *rest: Any, **named: Any) -> Any:
-        if is_lazy(data):
-            self._freeze()
-        return super()._array(formatter, empty, data, *rest, **named)
+    def _on_partitions(self, *arguments: Any) -> Any:
+        self._freeze()
+        return super()._on_partitions(*arguments)
+
+    def _array(self, formatter: Any, *rest: Any, **named: Any) -> Any:
+        if isinstance(formatter, LabelArray) and not self._model.classes.multilabel:
+            formatter = _TopScores()
+        return super()._array(formatter, *rest, **named)
 
     def _spec(self, corpus: Corpus, earlier: Model | None = None, **details: Any) -> FitSpec:
         """How the rows arrived is no part of a model, so it is not among the stored options."""
