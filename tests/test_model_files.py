@@ -135,5 +135,5 @@ def test_a_model_holds_its_stop_words_and_the_list_that_old_ones_name_stays(corp
 
 def test_hashing_stores_only_filled_buckets(tmp_path):
     texts, labels = [f"word{n} common" for n in range(20)] * 2, list(range(20)) * 2
-    sc.SoftmaxClassifier(hash_bits=22).fit(texts, labels, output="a.model")
+    sc.SoftmaxClassifier(hash_bits=22, term_weights="none").fit(texts, labels, output="a.model")
     assert (tmp_path / "a.model").stat().st_size < 10_000

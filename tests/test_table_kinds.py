@@ -53,6 +53,7 @@ def cycle(*cells):
         (cycle("1.2.10", "1.3.11"), "category"),
         (cycle("2024-03-01", "2024-03-02 17:45:00.5", ""), "date or time"),
         (cycle("2024-03-01T10:00:00Z", "2024-03-02T10:00:00+02:00"), "date or time"),
+        (cycle("Feb 04, 2024", "March 3rd, 2024", "5Mar2024"), "date or time"),
         (cycle("9:30", "17:45"), "date or time"),
         (cycle("03/04/2024", "13/04/2024"), "date or time, day first"),
         (cycle("03/04/24", "4/13/24 5:45 PM"), "date or time, month first"),

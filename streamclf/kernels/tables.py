@@ -122,6 +122,12 @@ def put_beside(part: SparseRows, ends: Array, rows: SparseRows) -> None:
             ends[row] += 1
 
 
+@step
+def _slot_of(one: np.uint64, other: np.uint64) -> np.uint64:
+    """Fibonacci hashing, at a third of a fingerprint's cost."""
+    return (one * GOLDEN + other) * GOLDEN >> np.uint64(40)
+
+
 @kernel
 def weigh_cells(
     ones: Array, others: Array, errors: Array, prior: float, sums: Array, steps: Array
@@ -135,12 +141,12 @@ def weigh_cells(
     """
     mask, slope, curvature, variance = np.uint64(len(sums) - 1), 0.0, 0.0, 0.0
     for row in range(len(ones)):
-        slot = extend(ones[row], others[row]) & mask
+        slot = _slot_of(ones[row], others[row]) & mask
         for target in range(errors.shape[1]):
             sums[slot, target, 0] += errors[row, target, 0]
             sums[slot, target, 1] += errors[row, target, 1]
     for row in range(len(ones)):
-        slot, own = extend(ones[row], others[row]) & mask, np.float32(0)
+        slot, own = _slot_of(ones[row], others[row]) & mask, np.float32(0)
         for target in range(errors.shape[1]):
             gradient, bend = errors[row, target, 0], errors[row, target, 1]
             total, firmness = sums[slot, target, 0], sums[slot, target, 1] + np.float32(prior)

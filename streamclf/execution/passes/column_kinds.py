@@ -28,6 +28,8 @@ def settled(request: Request, census: Census, corpus: Corpus) -> tuple[Request, 
     kinds = census.settle(request.features, request.categories, has_text=bool(request.text))
     misread = []
     for name, kind in zip(request.features, kinds, strict=True):
+        if name not in census.columns:
+            continue
         if census.is_misread(name, kind):
             misread.append((name, kind))
         else:

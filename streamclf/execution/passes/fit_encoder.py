@@ -86,6 +86,7 @@ class _CorpusTotals:
         return part
 
     def sample(self, rows: int, summarise: Callable[[Any], Arrays]) -> Arrays:
+        self._job.limit_blas()  # its threads would only get in each other's way on so few rows
         with self._job.phase("Measuring the columns"):
             return sample_rows(self._job, self._scan, next(self._groups), rows, summarise)
 

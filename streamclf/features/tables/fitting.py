@@ -15,7 +15,7 @@ from streamclf.features.dictionary import least_documents
 from streamclf.features.encoder import EncoderSpec, Fitted, Totals
 from streamclf.features.numbers import NumberEncoder, NumberRows
 from streamclf.features.tables.encoder import TableEncoder
-from streamclf.features.tables.planning import choose_groups, groups_for_distances
+from streamclf.features.tables.planning import are_wide_numbers, choose_groups, groups_for_distances
 from streamclf.features.tables.prepared import texts_of
 from streamclf.features.tables.sample import refined, take_sample
 from streamclf.features.tables.terms import Plan, Terms
@@ -54,7 +54,9 @@ def _outline(totals: Totals, spec: EncoderSpec) -> tuple[TableEncoder, list[floa
     if totals.space.sparse:
         raise OptionError("--bins and --pairs apply to tables and dense matrices, not sparse rows.")
     headings = totals.headings or [Heading(f"[{at}]", NUMBER) for at in range(totals.width)]
-    sample = take_sample(totals, headings)
+    sample = take_sample(
+        totals, headings, are_wide_numbers([own.kind for own in headings], spec.rows)
+    )
     found = [refined(own, at, sample, totals.rows) for at, own in enumerate(headings)]
     if not any(found):  # then they cannot be in the way of any other
         found = [own.kind for own in headings]

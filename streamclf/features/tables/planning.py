@@ -106,8 +106,12 @@ class _Search:
     def varies(self, view: View) -> bool:
         return self._sizes[view] > 1
 
-    def gain(self, group: Group, rows: int | None = None, doubt: float | None = None) -> float:
-        return self._screen.gain(*self._arguments(group, rows), _SURE if doubt is None else doubt)
+    def judge(self, group: Group, rows: int | None = None) -> tuple[float, float]:
+        return self._screen.judge(*self._arguments(group, rows))
+
+    def gain(self, group: Group, rows: int | None = None) -> float:
+        gain, certainty = self.judge(group, rows)
+        return gain if certainty > _SURE else 0
 
     def learn(self, group: Group) -> None:
         self._screen.learn(*self._arguments(group))
@@ -120,9 +124,11 @@ class _Search:
         if one in self._above and other in self._above:
             yield self._above[one], self._above[other]
 
-    def best(self, candidates: Sequence[Group], most_pairs: int) -> tuple[list[Group], float]:
+    def best(
+        self, candidates: Sequence[Group], most_pairs: int, work: float
+    ) -> tuple[list[Group], float]:
         """Those that help, and the loss that they save."""
-        rows = int(_SCREENING_WORK / max(len(candidates) * self._screen.targets, 1))
+        rows = int(work / max(len(candidates) * self._screen.targets, 1))
         scale, least = max(self.rows / rows, 1), _WORTH_A_GROUP * self._screen.loss()
         waiting = [(-scale * self.gain(group, rows), group) for group in candidates]
         waiting = sorted(each for each in waiting if -each[0] > least)
@@ -166,27 +172,29 @@ def _most_telling(views: list[View], sample: Sample) -> list[View]:
         return views
     alone = Screen(sample.numbers[:, :0], sample.labels)
     cells = cells_of(sample.numbers, sample.prints, for_kernels(views))
-    losses = [-alone.gain(own, own, len(own), 0) for own in cells]
+    losses = [-alone.judge(own, own, len(own))[0] for own in cells]
     return [views[at] for at in sorted(np.argsort(losses, kind="stable")[:_CROSSED_VIEWS])]
 
 
 def _judged(
-    offers: Sequence[Offer], sample: Sample, linear: list[int], most_pairs: int
-) -> tuple[dict[Group, float], float]:
-    """The groups with their values, and the share of a linear model's loss that they save."""
+    offers: Sequence[Offer], sample: Sample, linear: list[int], most_pairs: int, least: float
+) -> dict[Group, float]:
+    """The groups with their values, if they save the `least` share of a linear model's loss."""
     search, saved, values = _Search(sample, linear, offers), 0.0, dict[Group, float]()
     for view in (view for offer in offers for view in offer.usual):
-        saved += search.gain((view,))
-        is_idle = view.way == "bin" and not search.gain((view,), doubt=_LIKELY)
-        values[view,] = _FAINT if is_idle else 1.0
+        gain, certainty = search.judge((view,))
+        saved += gain * (certainty > _SURE)
+        values[view,] = _FAINT if view.way == "bin" and certainty < _LIKELY else 1.0
         search.learn((view,))
     for group in values:  # again, as each has moved what the others left
         search.learn(group)
     crossed = [view for offer in offers for view in offer.crossed if search.varies(view)]
     candidates: list[Group] = [(view,) for offer in offers for view in offer.finer]
     candidates += _pairs_of(_most_telling(crossed, sample)) if most_pairs else ()
-    chosen, more = search.best(candidates, most_pairs)
-    return values | dict.fromkeys(chosen, 1.0), (saved + more) / search.loss
+    # If the bins fall short, only a strong pair will do, and that shows in a few rows.
+    work = _SCREENING_WORK if saved >= least * search.loss else _SCREENING_WORK / 8
+    chosen, more = search.best(candidates, most_pairs, work)
+    return values | dict.fromkeys(chosen, 1.0) if saved + more >= least * search.loss else {}
 
 
 def _tells_rows_apart(view: View, sample: Sample) -> bool:
@@ -195,6 +203,12 @@ def _tells_rows_apart(view: View, sample: Sample) -> bool:
         return True
     known = (values := sample.numbers[:, view.column])[~np.isnan(values)]
     return bool((known % 86_400).any() if view.way == "hour" else (known // 86_400).any())
+
+
+def are_wide_numbers(kinds: Sequence[Kind], options: RowOptions) -> bool:
+    """So that there is nothing to plan, even if a few of them turn out to be ids."""
+    is_asked = options.bins or options.pairs
+    return not is_asked and len(kinds) > 2 * _MOST_NUMBERS and all(own.is_numeric for own in kinds)
 
 
 def most_groups(columns: int, options: RowOptions) -> int:
@@ -236,5 +250,5 @@ def choose_groups(
         return dict.fromkeys([*usual, *islice(_pairs_of(crossed), options.pairs or 0)], 1.0)
     if not usual:
         return {}
-    groups, saved = _judged(offers, sample, linear[:_MOST_NUMBERS], most_pairs)
-    return {} if may_be_plain and saved < _WORTH_SPARSE_ROWS else groups
+    least = _WORTH_SPARSE_ROWS if may_be_plain else 0
+    return _judged(offers, sample, linear[:_MOST_NUMBERS], most_pairs, least)

@@ -17,7 +17,7 @@ from streamclf.features.encoder import Arrays, Totals
 from streamclf.features.tables.prepared import table_of, text_prints
 from streamclf.spaces import CATEGORY, FREE_TEXT, NUMBER, Heading, Kind
 
-_MOST_ROWS, _MOST_CELLS = 1 << 16, 1 << 21
+_FEWEST_ROWS, _MOST_ROWS, _MOST_CELLS = 256, 1 << 16, 1 << 21
 _ROWS_TO_TELL_IDS = 20  # fewer may all differ by chance
 _ID_NAME = re.compile(r"(?i:(^|[^a-z])(id|key|index|no|number))$|[a-z]I[Dd]$")
 _SPARSEST_NUMBERING = 10  # numbers in its range for each row, if rows were taken out since
@@ -64,10 +64,11 @@ def _summarise(has_texts: bool, prepared: Any) -> Arrays:
     }
 
 
-def take_sample(totals: Totals, headings: Sequence[Heading]) -> Sample:
+def take_sample(totals: Totals, headings: Sequence[Heading], is_glance: bool) -> Sample:
+    """A glance is enough to find row numbers."""
     has_texts = any(own.kind.name in (CATEGORY.name, FREE_TEXT.name) for own in headings)
-    rows = min(_MOST_ROWS, _MOST_CELLS // len(headings))
-    return Sample(**totals.sample(rows, partial(_summarise, has_texts)))
+    rows = _FEWEST_ROWS if is_glance else min(_MOST_ROWS, _MOST_CELLS // len(headings))
+    return Sample(**totals.sample(max(rows, _FEWEST_ROWS), partial(_summarise, has_texts)))
 
 
 def are_whole(values: Array) -> bool:
@@ -108,7 +109,8 @@ def refined(heading: Heading, column: int, sample: Sample, rows: int) -> Kind | 
 
 def _roundest(low: float, high: float) -> float:
     """The number with the fewest digits that is above `low` and at most `high`."""
-    for digits in range(-math.ceil(math.log10(max(abs(low), abs(high)))), 17):
+    coarsest = -math.ceil(math.log10(high - low))  # the range has at most one multiple of this
+    for digits in range(coarsest, min(coarsest + 3, 300)):
         if (
             low
             < (edge := round(math.floor(high * 10.0**digits + 1e-9) / 10.0**digits, digits))

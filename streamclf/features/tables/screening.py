@@ -66,15 +66,15 @@ class Screen:
         sums = np.zeros((slots, self.targets, 2), np.float32)
         return weigh_cells(ones, others, self._errors, _PRIOR, sums, steps)
 
-    def gain(self, ones: Array, others: Array, cells: int, doubt: float) -> float:
-        """The loss that a term for each pair of cells would save; 0 unless that is beyond the
-        `doubt`, in standard errors.
+    def judge(self, ones: Array, others: Array, cells: int) -> tuple[float, float]:
+        """The loss that a term for each pair of cells would save, and how many standard errors
+        that is from chance.
         """
         slope, curvature, variance = self._weigh(ones, others, cells, _NO_STEPS)
-        if slope <= doubt * np.sqrt(variance):
-            return 0.0
-        stride = min(slope / max(curvature, 1e-30), 1)
-        return stride * slope - stride**2 * curvature / 2
+        if slope <= 0 or not (curvature and variance):
+            return 0, 0
+        stride = min(slope / curvature, 1)
+        return stride * slope - stride**2 * curvature / 2, slope / variance**0.5
 
     def learn(self, ones: Array, others: Array, cells: int) -> None:
         steps = np.empty_like(self._scores)

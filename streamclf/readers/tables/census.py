@@ -121,6 +121,9 @@ class Census:
         """A blank column among numbers is one too. Elsewhere it may come to hold anything."""
         kinds = []
         for name in names:
+            if name not in self.columns:
+                kinds.append(NUMBER)
+                continue
             seen = self._seen(name)
             kinds.append(kind := seen.kind(name in categories))
             if kind == DATE and seen.orders["either"]:

@@ -144,7 +144,7 @@ class Column:
     def _date_readings(self) -> Array:
         """[2, distinct values + 1]; see `read_dates`."""
         values = self._short_values
-        may_be = numerals.matching(values, r"\d[-/.: ].*\d|\d[A-Za-z]{3}\d")
+        may_be = numerals.matching(values, r"\d(?i:[-/.:, ]|st|nd|rd|th).*\d|\d[A-Za-z]{3}\d")
         readings = np.full((2, len(values) + 1), np.nan)
         if may_be.any():
             readings[:, np.flatnonzero(may_be)] = read_dates(values.filter(to_arrow(may_be)))
