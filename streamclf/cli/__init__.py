@@ -2,7 +2,7 @@
 
 import gc
 
-from streamclf.cli import applying, evaluating, inspecting, neighbors, training
+from streamclf.cli import applying, crossval, evaluating, inspecting, neighbors, training
 from streamclf.cli.app import app
 from streamclf.cli.process import prepare_process
 
@@ -11,6 +11,7 @@ for command in (
     applying.predict,
     applying.filter,
     evaluating.evaluate,
+    crossval.crossval,
     neighbors.neighbors,
     inspecting.explain,
     training.tune,

@@ -27,12 +27,21 @@ def _describe(choice: Values) -> str:
     return printable(describe(choice))
 
 
-def _print_figures(result: Values) -> None:
+def _spread(own: Values | None) -> str:
+    return "± {deviation:.4f} ({lowest:.4f} to {highest:.4f})".format(**own) if own else ""
+
+
+def print_figures(result: Values) -> None:
     single = {name: value for name, value in result.items() if not isinstance(value, list | dict)}
     shown = {name: value for name, value in single.items() if value or not name.startswith("rows_")}
     ranges = {name: "{:.4f} to {:.4f}".format(*own) for name, own in result["intervals"].items()}
-    rows = [(name.replace("_", " "), value, ranges.get(name, "")) for name, value in shown.items()]
-    print_table(rows, ["", "", "95% interval"])
+    rows = [[name.replace("_", " "), value, ranges.get(name, "")] for name, value in shown.items()]
+    heading = ["", "", "95% interval"]
+    if "spread" in result:
+        heading.append(f"over {len(result['folds'])} folds")
+        for row, name in zip(rows, shown, strict=True):
+            row.append(_spread(result["spread"].get(name)))
+    print_table(rows, heading)
     click.echo()
     classes = result["classes"]
     if len(classes) > _LISTED_CLASSES:
@@ -99,5 +108,5 @@ def evaluate(values: Values) -> Values:
     elif by_k:
         _print_by_k(by_k)
     else:
-        _print_figures(result)
+        print_figures(result)
     return {"rows": result["rows"], "rows_skipped": result["rows_skipped"], "metrics": result}

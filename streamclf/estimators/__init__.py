@@ -1,5 +1,6 @@
 """The public classes and functions."""
 
+from streamclf.estimators.crossvalidation import crossval
 from streamclf.estimators.inputs import read
 from streamclf.estimators.loading import load
 from streamclf.estimators.neighbors import KNeighborsClassifier
@@ -13,6 +14,7 @@ __all__ = [
     "KNeighborsClassifier",
     "SoftmaxClassifier",
     "Vectorizer",
+    "crossval",
     "load",
     "read",
     "tune",

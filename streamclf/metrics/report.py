@@ -11,6 +11,7 @@ import numpy as np
 from streamclf.arrays import Array
 from streamclf.metrics.charts import Axis, Chart
 from streamclf.metrics.curves import Points
+from streamclf.metrics.folds import suspects_table
 from streamclf.metrics.intervals import of_share
 from streamclf.metrics.tally import FAINTEST_LABEL, Tally
 from streamclf.metrics.thresholds import describe
@@ -151,13 +152,43 @@ def _classes(result: Mapping[str, Any], terms: Mapping[str, Sequence[tuple[str, 
     return _section("Classes", "Weakest first.", _table(heading, rows))
 
 
+def _mistakes(tally: Tally) -> str:
+    mistakes = [(m.row, m.label, m.predicted, m.probability, m.text) for m in tally.mistakes]
+    return _section(
+        "Most confident mistakes",
+        "These rows may be labelled wrongly. They count from 0.",
+        _table(["Row", "Label", "Predicted", "Probability", "Text"], mistakes),
+    )
+
+
+def _folds(result: Mapping[str, Any]) -> str:
+    folds = result["folds"]
+    rows = [["rows", "", *(fold["rows"] for fold in folds)]]
+    for name, own in result["spread"].items():
+        values = ("" if fold.get(name) is None else fold[name] for fold in folds)
+        rows.append([name.replace("_", " "), "{mean:.3f} ± {deviation:.3f}".format(**own), *values])
+    heading = ["", "Mean ± standard deviation", *(f"Fold {fold['fold']}" for fold in folds)]
+    note = "Each fold was answered by a model that was not trained on it."
+    return _section("Folds", note, _table(heading, rows))
+
+
+def _suspects(result: Mapping[str, Any]) -> str:
+    heading, rows = suspects_table(result["suspects"])
+    return _section(
+        "Labels most likely wrong",
+        "The rows whose labels were least likely to a model that had not seen them."
+        " They count from 0.",
+        _table([name.capitalize() for name in heading], rows) if rows else "<p>There are none.</p>",
+    )
+
+
 def render_report(
     result: Mapping[str, Any],
     tally: Tally,
     history: Sequence[Mapping[str, float]],
     terms: Mapping[str, Sequence[tuple[str, float]]],
 ) -> str:
-    """The rows must have been tallied with a focus `for_report`."""
+    """The rows must have been tallied with a focus `for_report`. The result may have `folds`."""
     single = {
         n: v
         for n, v in result.items()
@@ -165,28 +196,27 @@ def render_report(
     }
     tiles = "".join(_tile(n, value, result["intervals"].get(n)) for n, value in single.items())
     choice = result.get("threshold")
-    mistakes = [(m.row, m.label, m.predicted, m.probability, m.text) for m in tally.mistakes]
+    has_folds = "folds" in result
+    title = "Cross-validation" if has_folds else "Evaluation"
+    learning = "" if has_folds else _learning_curve(history)
     is_multilabel = "micro_f1" in result  # a row of several labels has no cell in a matrix
     sections = [
         f'<div class="figures">{tiles}</div>',
         '<p class="note">Ranges and bands are 95% confidence intervals.'
         " Point at a curve to see its thresholds.</p>",
         f'<p class="choice">{_text(describe(choice))}</p>' if choice else "",
+        _folds(result) + _suspects(result) if has_folds else "",
         f'<div class="charts">{_threshold_curves(result, tally)}</div>',
-        f'<div class="charts">{_learning_curve(history)}{_calibration(tally)}</div>',
+        f'<div class="charts">{learning}{_calibration(tally)}</div>',
         "" if is_multilabel else _matrix(result, tally),
         _classes(result, terms),
-        _section(
-            "Most confident mistakes",
-            "These rows may be labelled wrongly. They count from 0.",
-            _table(["Row", "Label", "Predicted", "Probability", "Text"], mistakes),
-        ),
+        "" if has_folds else _mistakes(tally),
     ]
     style = (files(__package__) / "report.css").read_text("utf-8")
     return (
         '<!doctype html><html lang="en"><head><meta charset="utf-8">'
         f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">'
         '<meta name="viewport" content="width=device-width">'
-        f"<title>streamclf evaluation</title><style>{style}</style></head>"
-        f"<body><h1>Evaluation</h1>{''.join(sections)}</body></html>\n"
+        f"<title>streamclf {title.lower()}</title><style>{style}</style></head>"
+        f"<body><h1>{title}</h1>{''.join(sections)}</body></html>\n"
     )

@@ -29,5 +29,9 @@ class ForTune(ForSoftmax, TuneKeywords, total=False):
     pass
 
 
+class ForCrossval(ForSoftmax, NeighborKeywords, total=False):
+    pass
+
+
 class ForLoad(ForSoftmax, NeighborKeywords, total=False):
     pass

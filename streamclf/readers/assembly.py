@@ -20,6 +20,7 @@ from streamclf.readers.labels import (
     is_text_without_quotes,
 )
 from streamclf.readers.libsvm_indexes import IndexUse, shifted
+from streamclf.readers.marks import read_groups, read_times
 from streamclf.readers.tables.reading import join_tables, read_table
 from streamclf.spaces import TABLE, TEXT, FeatureSpace
 
@@ -187,6 +188,10 @@ def assemble(parts: Sequence[Cells], request: Request, skip_bad_rows: bool | Non
             batch.labels = labels._replace(present=np.ones_like(labels.present), listed=True)
     if request.id:
         batch.ids = _ids(parts, request.id)
+    if request.group:
+        batch.groups = read_groups(parts, request.group)
+    if request.time:
+        batch.times = read_times(parts, request.time)
     if request.copies:
         batch.originals = [cells.originals for cells in parts]
     starts = offsets_of([cells.rows for cells in parts])

@@ -13,6 +13,7 @@ from streamclf.arrays import Array, Inputs, row_count
 from streamclf.options import ColumnOptions
 from streamclf.readers.labels import Labels
 from streamclf.readers.libsvm_indexes import IndexUse
+from streamclf.readers.marks import Groups
 from streamclf.readers.tables.census import Census
 from streamclf.records import record
 from streamclf.spaces import TEXT, FeatureSpace, Kind
@@ -35,6 +36,8 @@ class Request:
     header: bool = True  # False if the model was trained on columns that go by number
     id: str | None = None
     weight: str | None = None
+    group: str | None = None  # for cross-validation, as is the time
+    time: str | None = None
     label_separator: str | None = None
     multilabel: bool = False  # known beforehand, so a LIBSVM row without labels is an empty list
     # `[0, 1]` is a 0/1 vector, unless other rows show that 0 and 1 are the names of labels.
@@ -51,7 +54,15 @@ class Request:
 
     @property
     def columns(self) -> list[str]:
-        wanted = [*self.text, *self.features, *self.labels, self.id, self.weight]
+        wanted = [
+            *self.text,
+            *self.features,
+            *self.labels,
+            self.id,
+            self.weight,
+            self.group,
+            self.time,
+        ]
         return list(dict.fromkeys(name for name in wanted if name))
 
 
@@ -86,6 +97,8 @@ class Batch:
     labels: Labels | None = None
     ids: pa.Array | None = None
     weights: Array | None = None
+    groups: Groups | None = None
+    times: Array | None = None  # see `read_times`
     report: RowReport = field(default_factory=RowReport)
     label_type: str = "str"  # the NumPy type of labels that came from memory
     is_libsvm: bool = False

@@ -73,6 +73,7 @@ class MemoryCorpus(Corpus):
         self._weights = None if weights is None else to_column(np.asarray(weights).ravel())
         self._row_names = getattr(data, "index", ()) if hasattr(data, "iloc") else ()
         self._converted: dict[str, pa.Array] = {}
+        self._beside: dict[str, pa.Array] = {}
         if self._inputs is not None:
             self.rows = row_count(self._inputs)
         else:
@@ -102,6 +103,12 @@ class MemoryCorpus(Corpus):
         part = cls(data, labels, weights, columns)
         part._first_row, part._may_lack_columns = first_row, may_lack_columns
         return part
+
+    def add_beside(self, name: str, values: Any) -> None:
+        """A column that a request may name, but that is never among the features."""
+        self._beside[name] = column = to_column(values)
+        if len(column) != self.rows:
+            raise DataError(f"There are {self.rows:,} rows, but the {name} has {len(column):,}.")
 
     def has_labels(self) -> bool:
         label = plain((self.columns.label or LABELS)[0])
@@ -182,6 +189,7 @@ class MemoryCorpus(Corpus):
 
     def _columns(self, request: Request) -> dict[str, pa.Array]:
         given = dict.fromkeys(request.labels, self._labels) | {GIVEN_WEIGHTS: self._weights}
+        given |= self._beside
         if self._inputs is not None:
             request = replace(request, text=(), features=())
         return {n: self._column(n) if given.get(n) is None else given[n] for n in request.columns}

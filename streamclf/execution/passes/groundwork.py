@@ -122,12 +122,18 @@ def _keeps_punctuation(spec: FitSpec) -> bool:
 
 
 def lay_groundwork(
-    job: Job, corpus: Corpus, spec: FitSpec, validation: Corpus | None = None
+    job: Job,
+    corpus: Corpus,
+    spec: FitSpec,
+    validation: Corpus | None = None,
+    *,
+    request: Request | None = None,
+    scanning: type[Scanner] = Scanner,
 ) -> Groundwork:
-    request = request_for(job, corpus, spec)
+    request = request or request_for(job, corpus, spec)
     if not job.scratch.resumed:
         check_scratch_space(job, corpus, request, spec)
-    scanner = Scanner(job.workspace, "training", spec.text, spec.rows, _keeps_punctuation(spec))
+    scanner = scanning(job.workspace, "training", spec.text, spec.rows, _keeps_punctuation(spec))
     own_scanner = replace(scanner, group="validation", rows=RowOptions())
     watched, own_request = None, replace(request, header=corpus.header)
     if validation and UNSETTLED not in request.kinds:  # so that a fault shows before the long pass

@@ -23,13 +23,16 @@ log = logging.getLogger(__name__)
 _QUOTED_BYTES = 600  # of a document that was got wrong
 
 
+def quoted(texts: Strings, row: int) -> str:
+    start, stop = texts.offsets[row : row + 2]
+    text = texts.data[start : min(stop, start + _QUOTED_BYTES)].tobytes().decode("utf-8", "ignore")
+    return text + "…" if stop - start > _QUOTED_BYTES else text
+
+
 def _with_text(mistake: Mistake, batch: Batch) -> Mistake:
     if not isinstance(batch.inputs, Strings):
         return mistake
-    start, stop = batch.inputs.offsets[mistake.row : mistake.row + 2]
-    quoted = batch.inputs.data[start : min(stop, start + _QUOTED_BYTES)]
-    text = quoted.tobytes().decode("utf-8", "ignore")
-    return mistake._replace(text=text + "…" if stop - start > _QUOTED_BYTES else text)
+    return mistake._replace(text=quoted(batch.inputs, mistake.row))
 
 
 def _truth(model: Model, batch: Batch, focus: Focus) -> tuple[Truth, np.ndarray]:

@@ -14,7 +14,7 @@ from streamclf.execution.runtime.broadcast import Broadcast
 from streamclf.execution.runtime.job import Job
 from streamclf.execution.softmax.conditioning import find_basis
 from streamclf.execution.softmax.holdout import Holdout, choose_holdout, validation_holdout
-from streamclf.execution.softmax.mixing import Chunks, MixedBlock, Mixer, mix
+from streamclf.execution.softmax.mixing import Chunks, FoldsOf, MixedBlock, Mixer, mix
 from streamclf.execution.softmax.tail_weights import choose_layout
 from streamclf.execution.softmax.term_weights import class_information
 from streamclf.features.encoder import Arrays
@@ -77,7 +77,7 @@ def _is_fitted_on(ground: Groundwork, spec: FitSpec) -> bool:
     return not spec.encoder or spec.encoder.documents == ground.scan.stats.rows
 
 
-def _encode(
+def encode(
     job: Job,
     name: str,
     scan: Scan,
@@ -85,6 +85,7 @@ def _encode(
     spec: FitSpec,
     options: SoftmaxOptions,
     share: float,
+    folds_of: FoldsOf | None = None,
 ) -> tuple[list[MixedBlock], SecondPass, Packing]:
     encoder, packing = ground.model.encoder, Packing()
     if isinstance(encoder, TextEncoder) and scan.stats.space == TEXT:
@@ -93,7 +94,7 @@ def _encode(
     counting = bool(len(packing.column_weights))
     encoding = SecondPass(job, name, scan, ground.model, naming, counting=counting)
     settings = spec.rows.seed, options.class_weight, share, Packing(packing.levels)
-    mixer = Mixer(job.workspace, name, *settings, job.budget.task_bytes // 4)
+    mixer = Mixer(job.workspace, name, *settings, job.budget.task_bytes // 4, folds_of)
     blocks = encoding.map_batches(mixer, _BLOCKS_IN_A_RUN, keep_spills=spec.tuning)
     return blocks, encoding, packing
 
@@ -105,17 +106,32 @@ def prepare(
     share, holdout = 0 if ground.validation else share, None
     if watched := ground.validation:
         group = f"{name}-validation"
-        blocks, _, packing = _encode(job, group, watched, ground, spec, options, share=1)
+        blocks, _, packing = encode(job, group, watched, ground, spec, options, share=1)
         holdout = validation_holdout(job, group, blocks, ground.model, packing)
-    blocks, encoding, packing = _encode(job, name, ground.scan, ground, spec, options, share)
+    blocks, encoding, packing = encode(job, name, ground.scan, ground, spec, options, share)
     model = encoding.named_model()
     if not spec.tuning:
         job.workspace.delete_group(ground.scan.group)
+    fitted = _is_fitted_on(ground, spec)
+    return ready(job, name, blocks, model, packing, spec, options, fitted=fitted, holdout=holdout)
 
-    lanes = options.lanes or _default_lanes(job, model, ground.scan.stats.rows)
+
+def ready(
+    job: Job,
+    name: str,
+    blocks: list[MixedBlock],
+    model: Model,
+    packing: Packing,
+    spec: FitSpec,
+    options: SoftmaxOptions,
+    *,
+    fitted: bool,
+    holdout: Holdout | None = None,
+) -> Dataset:
+    """Of the blocks that `encode` stored. `fitted` tells whether the encoder counted just those."""
+    lanes = options.lanes or _default_lanes(job, model, sum(block.rows for block in blocks))
     chunks = mix(job, name, blocks, _fewest_chunks(lanes))
     layout = choose_layout(job, name, model, chunks, spec.earlier)
-    fitted = _is_fitted_on(ground, spec)
     holdout = holdout or choose_holdout(job, name, blocks, model, packing, fitted_on_them=fitted)
     continues = bool(spec.earlier) or spec.incremental
     basis = None

@@ -5,7 +5,8 @@ they were split changes the model.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ import numpy as np
 
 from streamclf.arrays import Array, SparseRows, owners_of
 from streamclf.errors import DataError, OptionError
+from streamclf.execution.passes.first_pass import SpilledBlock
 from streamclf.execution.passes.second_pass import EncodedBlock
 from streamclf.execution.reduce.shuffle import Run, Slab, depth_for, read_slab, sort_out, write_run
 from streamclf.execution.reduce.tree import concatenate
@@ -27,6 +29,13 @@ from streamclf.store.workspace import Files, Workspace
 
 _HELD_OUT_SEED, _ORDER_SEED = 1 << 32, 2 << 32  # added to the seed, to make unrelated choices
 _MERGE_GROWTH = 3  # rows are held as they were read, in order, and as arrays to write
+
+FoldsOf = Callable[[SpilledBlock], Array]  # the fold of each row that is used
+
+
+def mixing_keys(block: SpilledBlock, rows: Array, seed: int) -> Array:
+    """See `Examples.keys`. `rows` are places among those of the block that are used."""
+    return scramble(block.first_kept + rows, seed + _ORDER_SEED)
 
 
 def read_examples(workspace: Workspace, slab: Slab) -> Examples:
@@ -78,6 +87,10 @@ def weighted(targets: Targets, classes: Classes, option: str | dict[str, float] 
 
 @record
 class MixedBlock(NamedTuple):
+    """A block's rows; under cross-validation, those of one fold."""
+
+    name: str
+    fold: int
     run: str  # which it shares with some neighbours
     rows: int
     entries: int
@@ -109,6 +122,7 @@ class Mixer:
     share: float  # to hold out; 1 for validation data, which is not trained on
     packing: Packing
     run_bytes: int
+    folds_of: FoldsOf | None = None  # if given, each fold's rows get runs of their own
 
     def _groups(self, encoded: EncodedBlock) -> Array:
         """See `Examples.groups`."""
@@ -125,37 +139,52 @@ class Mixer:
         targets = weighted(targets, classes, self.class_weight)
         groups = self._groups(encoded)
         groups[owners[~known]] = groups[targets.weights == 0] = 0
-        keys = scramble(encoded.block.first_kept + np.arange(count), self.seed + _ORDER_SEED)
+        keys = mixing_keys(encoded.block, np.arange(count), self.seed)
         return Examples(encoded.rows, targets, keys, groups)
 
-    def _write(self, run: str, parts: list[Examples]) -> None:
-        held = [part.take(np.flatnonzero(part.groups)) for part in parts if part.groups.any()]
-        if held:
-            write_examples(self.workspace, f"{self.group}-held/{run}", held)
-        if self.share < 1:
-            write_examples(self.workspace, f"{self.group}/{run}", parts)
+    def _by_fold(self, encoded: EncodedBlock) -> Iterator[tuple[int, Examples]]:
+        examples = self._examples(encoded)
+        if not self.folds_of:
+            yield 0, examples
+            return
+        folds = self.folds_of(encoded.block)
+        for fold in np.unique(folds).tolist():
+            yield fold, examples.take(np.flatnonzero(folds == fold))
+
+    def _write(self, runs: dict[str, list[Examples]]) -> None:
+        while runs:
+            run, parts = runs.popitem()
+            held = [part.take(np.flatnonzero(part.groups)) for part in parts if part.groups.any()]
+            if held:
+                write_examples(self.workspace, f"{self.group}-held/{run}", held)
+            if self.share < 1:
+                write_examples(self.workspace, f"{self.group}/{run}", parts)
 
     def __call__(self, blocks: Iterator[EncodedBlock]) -> list[MixedBlock]:
         mixed: list[MixedBlock] = []
-        parts: list[Examples] = []
+        waiting: dict[str, list[Examples]] = defaultdict(list)  # by run
         for encoded in blocks:
-            run = mixed[-1].run if parts else encoded.block.name
-            examples = self._examples(encoded)
-            parts.append(examples._replace(rows=self.packing.pack(encoded.rows)))
-            mixed.append(_describe(run, examples, parts[-1]))
+            name = encoded.block.name
+            if not waiting:
+                first, size = name, 0
+            for fold, examples in self._by_fold(encoded):
+                run = f"{first}-{fold}"
+                waiting[run].append(examples._replace(rows=self.packing.pack(examples.plain_rows)))
+                mixed.append(_describe(name, fold, run, examples, waiting[run][-1]))
+                size += mixed[-1].stored_size
             del encoded, examples  # before the next block is encoded
-            if sum(block.stored_size for block in mixed[-len(parts) :]) > self.run_bytes:
-                self._write(run, parts)
-                parts = []
-        if parts:
-            self._write(run, parts)
+            if size > self.run_bytes:
+                self._write(waiting)
+        self._write(waiting)
         return mixed
 
 
-def _describe(run: str, examples: Examples, stored: Examples) -> MixedBlock:
+def _describe(name: str, fold: int, run: str, examples: Examples, stored: Examples) -> MixedBlock:
     held, rows = examples.take(np.flatnonzero(examples.groups)), examples.plain_rows
     values = rows.values if isinstance(rows, SparseRows) else rows.ravel()
     return MixedBlock(
+        name=name,
+        fold=fold,
         run=run,
         rows=len(examples.keys),
         entries=len(values),

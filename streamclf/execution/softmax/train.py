@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from streamclf.errors import DataError, OptionError
-from streamclf.execution.passes.groundwork import lay_groundwork
+from streamclf.execution.passes.groundwork import Groundwork, lay_groundwork
 from streamclf.execution.passes.spec import FitSpec
 from streamclf.execution.reduce.shuffle import delete_slabs
 from streamclf.execution.runtime.job import Job
@@ -113,12 +113,9 @@ def _training(trainer: Trainer, dataset: Dataset, outcome: Outcome, spec: FitSpe
     )
 
 
-def _dataset(
-    job: Job, corpus: Corpus, spec: FitSpec, options: SoftmaxOptions, validation: Corpus | None
+def prepare_for_training(
+    job: Job, ground: Groundwork, spec: FitSpec, options: SoftmaxOptions
 ) -> Dataset:
-    if validation:
-        options.refuse("and --validation exclude each other", "holdout")
-    ground = lay_groundwork(job, corpus, spec, validation)
     if options.max_model_size and not ground.model.encoder.unit_rows:
         raise OptionError("--max-model-size prunes terms, so it applies to text only.")
     if spec.earlier and ground.model.classes.multilabel != spec.earlier.classes.multilabel:
@@ -134,7 +131,16 @@ def train_softmax(
     options: SoftmaxOptions,
     validation: Corpus | None = None,
 ) -> Model:
-    dataset = _dataset(job, corpus, spec, options, validation)
+    if validation:
+        options.refuse("and --validation exclude each other", "holdout")
+    # The groundwork's encoder has a look-up table, which must be gone when training starts.
+    dataset = prepare_for_training(
+        job, lay_groundwork(job, corpus, spec, validation), spec, options
+    )
+    return learn(job, dataset, spec, options)
+
+
+def learn(job: Job, dataset: Dataset, spec: FitSpec, options: SoftmaxOptions) -> Model:
     holdout, rows = dataset.holdout, dataset.chunks.rows
     trainer = make_trainer(job, "epoch", dataset, spec, options, all_rows=False)
     start = starting_state(trainer.tasks, dataset.model, spec.earlier)

@@ -1,0 +1,1 @@
+"""Cross-validation. Start at `run.py`."""
