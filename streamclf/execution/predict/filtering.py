@@ -85,7 +85,7 @@ def _no_layout() -> None:
 def report_cut(threshold: float, ties_left: int) -> None:
     log.info("The threshold is %s.", np.float32(threshold))
     if ties_left:
-        message = "%s more rows score exactly that. Of such rows, the earliest are kept."
+        message = "Of the rows that score exactly that, the earliest are kept and %s left out."
         log.info(message, f"{ties_left:,}")
 
 

@@ -88,7 +88,7 @@ class Mirroring:
 
         missing = self._missing() if self._resuming else self._all
         if missing != self._all:
-            log.info("%s files were written already.", f"{len(self._all - missing):,}")
+            log.info("Files left to write: %s of %s.", f"{len(missing):,}", f"{len(self._all):,}")
         with job.phase(title, blocks.size, "B"):
             # A file that appeared just before its job was killed is only counted again.
             counts = self._earlier() or _total([nothing, *run(self._all, missing, "shards")])[0]
