@@ -35,7 +35,7 @@ def payments(rows, seed=0):
         frame["amount"].between(400, 600),
         (frame["country"] == "NO") == (frame["card"] == "debit"),
         frame["age"].isna(),
-        frame["time"].dt.weekday == 6,
+        frame["time"].dt.day_of_week == 6,
         frame["note"].str.contains("w39"),
         frame["tags"].map(lambda own: "t0" in own),
     ]

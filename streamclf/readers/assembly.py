@@ -21,7 +21,6 @@ from streamclf.readers.labels import (
 )
 from streamclf.readers.libsvm_indexes import IndexUse, shifted
 from streamclf.readers.marks import read_groups, read_times
-from streamclf.readers.tables.reading import join_tables, read_table
 from streamclf.spaces import TABLE, TEXT, FeatureSpace
 
 
@@ -35,6 +34,8 @@ def too_large(place: str, request: Request) -> DataError:
 def _inputs(cells: Cells, request: Request, report: RowReport) -> Inputs:
     inputs = cells.inputs
     if inputs is None and request.kinds and request.index_shift is None:
+        from streamclf.readers.tables.reading import read_table
+
         table, census = read_table(cells, request)
         report.census.add(census)
         lengths = np.diff(table.texts.offsets)
@@ -77,6 +78,8 @@ def _join_inputs(parts: Sequence[Inputs], cells: Sequence[Cells]) -> Inputs:
     if len(parts) == 1:
         return first
     if isinstance(first, Table):
+        from streamclf.readers.tables.reading import join_tables
+
         return join_tables([Table(*part) for part in parts])
     if isinstance(first, np.ndarray):
         return np.concatenate([np.asarray(part) for part in parts])

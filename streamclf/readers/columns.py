@@ -133,14 +133,10 @@ def _refuse_words(cells: Cells, name: str, word: str, row: int) -> DataError:
     start = f"{cells.place(row)}: column {name!r} holds"
     if word.startswith("(") and "[" in word:
         return DataError(f"{start} Spark vectors such as {word[:40]!r}. {_SPARK_ADVICE}")
-    if any(map(str.isdigit, word)):
-        return DataError(
-            f"{start} text such as {word[:40]!r}, which is not a number. Write the column without"
-            " units or signs, or leave it out of --features."
-        )
+    advice = " Write it without units." if any(map(str.isdigit, word)) else ""
     return DataError(
-        f"{start} text such as {word[:40]!r}, which is not a number. Leave the column out of"
-        " --features, or name it with --text or --id."
+        f"{start} text such as {word[:40]!r}, which is not a number.{advice} A weight must be one,"
+        " as must the features of --online, and any column that held numbers in training."
     )
 
 

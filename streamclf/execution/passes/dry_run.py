@@ -14,7 +14,6 @@ from streamclf.execution.runtime.executor import is_lazy
 from streamclf.execution.runtime.job import Job
 from streamclf.features.counts import add_up
 from streamclf.features.dictionary import least_documents
-from streamclf.features.tables.planning import most_groups
 from streamclf.features.tables.prepared import texts_of
 from streamclf.features.terms import count_terms
 from streamclf.features.tokens import tokenise
@@ -79,6 +78,8 @@ def _number_sizes(inputs: list[Any], scale: float) -> _Sizes:
 
 def _table_sizes(tables: list[Any], scale: float, spec: FitSpec, room: int) -> _Sizes:
     """Before its columns' kinds are known. Texts count as words, of which a category has few."""
+    from streamclf.features.tables.planning import most_groups
+
     rows, columns = scale * sum(map(row_count, tables)), tables[0].numbers.shape[1]
     numbers = tables[0].matrix(range(columns)).shape[1]
     terms = 0 if spec.needs is NEIGHBORS else most_groups(columns, spec.rows)

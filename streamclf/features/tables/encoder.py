@@ -20,7 +20,6 @@ from streamclf.features.encoder import (
     Totals,
 )
 from streamclf.features.numbers import NumberEncoder
-from streamclf.features.tables.planning import HALF_A_DIFFERENCE
 from streamclf.features.tables.prepared import (
     TableRows,
     only_columns,
@@ -29,6 +28,7 @@ from streamclf.features.tables.prepared import (
     texts_of,
 )
 from streamclf.features.tables.terms import Plan, Terms
+from streamclf.features.tables.views import HALF_A_DIFFERENCE
 from streamclf.features.text import TextEncoder
 from streamclf.kernels import tables as kernels
 from streamclf.options import TextOptions

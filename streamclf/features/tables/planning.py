@@ -10,11 +10,9 @@ import numpy as np
 from streamclf.arrays import Array
 from streamclf.features.tables.sample import Sample, are_whole, quantile_edges
 from streamclf.features.tables.screening import Screen
-from streamclf.features.tables.views import View, cells_of, for_kernels
+from streamclf.features.tables.views import HALF_A_DIFFERENCE, Group, View, cells_of, for_kernels
 from streamclf.options import RowOptions
 from streamclf.spaces import BOOLEAN, CATEGORIES, CATEGORY, DATE, NUMBER, Kind
-
-Group = tuple[View, ...]  # one view, or a pair
 
 _MOST_NUMBERS = 128  # more are pixels or an embedding, whose columns mean little one by one
 _FEWEST_ROWS = 100  # for bins and pairs that nobody asked for
@@ -27,8 +25,6 @@ _WORTH_A_GROUP = 0.0005  # of the loss that is left
 _WORTH_SPARSE_ROWS = 0.02  # likewise: plain numbers are dense, and far quicker to learn from
 _SURE, _LIKELY = 3.5, 2.0  # standard errors. Of 500 pairs that mean nothing, about one is "sure"
 _FAINT = 0.2  # the value of bins that show no use, so that they learn slowly and add little noise
-# Rows that differ in a category are then as far apart as by one standard deviation of a number.
-HALF_A_DIFFERENCE = 0.5**0.5
 _USUAL_PARTS = ("hour", "weekday", "month")
 _FINER_PARTS = ("day of month", "week", "date", "date and hour")
 _TWO_YEARS = 2 * 365 * 86_400

@@ -21,9 +21,8 @@ from streamclf.errors import UnknownContentError
 from streamclf.features.counts import count_keys
 from streamclf.features.encoder import Arrays, MapFunction
 from streamclf.features.naming import gather_names
-from streamclf.features.tables.planning import Group
 from streamclf.features.tables.prepared import text_prints
-from streamclf.features.tables.views import WAYS, View, cells_of, describe_cell, for_kernels
+from streamclf.features.tables.views import WAYS, Group, View, cells_of, describe_cell, for_kernels
 from streamclf.kernels import hashing, weighing
 from streamclf.kernels import tables as kernels
 from streamclf.kernels.counting import Counts

@@ -23,6 +23,9 @@ WAYS = {
     "date": kernels.DATE,
     "date and hour": kernels.DATE_AND_HOUR,
 }
+# A term's value for k-NN. Rows that differ in a category are then as far apart as by one standard
+# deviation of a number.
+HALF_A_DIFFERENCE = 0.5**0.5
 _WEEKDAYS = ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"]
 _MONTHS = "January February March April May June July August September October November December"
 _DAY = 86_400
@@ -33,6 +36,9 @@ class View(NamedTuple):
     column: int
     way: str  # among `WAYS`
     edges: tuple[float, ...] = ()  # between bins; each belongs to the bin above it
+
+
+Group = tuple[View, ...]  # one view, or a pair
 
 
 def for_kernels(views: Sequence[View]) -> kernels.Views:
