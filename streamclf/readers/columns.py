@@ -135,8 +135,8 @@ def _refuse_words(cells: Cells, name: str, word: str, row: int) -> DataError:
         return DataError(f"{start} Spark vectors such as {word[:40]!r}. {_SPARK_ADVICE}")
     advice = " Write it without units." if any(map(str.isdigit, word)) else ""
     return DataError(
-        f"{start} text such as {word[:40]!r}, which is not a number.{advice} A weight must be one,"
-        " as must the features of --online, and any column that held numbers in training."
+        f"{start} text such as {word[:40]!r}, which is not a number.{advice} Leave the column"
+        " out, or train a new model, without --online, which takes it as a category."
     )
 
 
