@@ -49,7 +49,8 @@ def _pieces(words: Strings, lengths: tuple[int, ...] | None) -> kernels.Pieces:
     offsets = np.zeros(len(words.offsets), np.int64)
     if not lengths:
         return kernels.Pieces(offsets, np.empty(0, np.uint64), np.empty((0, 2), np.uint32))
-    starts = np.minimum(np.diff(words.offsets) + 1, kernels.PIECED_CHARACTERS).sum()
+    count = len(words.offsets) - 1
+    starts = min(int(words.offsets[-1]) + count, count * kernels.PIECED_CHARACTERS)
     room = starts * (lengths[1] - lengths[0] + 1)
     pieces = kernels.Pieces(offsets, np.empty(room, np.uint64), np.empty((room, 2), np.uint32))
     kernels.cut_pieces(words, *lengths, pieces)
@@ -78,6 +79,9 @@ def _shapes(options: TextOptions) -> kernels.Shapes:
 
 def _room(tokens: Tokens, runs: int, pieces: kernels.Pieces) -> tuple[int, int]:
     """The most entries that all rows, and that one row, can have."""
+    if len(tokens.offsets) == 2:  # one row has every word, and is often awaited
+        room = len(tokens.word_ids) * runs + int(pieces.offsets[-1])
+        return room, room
     longest = int((tokens.offsets[1:] - tokens.offsets[:-1]).max(initial=0))
     room, row_room = len(tokens.word_ids) * runs, longest * runs
     if len(pieces.keys):
@@ -106,14 +110,14 @@ def count_terms(tokens: Tokens, options: TextOptions) -> CountedTerms:
 
     word_entries = len(tokens.word_ids) if shapes.ngrams else 0
     terms = _word_terms(tokens, options.hash_bits, room - word_entries)
-    bags = kernels.Bags(np.zeros_like(tokens.offsets), *np.empty((2, room + 1), np.uint32))
+    bags = kernels.Bags(np.zeros(len(tokens.offsets), np.int64), *np.empty((2, room + 1), np.uint32))
     counted_as, may_run = _NO_WORDS, words.unspaced
     if options.hash_bits:
         counted_as = first_in_bucket(terms.keys[: len(tokens.prints)])
         may_run = np.zeros_like(may_run)
         may_run[counted_as[words.unspaced]] = True
     seen = np.zeros(1 << max(row_room * 5 // 4, 4095).bit_length(), np.uint32)
-    scratch = seen, np.zeros_like(terms.documents)
+    scratch = seen, np.zeros(len(terms.documents), np.uint32)
     count = kernels.count_terms(
         tokens.offsets,
         tokens.word_ids,

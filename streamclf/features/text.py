@@ -175,13 +175,20 @@ class TextEncoder(Encoder):
             frequency[1:] = 1
         return frequency
 
+    @cached_property
+    def _usual_frequency(self) -> Array:
+        return self._term_frequency(255)
+
     def weigh(
         self, counted: CountedTerms, columns: Array, idf: Array, *, unit: bool = True
     ) -> SparseRows:
         """`columns` and `idf` are those of the counted terms. The rows overwrite their bags."""
         bags, origins = counted.bags, counted.terms.origins
-        factors = idf, self._term_frequency(bags.counts.max(initial=0)), self._weight_by_shape
-        offsets = np.zeros_like(bags.offsets)
+        frequency = self._usual_frequency
+        if (most := bags.counts.max(initial=0)) >= len(frequency):
+            frequency = self._term_frequency(most)
+        factors = idf, frequency, self._weight_by_shape
+        offsets = np.zeros(len(bags.offsets), np.int64)
         rows = SparseRows(offsets, bags.terms, bags.counts.view(np.float32))
         weighing.weigh(bags, origins, columns, *factors, unit, rows)
         return SparseRows(offsets, rows.columns[: offsets[-1]], rows.values[: offsets[-1]])
