@@ -50,7 +50,7 @@ test-lowest: $(LOWEST)/bin/uv
 	$(LOWEST_INSTALL) "scikit-learn==1.5.*"
 	$(LOWEST)/bin/pytest tests/test_sklearn.py
 
-# make bench DATA=folder [ARGS="--only S1"]
+# make bench DATA=folder [ARGS="--only training"]
 bench: $(VENV)/installed-bench
 	$(BIN)/python -m benchmarks $(DATA) $(ARGS)
 

@@ -8,22 +8,33 @@ import sys
 import zlib
 from pathlib import Path
 
-from benchmarks import accuracy, corpora, speed, wide
+from benchmarks import (
+    accuracy,
+    awkward_numbers,
+    corpora,
+    filtering,
+    neighbors,
+    scale,
+    speed,
+    streams,
+    tables,
+    wide,
+)
 from benchmarks.harness import Bench, apart
 
-SUITES = {f"S{number}": getattr(speed, f"s{number}") for number in range(1, 12)}
-SUITES |= {
-    s.__name__: s
-    for s in (
-        accuracy.defaults,
-        accuracy.lanes,
-        accuracy.tuned,
-        wide.formats,
-        wide.wide,
-        wide.library,
-        wide.limits,
-        wide.bounds,
-    )
+ON_OWN_FILES = [speed.training, speed.one_pass, speed.prediction, streams.online]
+SUITES = {
+    suite.__name__.replace("_", "-"): suite
+    for suite in [
+        *ON_OWN_FILES,
+        *(speed.thousand_classes, speed.vectorizing, speed.small_jobs, speed.tenfold, speed.cores),
+        *(speed.sparse_search, speed.images, neighbors.dense_search, neighbors.self_join),
+        *(tables.table_accuracy, tables.table_speed, tables.one_record),
+        *(filtering.filtering, filtering.filtering_tenfold, streams.one_row, streams.serving),
+        *(scale.threads, scale.scratch, scale.lanes, scale.clusters, scale.larger_than_memory),
+        *(accuracy.defaults, accuracy.tuned, awkward_numbers.awkward_numbers),
+        *(wide.formats, wide.wide, wide.library, wide.limits, wide.bounds),
+    ]
 }
 
 
@@ -43,7 +54,7 @@ def main():
         metavar="SECONDS",
         help="run slower commands once",
     )
-    parser.add_argument("--work", type=Path, default=Path("build/bench"), help="needs about 25 GB")
+    parser.add_argument("--work", type=Path, default=Path("build/bench"), help="needs about 70 GB")
     arguments = parser.parse_args()
     arguments.work.mkdir(parents=True, exist_ok=True)
     bench = Bench(
@@ -64,8 +75,9 @@ def main():
         duel = speed.Duel(
             bench, apart(corpora.own_corpus, bench.work / name, *files), arguments.label
         )
-        for name in sorted({"S1", "S2", "S3"} & set(arguments.only)):
-            SUITES[name](bench, duel)
+        for suite in (SUITES[name] for name in arguments.only):
+            if suite in ON_OWN_FILES:
+                suite(bench, duel)
     finally:
         (bench.work / "results.json").write_text(json.dumps(bench.results, indent=1))
 

@@ -1,10 +1,10 @@
-"""Accuracy on the test sets: with no options, with many lanes, and after tuning."""
+"""Accuracy on the test sets: with no options, and after tuning."""
 
 from benchmarks import corpora
 from benchmarks.harness import apart, streamclf
 from benchmarks.speed import unpacked
 
-TEXT = ["20news", "imdb", "banking77", "thucnews_zh", "langid_dsl", "reddit"]
+TEXT = ["20news", "imdb", "banking77", "ohsumed", "thucnews_zh", "langid_dsl", "reddit"]
 
 
 def _score(bench, target, job, folder, command, *options, figure="accuracy"):
@@ -57,14 +57,6 @@ def defaults(bench):
         "--max-model-size",
         "2MB",
     )
-
-
-def lanes(bench):
-    for name in ("imdb", "reddit"):
-        for count in (1, 8, 32):
-            _score(
-                bench, "lanes", f"{name}, {count}", unpacked(bench, name), "train", "--lanes", count
-            )
 
 
 def tuned(bench):

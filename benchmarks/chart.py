@@ -15,7 +15,7 @@ figure = Figure(figsize=(7.5, 4), layout="constrained")
 axes = figure.subplots()
 for result in results:
     name = result["job"].removeprefix("train: ")
-    if result["target"] in ("S1", "S2", "context") and "hashed" not in name:
+    if result["target"] in ("training", "one_pass", "context") and "hashed" not in name:
         point, colour = (result["seconds"], 100 * result["accuracy"]), COLOURS[name.split(",")[0]]
         axes.plot(*point, "o", color=colour)
         axes.annotate(name, point, (0, 7), textcoords="offset points", ha="center", color=colour)

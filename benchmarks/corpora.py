@@ -6,7 +6,7 @@ import random
 import re
 import shutil
 import string
-from functools import wraps
+from functools import partial, wraps
 from pathlib import Path
 
 import numpy as np
@@ -40,7 +40,7 @@ def table_of(folder, split):
 
 
 def write_jsonl(path, table):
-    with open(path, "wb") as file:
+    with pa.output_stream(path) as file:
         Writer("jsonl").write(
             file,
             map(
@@ -103,13 +103,26 @@ def _respelled(table, letters):
     )
 
 
+def _copies(folder, count):
+    """The corpus, and then copies that each have its letters swapped in another way."""
+    table, letters = table_of(folder, "train"), list(string.ascii_lowercase)
+    for copy in range(count):
+        yield copy, partial(_respelled, table, "".join(letters))
+        random.Random(copy).shuffle(letters)
+
+
 @made_once
 def tenfold(target, folder):
-    """The corpus and nine copies, each with its letters swapped in another way."""
-    table, letters = table_of(folder, "train"), list(string.ascii_lowercase)
-    for copy in range(10):
-        write_jsonl(target / f"train-{copy}.jsonl", _respelled(table, "".join(letters)))
-        random.Random(copy).shuffle(letters)
+    for copy, table in _copies(folder, 10):
+        write_jsonl(target / f"train-{copy}.jsonl", table())
+
+
+@made_once
+def hundredfold(target, folder):
+    for copy, table in _copies(folder, 100):
+        if not (path := target / f"train-{copy:02}.jsonl.zst").exists():
+            write_jsonl(target / "draft.zst", table())
+            (target / "draft.zst").rename(path)
 
 
 @made_once

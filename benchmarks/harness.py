@@ -33,12 +33,17 @@ def script(name, *arguments):
 @dataclass
 class Timing:
     runs: list = field(default_factory=list)
+    cpu_runs: list = field(default_factory=list)
     peak_mb: float = 0
     reports: list = field(default_factory=list)  # the JSON that each run printed last, if any
 
     @property
     def seconds(self):
         return statistics.median(self.runs)
+
+    @property
+    def cpu_seconds(self):
+        return statistics.median(self.cpu_runs)
 
     def reported(self, name):
         return statistics.median(report[name] for report in self.reports)
@@ -70,6 +75,7 @@ class Bench:
             if status:
                 errors.seek(0)
                 raise RuntimeError(f"{' '.join(command)} failed:\n{errors.read()}")
+        timing.cpu_runs.append(usage.ru_utime + usage.ru_stime)
         timing.peak_mb = max(
             timing.peak_mb, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
         )

@@ -120,15 +120,6 @@ def fit(name, pattern, label="label", test=None):
     }
 
 
-def latency(name, pattern):
-    texts, labels = rows_of(pattern)
-    model, each = _text_model(name).fit(texts, labels), iter(texts)
-    model.predict(texts[:1])
-    return {
-        "microseconds": timeit.timeit(lambda: model.predict([next(each)]), number=5000) / 5000 * 1e6
-    }
-
-
 def tokeniser(pattern):
     from streamclf.arrays import Strings
     from streamclf.features.tokens import tokenise

@@ -1,4 +1,4 @@
-"""The speed and memory targets, S1 to S11. `ratio` is the peer's time over streamclf's."""
+"""Speed and memory beside the peers. `ratio` is the peer's time over streamclf's."""
 
 import json
 import subprocess
@@ -104,31 +104,35 @@ class Duel:
             self.bench.record(target, f"{verb}: {name}", timing, **figures)
 
 
-def s1(bench, duel=None):
-    (duel or Duel(bench)).race("S1", "train", ["VW, bigrams", "fastText, bigrams"], ["streamclf"])
+def training(bench, duel=None):
+    (duel or Duel(bench)).race(
+        "training", "train", ["VW, bigrams", "fastText, bigrams"], ["streamclf"]
+    )
 
 
-def s2(bench, duel=None):
+def one_pass(bench, duel=None):
     duel = duel or Duel(bench)
     duel.race(
-        "S2", "train", ["VW, unigrams"], ["streamclf, unigrams", "streamclf, hashed unigrams"]
+        "one_pass", "train", ["VW, unigrams"], ["streamclf, unigrams", "streamclf, hashed unigrams"]
     )
     duel.race("context", "train", ["fastText, unigrams"], [])
 
 
-def s3(bench, duel=None):
+def prediction(bench, duel=None):
     duel = duel or Duel(bench)
-    duel.race("S3", "predict", ["VW, bigrams", "fastText, bigrams"], ["streamclf"])
+    duel.race("prediction", "predict", ["VW, bigrams", "fastText, bigrams"], ["streamclf"])
     duel.race(
-        "S3",
+        "prediction",
         "predict",
         ["VW, unigrams", "fastText, unigrams"],
         ["streamclf, unigrams", "streamclf, hashed unigrams"],
     )
 
 
-def s4(bench):
-    Duel(bench, label="label").race("S4", "train", ["fastText, 64 dimensions"], ["streamclf"])
+def thousand_classes(bench):
+    Duel(bench, label="label").race(
+        "thousand_classes", "train", ["fastText, 64 dimensions"], ["streamclf"]
+    )
 
 
 def versus(bench, target, job, peer_name, peer, ours):
@@ -145,7 +149,7 @@ def versus(bench, target, job, peer_name, peer, ours):
     )
 
 
-def s5(bench):
+def vectorizing(bench):
     train = unpacked(bench, "reddit") / "train*.jsonl"
     for ngrams in (
         1,
@@ -154,7 +158,7 @@ def s5(bench):
         ours = streamclf("vectorize", train, "--ngrams", ngrams, "-o", "vectors")
         versus(
             bench,
-            "S5",
+            "vectorizing",
             f"vectorize, {ngrams}-grams",
             "TfidfVectorizer",
             script("tfidf", train, ngrams, 2),
@@ -169,7 +173,7 @@ def some_queries(bench, count):
     )
 
 
-def s6(bench):
+def sparse_search(bench):
     for name, queries in [
         ("reddit", some_queries(bench, 10_000)),
         ("imdb", unpacked(bench, "imdb") / "test.jsonl"),
@@ -186,17 +190,21 @@ def s6(bench):
             script("search", "knn.model", "query-vectors"),
         )
         peer, search = theirs.reported("search"), alone.reported("search")
-        bench.record("S6", f"{name}: sp_matmul_topn alone", theirs, seconds=peer)
-        bench.record("S6", f"{name}: streamclf neighbors", command, ratio=peer / command.seconds)
-        bench.record("S6", f"{name}: search alone", alone, seconds=search, ratio=peer / search)
+        bench.record("sparse_search", f"{name}: sp_matmul_topn alone", theirs, seconds=peer)
+        bench.record(
+            "sparse_search", f"{name}: streamclf neighbors", command, ratio=peer / command.seconds
+        )
+        bench.record(
+            "sparse_search", f"{name}: search alone", alone, seconds=search, ratio=peer / search
+        )
 
 
-def s7(bench):
+def images(bench):
     folder = apart(corpora.fashion_mnist, bench.work / "fashion")
     ours = script("images", folder, "streamclf-15")
     versus(
         bench,
-        "S7",
+        "images",
         "Fashion-MNIST 15-NN",
         "scikit-learn",
         script("images", folder, "neighbors"),
@@ -213,29 +221,20 @@ def s7(bench):
     )
 
 
-def s8(bench):
-    train = unpacked(bench, "banking77") / "train.jsonl"
-    theirs, own = (
-        t.reported("microseconds")
-        for t in bench.race(*(script("latency", n, train) for n in ("sklearn", "streamclf")))
-    )
-    bench.record("S8", "one text", peer_microseconds=theirs, microseconds=own, ratio=theirs / own)
-
-
-def s9(bench):
+def small_jobs(bench):
     train = unpacked(bench, "banking77") / "train.jsonl"
     versus(
         bench,
-        "S9",
+        "small_jobs",
         "train on banking77",
         "scikit-learn",
         script("fit", "sklearn", train),
         streamclf("train", train, "-o", "small.model"),
     )
-    bench.record("S9", "--help", *bench.race(streamclf("--help")))
+    bench.record("small_jobs", "--help", *bench.race(streamclf("--help")))
 
 
-def s10(bench):
+def tenfold(bench):
     reddit, budget = unpacked(bench, "reddit"), ("--memory", "1GB")
     sizes = {
         "1x": reddit / "train*.jsonl",
@@ -265,13 +264,13 @@ def s10(bench):
         small, large = bench.race(
             *(streamclf(*arguments(*each), *budget) for each in sizes.items())
         )
-        bench.record("S10", f"{job}, 1x", small)
-        bench.record("S10", f"{job}, 10x", large, times=large.seconds / small.seconds)
+        bench.record("tenfold", f"{job}, 1x", small)
+        bench.record("tenfold", f"{job}, 10x", large, times=large.seconds / small.seconds)
     (bench.work / "10x-knn.model").unlink()
 
 
 @contextmanager
-def two_workers(bench):
+def worker_processes(bench, count=2):
     file, dask = bench.work / "scheduler.json", [sys.executable, "-m", "dask"]
     file.unlink(missing_ok=True)
     common = [
@@ -284,7 +283,17 @@ def two_workers(bench):
     ]
     commands = [
         [*dask, "scheduler", "--port", "0", *common],
-        [*dask, "worker", "--nworkers", "2", "--nthreads", "1", "--memory-limit", "6GB", *common],
+        [
+            *dask,
+            "worker",
+            "--nworkers",
+            str(count),
+            "--nthreads",
+            "1",
+            "--memory-limit",
+            "6GB",
+            *common,
+        ],
     ]
     processes = [
         subprocess.Popen(command, env=ENVIRONMENT, stderr=subprocess.DEVNULL)
@@ -293,16 +302,16 @@ def two_workers(bench):
     try:
         while not file.exists() and processes[0].poll() is None:
             time.sleep(0.1)
-        yield "--scheduler", file, "--workers", 2
+        yield "--scheduler", file, "--workers", count
     finally:
         for process in reversed(processes):
             process.terminate()
             process.wait()
 
 
-def s11(bench):
+def cores(bench):
     duel = Duel(bench)
-    with two_workers(bench) as cluster:
+    with worker_processes(bench) as cluster:
         bench.run(duel.training("streamclf, unigrams", *cluster))  # waits for the workers to start
         threads, workers, one = bench.race(
             duel.training("streamclf", "--workers", 2),
@@ -310,7 +319,7 @@ def s11(bench):
             script("on_one_core", *duel.training("streamclf")),
         )
         [predicting] = bench.race([*duel.prediction("streamclf"), *map(str, cluster)])
-    bench.record("S11", "two threads", threads)
-    bench.record("S11", "two worker processes", workers, times=workers.seconds / threads.seconds)
-    bench.record("S11", "one core", one, times=one.seconds / threads.seconds)
+    bench.record("cores", "two threads", threads)
+    bench.record("cores", "two worker processes", workers, times=workers.seconds / threads.seconds)
+    bench.record("cores", "one core", one, times=one.seconds / threads.seconds)
     bench.record("wide", "predict on two worker processes", predicting)

@@ -65,7 +65,7 @@ def test_words_seen_once_do_not_make_a_small_corpus_overconfident():
 
 def test_a_small_update_keeps_the_calibration():
     hard = {"signal": 0.1, "vocabulary": 3000}
-    calibrated, plain = both(make_corpus(6000, 20, **hard))
+    calibrated, plain = both(make_corpus(6000, 20, **hard), term_weights="none")
     new, test = make_corpus(100, 20, seed=1, **hard), make_corpus(3000, 20, seed=2, **hard)
     updated = sc.SoftmaxClassifier(epochs=1).fit(*new, start_from=calibrated)
     errors = [m.evaluate(*test)["calibration_error"] for m in (updated, plain)]
@@ -88,7 +88,7 @@ def test_multilabel_probabilities_are_calibrated_end_to_end():
         texts, labels = make_corpus(4000, 30, signal=0.15, seed=seed)
         return texts, [[label, f"group{int(label[1:]) % 3}"] for label in labels]
 
-    calibrated, plain = (m.evaluate(*tagged(1)) for m in both(tagged(0)))
+    calibrated, plain = (m.evaluate(*tagged(1)) for m in both(tagged(0), term_weights="none"))
     assert calibrated["log_loss"] < plain["log_loss"]
     assert calibrated["calibration_error"] < 0.04
 

@@ -110,7 +110,9 @@ def count_terms(tokens: Tokens, options: TextOptions) -> CountedTerms:
 
     word_entries = len(tokens.word_ids) if shapes.ngrams else 0
     terms = _word_terms(tokens, options.hash_bits, room - word_entries)
-    bags = kernels.Bags(np.zeros(len(tokens.offsets), np.int64), *np.empty((2, room + 1), np.uint32))
+    bags = kernels.Bags(
+        np.zeros(len(tokens.offsets), np.int64), *np.empty((2, room + 1), np.uint32)
+    )
     counted_as, may_run = _NO_WORDS, words.unspaced
     if options.hash_bits:
         counted_as = first_in_bucket(terms.keys[: len(tokens.prints)])

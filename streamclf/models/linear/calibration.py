@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from functools import partial
+from itertools import combinations
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from streamclf.models.linear.losses import Loss
 
 _FITTED_CELLS = 1 << 21  # of [rows, labels]; more would cost time and change nothing
-_FIRST_CHOICE_WEIGHT = 5  # beside the loss of all labels, which the absent ones dominate
+_FIRST_CHOICE_WEIGHT = 20  # beside the loss of all labels, which the absent ones dominate
 # In log likelihood. Fitting a few numbers to noise gains about this much, so it proves nothing.
 _GAIN_BY_CHANCE = 2.0
 _FEWEST_ROWS = 40  # fewer are too easily all right, which any sharpening would seem to fit
@@ -27,6 +27,8 @@ _FEWEST_ROWS = 40  # fewer are too easily all right, which any sharpening would 
 # lowering their mean confidence by no more than its price.
 _PRICE_OF_CAUTION = 0.01
 _CLEAR_SHARES = (0.5, 0.4, 0.3, 0.2, 0.1, 0.05, 0.02)
+_NUDGE, _NEWTON_STEPS = 0.03, 6
+_DAMPINGS = (0, 0.001, 0.01, 0.1, 1, 10)  # tried in turn, until a step goes downhill
 _GOLDEN = (math.sqrt(5) - 1) / 2
 
 
@@ -110,6 +112,28 @@ def _least(function: Callable[[float], float], low: float, high: float) -> float
     return best
 
 
+def _least_of_several(function: Callable[..., float], start: Array, bounds: Array) -> Array:
+    """By Newton's method on finite differences, which follows a slanting valley."""
+    point, steps = start, _NUDGE * np.eye(len(start))
+    for _ in range(_NEWTON_STEPS):
+        here = function(*point)
+        up, down = (np.array([function(*point + way * s) for s in steps]) for way in (1, -1))
+        bends = np.diag(up + down - 2 * here)
+        for a, b in combinations(range(len(start)), 2):
+            bends[a, b] = bends[b, a] = (
+                function(*point + steps[a] + steps[b]) - up[a] - up[b] + here
+            )
+        is_free = np.where(down < up, point > bounds[0], point < bounds[1])
+        sizes, axes = np.linalg.eigh(bends * np.outer(is_free, is_free))
+        slopes, sizes = axes.T @ ((down - up) * is_free) * _NUDGE / 2, np.abs(sizes) + 1e-12
+        moves = (axes @ (slopes / (sizes + damping * sizes.max())) for damping in _DAMPINGS)
+        trials = ((point + move).clip(*bounds) for move in moves)
+        before, point = point, next((own for own in trials if function(*own) < here), point)
+        if np.abs(point - before).max() < _NUDGE:
+            break
+    return point
+
+
 def _as_far_as_proven(
     fault: Callable[[Calibration], float], fallback: Calibration, fitted: Calibration, rows: float
 ) -> Calibration:
@@ -174,14 +198,9 @@ def fit_sigmoids(loss: Loss, held_out: HeldOut, fallback: Calibration) -> Calibr
         total = loss.mean(probabilities, targets) + _FIRST_CHOICE_WEIGHT * on_top
         return total / (1 + _FIRST_CHOICE_WEIGHT)
 
-    def fault_with(name: str, value: float) -> float:
-        return fault(calibration(**best | {name: value}))
-
-    best = {"log_scale": 0.0, "lift": 0.0, "bend": 0.3, "pull": 0.2}
-    bounds = {"log_scale": (-2.3, 2.3), "lift": (-0.8, 0.8), "bend": (0, 0.8), "pull": (0, 0.8)}
-    for name in [*bounds] * 2:
-        best[name] = _least(partial(fault_with, name), *bounds[name])
-    return _as_far_as_proven(fault, fallback, calibration(**best), held_out.effective_rows)
+    start, bounds = np.array([0, 0, 0.3, 0.2]), np.array([[-2.3, -1, 0, 0], [2.3, 1, 0.85, 0.8]])
+    best = _least_of_several(lambda *own: fault(calibration(*own)), start, bounds).tolist()
+    return _as_far_as_proven(fault, fallback, calibration(*best), held_out.effective_rows)
 
 
 def assess(loss: Loss, held_out: HeldOut, fallback: Calibration = UNCALIBRATED) -> Assessment:
