@@ -141,6 +141,7 @@ def test_a_tables_fold_is_answered_as_by_a_model_of_the_other_rows():
     expected = model.predict_proba(table.filter(tested))[np.arange(750), labels[tested]]
     np.testing.assert_allclose(rows["label_probability"][tested].astype(float), expected, 1e-4)
     assert result["accuracy"] > 0.8
+    assert all(own["text"] == table["note"][own["row"]].as_py() for own in result["suspects"])
 
 
 def test_text_that_is_encoded_once_is_answered_much_as_by_a_model_of_the_other_rows():
@@ -217,6 +218,15 @@ def test_time_tests_on_later_rows_only(written, tmp_path):
     )
     expected = model.predict_proba(np.array(texts)[folds == 1]).max(axis=1)
     np.testing.assert_allclose(rows["probability"][folds == 1].astype(float), expected, 1e-4)
+
+
+def test_only_rows_without_a_time_are_skipped(tmp_path):
+    texts, labels = make_corpus(60, classes=2)
+    for written in ("{}", "2024-0{}", "2024-01-01T0{}:00Z"):
+        times = ["soon", "", *(written.format(n % 3 + 1) for n in range(58))]
+        path = write_jsonl(tmp_path / "a.jsonl", texts, labels, when=times)
+        result = sc.crossval(sc.read(path, skip_bad_rows=True), time="when", folds=2, **QUICK)
+        assert (result["rows_skipped"], result["rows_only_trained_on"]) == (2, 20)
 
 
 def test_wrong_labels_are_found_and_shown_as_text(cli, tmp_path, block_bytes):

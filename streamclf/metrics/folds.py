@@ -68,8 +68,10 @@ def suspects_table(suspects: Sequence[Mapping[str, Any]]) -> tuple[list[str], li
     """A heading, and a line for each."""
     names = [name for name in (suspects[0] if suspects else ()) if name != "fold"]
 
-    def cell(value: Any) -> Any:
+    def cell(name: str, value: Any) -> Any:
+        if name == "label_probability":  # which a few decimals would show as 0
+            return f"{value:.2g}"
         return ", ".join(value) if isinstance(value, list) else "" if value is None else value
 
     heading = [name.replace("_", " ") for name in names]
-    return heading, [[cell(own[name]) for name in names] for own in suspects]
+    return heading, [[cell(name, own[name]) for name in names] for own in suspects]

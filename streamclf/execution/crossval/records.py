@@ -14,15 +14,18 @@ from streamclf.execution.crossval.roster import NO_FOLD, Roster
 from streamclf.execution.crossval.testing import answers_file
 from streamclf.execution.passes.corpus_stats import BlockStats
 from streamclf.execution.passes.first_pass import Scan
+from streamclf.execution.passes.groundwork import Groundwork
 from streamclf.execution.predict.evaluation import quoted
 from streamclf.execution.reduce.tree import concatenate
 from streamclf.execution.runtime.blocks import Blocks
 from streamclf.execution.runtime.job import Job
 from streamclf.execution.runtime.read_ahead import ordered_map
+from streamclf.features.tables.encoder import TableEncoder
 from streamclf.features.tables.prepared import texts_of
 from streamclf.metrics.folds import Suspect, Verdicts
 from streamclf.models.classes import Classes
 from streamclf.readers.batch import Batch, Corpus, Request
+from streamclf.spaces import TEXT
 from streamclf.store.workspace import Workspace
 from streamclf.store.writers import EncodedTable, Writer
 
@@ -103,10 +106,23 @@ def encoded_records(
     return ordered_map(lambda own: writer.encode(records.table(*own)), filled, job.stream_threads)
 
 
-def _quotes(wanted: Mapping[str, Mapping[int, int]], batch: Batch, name: str) -> dict[int, str]:
+def _text_column(ground: Groundwork) -> int | None:
+    """The place of the input to quote: in a table, that of the free text with the most terms."""
+    scan, encoder = ground.scan, ground.model.encoder
+    if scan.stats.space == TEXT:
+        return 0
+    if not (scan.headings and isinstance(encoder, TableEncoder) and encoder.texts):
+        return None
+    richest = encoder.text_columns[np.argmax([text.width for text in encoder.texts])]
+    return [heading.name for heading in scan.headings].index(encoder.names[richest])
+
+
+def _quotes(
+    wanted: Mapping[str, Mapping[int, int]], column: int, batch: Batch, name: str
+) -> dict[int, str]:
     if name not in wanted:
         return {}
-    texts = texts_of(batch.inputs, 0) if isinstance(batch.inputs, Table) else batch.inputs
+    texts = texts_of(batch.inputs, column) if isinstance(batch.inputs, Table) else batch.inputs
     assert isinstance(texts, Strings)
     return {row: quoted(texts, place) for row, place in wanted[name].items()}
 
@@ -116,22 +132,24 @@ def _united(parts: Iterator[dict[int, str]]) -> dict[int, str]:
 
 
 def described(
-    job: Job, corpus: Corpus, request: Request, scan: Scan, suspects: Sequence[Suspect]
+    job: Job, corpus: Corpus, request: Request, ground: Groundwork, suspects: Sequence[Suspect]
 ) -> list[dict[str, Any]]:
     """With their ids. The splits that hold them are read again for their texts, if they can be."""
+    scan, column = ground.scan, _text_column(ground)
     wanted: dict[str, dict[int, int]] = defaultdict(dict)  # by block and row: the place in it
     starts = [block.first_row for block in scan.blocks]
     for row, *_ in suspects:
         block = scan.blocks[np.searchsorted(starts, row, "right") - 1]
         wanted[block.name][row] = row - block.first_row
-    ids, texts = {}, {}
+    ids, texts = dict[int, Any](), {}
     for name, places in wanted.items() if request.id else ():
         own = Roster(job.workspace, name).ids(_id_type(scan))
         ids |= {row: {"id": own[place].as_py()} for row, place in places.items()}
-    has_text = scan.stats.space.kind == "text" or (request.text and scan.headings)
-    if has_text and not (corpus.reads_once or (corpus.is_local and corpus.size is None)):
+    if column is not None and not corpus.reads_once:
         sinks = {int(name.partition(".")[0]): _united for name in wanted}
-        parts = Blocks(job, corpus, request).drain(partial(_quotes, wanted), sinks, None, list)
+        parts = Blocks(job, corpus, request).drain(
+            partial(_quotes, wanted, column), sinks, None, list
+        )
         texts = {row: {"text": text} for row, text in _united(iter(parts)).items()}
     return [
         {"row": own.row} | ids.get(own.row, {}) | own._asdict() | texts.get(own.row, {})

@@ -110,7 +110,8 @@ def cross_validate(
     scan, classes, examiner = ground.scan, ground.model.classes, _examiner(ground, options)
     focus, way = focus_for(classes), _divide(job, ground, spec, options, folds)
     inform, job.phase.inform = job.phase.inform, log.debug  # of each fold's epochs
-    job.limit_blas()
+    if not ground.model.encoder.unit_rows:  # a fold's own encoder may give dense rows
+        job.limit_blas()
 
     def test(fold: int) -> Findings:
         with annexed(job, f"fold{fold}", way.shared_groups) as own:
@@ -134,7 +135,7 @@ def cross_validate(
         classes,
         [own.tally for own in findings],
         whole,
-        described(job, corpus, request, scan, suspects),
+        described(job, corpus, request, ground, suspects),
         scan.stats.rows - whole.rows,
         partial(encoded_records, job, scan, classes, request.id),
     )
