@@ -117,7 +117,8 @@ def test_resume_writes_only_what_is_missing(cli, model_file, crawl, monkeypatch,
     cli(*command, "s.json", "-o", "kept/", status=130)
     assert len(shards_of("kept")) == 3 and "_SUCCESS" not in contents("kept")
     limit = None
-    assert resume() == 5
+    Path("kept/.c.csv.0.streamclf-draft.lock").touch()  # as a kill at the wrong moment leaves it
+    assert resume() == 5 and not list(Path("kept").glob(".*"))
     assert resume() == 0
     Path("kept/c.csv").unlink()
     assert resume() == 1

@@ -50,7 +50,8 @@ class Draft:
 def remove_abandoned(folder: str, name: str | None = None) -> list[str]:
     """Remove the drafts that killed jobs left in a folder: of one output, or of all."""
     start, removed = glob.escape(os.path.join(folder, _start_of(name) if name else ".")), []
-    for draft in map(Draft, glob.glob(f"{start}*{_SUFFIX}")):
+    found = filter(is_draft, glob.glob(f"{start}*{_SUFFIX}*"))  # a job may leave only the lock
+    for draft in map(Draft, sorted({path.removesuffix(".lock") for path in found})):
         with suppress(OSError):  # another user's
             if draft.claim():
                 draft.remove()
