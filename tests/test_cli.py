@@ -124,8 +124,9 @@ def test_contributions_add_up_to_the_score(cli, corpus, corpus_file, options):
     assert {term["term"] for term in row["terms"]} >= set(text.split())
 
 
-def test_the_strongest_terms_of_a_class_are_its_own(cli, model_file):
-    terms = json.loads(cli("explain", model_file, "--json", "--top", 5).stdout)
+def test_the_strongest_terms_of_a_class_are_its_own(cli, corpus_file):
+    cli("train", corpus_file, "--char-ngrams", "none", "-o", "a.model")
+    terms = json.loads(cli("explain", "a.model", "--json", "--top", 5).stdout)
     assert all(420 <= int(each["term"][1:]) < 440 for each in terms["c1"])
 
 
