@@ -40,6 +40,18 @@ def test_tokens_equal_those_of_a_plain_python_tokeniser(texts):
     assert tokens_of(*texts) == [oracle(text) for text in texts]
 
 
+PLAIN = st.text(st.characters(max_codepoint=127), max_size=150)
+
+
+@given(st.lists(PLAIN | st.text("e=<\u0301\u0338é电 ’", max_size=3), max_size=8), st.booleans())
+def test_marks_are_found_as_a_plain_python_tokeniser_finds_them(parts, keep_case):
+    text = "x" + "".join(parts).replace("电", "电.")  # a space after it would be a mark
+    folded = unicodedata.normalize("NFC", text if keep_case else text.lower())
+    expected = regex.findall(TOKEN.pattern + r"|[\p{P}\p{S}]", folded)
+    found = tokens_of(text, "after it " * 9, text, keep_case=keep_case, punctuation=True)
+    assert found[0] == found[2] == expected
+
+
 @pytest.mark.parametrize("pattern", ["w{} ", "{}" + "x" * 200 + " ", "ﷺ{}"])
 def test_text_with_more_words_or_letters_than_usual_finds_room(pattern):
     texts = ["".join(map(pattern.format, range(row, 60_000, 30))) for row in range(30)]

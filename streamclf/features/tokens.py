@@ -91,7 +91,7 @@ def _unicode_table(keep_case: bool, punctuation: bool) -> unicode.UnicodeTable:
 
 def _buffers(longest_row: int) -> words.Buffers:
     # Sized for the worst case; pages that are never written cost nothing.
-    room = words.GROUP_BYTES + longest_row * unicode.MAX_GROWTH + 2 * WINDOW
+    room = words.GROUP_BYTES + longest_row * unicode.MAX_GROWTH + unicode.SLACK
     return words.Buffers(
         np.empty(room, np.uint8),
         np.empty(room, np.uint32),

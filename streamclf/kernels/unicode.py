@@ -10,10 +10,19 @@ import numpy as np
 
 from streamclf.arrays import Array
 from streamclf.kernels.jit import step
-from streamclf.kernels.simd import WINDOW, bytes_from, load_word, lowest_bit, store_word
+from streamclf.kernels.simd import (
+    WINDOW,
+    bytes_equal,
+    bytes_from,
+    copy_window,
+    load_word,
+    lowest_bit,
+    store_word,
+)
 
 SEPARATOR, LETTER, MARK, UNSPACED, EMOJI, IGNORED, PUNCTUATION = range(7)
-SPACE = 32
+SPACE, _DELETE = 32, 127
+SLACK = 6 * WINDOW  # after the folded text: for whole windows, and for one to work in
 MAX_GROWTH = 12  # U+FDFA becomes 33 bytes from 3
 MAX_CLUSTER = 32  # marks ordered together; longer runs are ordered piece by piece
 _VISIBLE_SPACE = ord("␣")
@@ -184,6 +193,34 @@ def _fold_ascii(data: Array, at: int, stop: int, keep_case: bool, out: Array, en
 
 
 @step
+def _fold_ascii_and_marks(
+    data: Array, at: int, stop: int, keep_case: bool, out: Array, end: int
+) -> tuple[int, int]:
+    """As `_fold_ascii`, with each punctuation mark between spaces. Returns the new `at` and `end`.
+
+    Short of `stop`, the last byte is left, since what follows may join it.
+    """
+    spare, plain = len(out) - 2 * WINDOW, WINDOW
+    while plain == WINDOW and at < min(stop, len(data) - WINDOW):
+        source, words = data[at:], out[spare:]
+        for byte in range(WINDOW):
+            words[byte] = _fold_byte(source[byte], keep_case)
+        plain = lowest_bit(bytes_from(data, at, 0x80))
+        size = stop - at if plain >= stop - at else max(plain - 1, 0)
+        marks = bytes_equal(out, spare, SPACE) & bytes_from(data, at, SPACE + 1)
+        marks &= ~bytes_from(data, at, _DELETE)
+        copy_window(out, end, out, spare)
+        while lowest_bit(marks) < size:
+            mark = lowest_bit(marks)
+            store_word(out, end + mark, np.uint64(SPACE << 16 | _byte(source, mark) << 8 | SPACE))
+            end += 2
+            copy_window(out, end + mark + 1, out, spare + mark + 1)
+            marks &= marks - 1
+        at, end = at + size, end + size
+    return at, end
+
+
+@step
 def _fold_simple(
     table: UnicodeTable, data: Array, at: int, stop: int, previous: int, out: Array, end: int
 ) -> tuple[int, int, int]:
@@ -200,12 +237,18 @@ def _fold_simple(
             in_word = _byte(out, end - 2) != SPACE
             before_last = at - 1, LETTER if in_word else SEPARATOR, end - 1
             continue
+        if not ahead & _HIGH_BITS and previous != UNSPACED:
+            end = _write(out, end, SPACE) - (previous == LETTER)
+            at, end = _fold_ascii_and_marks(data, at, stop, table.keep_case, out, end)
+            previous = SEPARATOR if _byte(out, end - 1) == SPACE else LETTER
+            before_last = at, previous, end
+            continue
         point, after = decode(data, at)
         entry = np.int64(table.simple[np.uint64(point)])
         if not entry:
             return before_last
         before_last, kind = (at, previous, end), kind_of(entry >> 1)
-        if entry >> 4 or table.punctuation:
+        if entry >> 4 or (table.punctuation and (kind != LETTER)):
             end = _put(table, point + (entry >> 4), kind, previous, out, end)
         else:  # it folds to itself
             end = _write(out, end, SPACE) - ((kind == LETTER) & (previous == LETTER))
