@@ -156,6 +156,14 @@ class Table(NamedTuple):
     def of_numbers(cls, numbers: Array) -> Table:
         return cls(numbers, np.zeros((len(numbers), 0), np.int32), Strings.of([""]), {}, {})
 
+    @property
+    def size(self) -> int:
+        """About the bytes that it is written in: a text counts wherever it stands."""
+        lengths, codes = np.diff(self.texts.offsets), [own.codes for own in self.lists.values()]
+        written = sum(int(lengths[own].sum()) for own in (self.codes, *codes))
+        numbers = self.numbers.nbytes - self.numbers.itemsize * int(np.count_nonzero(self.codes))
+        return written + numbers + sum(own.nbytes for own in self.vectors.values())
+
     def codes_of(self, column: int) -> Array:
         return self.codes[:, column] if self.codes.size else np.zeros(len(self.numbers), np.int32)
 
@@ -185,13 +193,8 @@ def row_count(rows: Inputs) -> int:
 
 
 def byte_count(rows: Inputs) -> int:
-    if isinstance(rows, Table):  # a text counts wherever it stands, though it is held once
-        codes, lengths = (
-            [rows.codes, *(own.codes for own in rows.lists.values())],
-            np.diff(rows.texts.offsets),
-        )
-        written = sum(int(lengths[own].sum()) for own in codes)
-        return written + sum(part.nbytes for part in (rows.numbers, *rows.vectors.values()))
+    if isinstance(rows, Table):
+        return rows.size
     if isinstance(rows, Strings):
         return int(rows.offsets[-1] - rows.offsets[0])
     return rows.nbytes if isinstance(rows, np.ndarray) else sum(part.nbytes for part in rows)
