@@ -108,10 +108,11 @@ def test_one_record_in_any_order_and_container(train, test):
     columns = ["amount", "country", "time", "note"]
     model = pickle.loads(pickle.dumps(sc.SoftmaxClassifier().fit(train[0][columns], train[1])))
     frame = test[0].assign(country=test[0]["country"].replace("SE", "never seen"))
+    frame.loc[3, "country"] = frame.loc[4, "amount"] = None
     expected = model.predict_proba(frame)
     for at, record in enumerate(frame[:10].to_dict("records")):
         written = record | {"time": record["time"].isoformat() + "+02:00"}
-        untidy = {"Amount": str(record["amount"]), "country": f" {record['country']}"}
+        untidy = {"Amount": str(record["amount"]), "country": record["country"]}
         untidy |= {name: record[name] for name in ("note", "time")}
         for data in record, [written], untidy, frame.iloc[[at], ::-1]:
             np.testing.assert_allclose(model.predict_proba(data)[0], expected[at], rtol=1e-6)

@@ -121,15 +121,21 @@ def _sparse_row(data: Any, width: int) -> SparseRows | None:
     return SparseRows(offsets, columns.astype(np.uint32), values.astype(np.float32))
 
 
+def _table(data: Any, model: Model) -> Inputs | None:
+    names = model.columns.text + model.columns.features
+    if not (records := _records(data, names)):
+        return None
+    dictionaries = [] if _is_table(data) else [data] if type(data) is dict else data
+    lacks_a_column = any(name not in own for own in dictionaries for name in names)
+    return None if lacks_a_column else table_of_records(records, model.kinds)
+
+
 def _plain_inputs(data: Any, rows: int, model: Model) -> Inputs | None:
     encoder = model.encoder
     if encoder.kind == "text":
         return _texts(data, model.columns.text)
-    if kinds := model.kinds:
-        records = rows <= _FEW_RECORDS and _records(
-            data, model.columns.text + model.columns.features
-        )
-        return table_of_records(records, kinds) if records else None
+    if model.kinds:
+        return _table(data, model) if rows <= _FEW_RECORDS else None
     if hasattr(type(data), "tocsr"):  # after LIBSVM files, it matters where indexes count from
         is_plain = data.format == "csr" and encoder.kind == "numbers" and not model.columns.libsvm
         return _sparse_row(data, encoder.width) if is_plain else None

@@ -16,13 +16,14 @@ from streamclf.readers.columns import LARGEST_NUMBER
 from streamclf.spaces import BOOLEAN, CATEGORIES, DATE, NUMBER, VECTOR, Kind
 
 _START = datetime(1970, 1, 1)
+_NUMBERS = int, float, np.integer, np.floating, np.bool_
 _LARGEST_CODE = 2**53
 
 
 def _number(value: Any) -> float:
-    if not isinstance(value, int | float) or abs(value) > LARGEST_NUMBER:
+    if not isinstance(value, _NUMBERS) or abs(float(value)) > LARGEST_NUMBER:
         raise ValueError(value)
-    return value
+    return float(value)
 
 
 def _seconds(value: Any) -> float:
@@ -36,7 +37,7 @@ def _seconds(value: Any) -> float:
 
 
 def _text(value: Any, kind: Kind) -> str:
-    if kind.numerals and type(value) is int and abs(value) < _LARGEST_CODE:
+    if kind.numerals and type(value) in (int, np.int64) and abs(value) < _LARGEST_CODE:
         return str(value)
     if type(value) is not str or value != value.strip():
         raise ValueError(value)
@@ -46,19 +47,21 @@ def _text(value: Any, kind: Kind) -> str:
 
 
 def table_of_records(records: Sequence[Sequence[Any]], kinds: Sequence[Kind]) -> Table | None:
-    """Each record has a value for each kind. A gap gives None, as it may be a missing column."""
+    """Each record has a value for each kind."""
     numbers: list[float] = []
     codes, texts = [], [""]
-    with suppress(ValueError):
+    with suppress(ValueError, OverflowError):
         for record in records:
             for value, kind in zip(record, kinds, strict=True):
                 number, code = math.nan, 0
-                if kind.name in (NUMBER.name, BOOLEAN.name):
+                if kind.name in (CATEGORIES.name, VECTOR.name):
+                    return None
+                if value is None or (type(value) is float and value != value):
+                    pass
+                elif kind.name in (NUMBER.name, BOOLEAN.name):
                     number = _number(value)
                 elif kind.name == DATE.name:
                     number = _seconds(value)
-                elif kind.name in (CATEGORIES.name, VECTOR.name):
-                    return None
                 else:
                     code = len(texts)
                     texts.append(_text(value, kind))
