@@ -284,7 +284,7 @@ def test_a_cluster_gives_the_same_answers(tmp_path, block_bytes):
     settings = {"folds": 2, "memory": "1GB"}
     expected = [run(sc.read(path), **settings, **own)[1] for own in jobs]
     loopback = {"host": "127.0.0.1", "dashboard_address": None, "worker_dashboard_address": None}
-    with LocalCluster(2, threads_per_worker=1, memory_limit="2GB", **loopback) as own, Client(own):
+    with LocalCluster(1, threads_per_worker=2, memory_limit="2GB", **loopback) as own, Client(own):
         for options, wanted in zip(jobs, expected, strict=True):
             np.testing.assert_equal(run(sc.read(path), **settings, **options)[1], wanted)
 
