@@ -20,7 +20,6 @@ from streamclf.readers.labels import (
     is_text_without_quotes,
 )
 from streamclf.readers.libsvm_indexes import IndexUse, shifted
-from streamclf.readers.marks import read_groups, read_times
 from streamclf.spaces import TABLE, TEXT, FeatureSpace
 
 
@@ -191,10 +190,11 @@ def assemble(parts: Sequence[Cells], request: Request, skip_bad_rows: bool | Non
             batch.labels = labels._replace(present=np.ones_like(labels.present), listed=True)
     if request.id:
         batch.ids = _ids(parts, request.id)
-    if request.group:
-        batch.groups = read_groups(parts, request.group)
-    if request.time:
-        batch.times = read_times(parts, request.time)
+    if request.group or request.time:
+        from streamclf.readers.marks import read_groups, read_times  # with the reading of tables
+
+        batch.groups = read_groups(parts, request.group) if request.group else None
+        batch.times = read_times(parts, request.time) if request.time else None
     if request.copies:
         batch.originals = [cells.originals for cells in parts]
     starts = offsets_of([cells.rows for cells in parts])

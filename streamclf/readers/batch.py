@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import pyarrow as pa
 
@@ -13,10 +13,12 @@ from streamclf.arrays import Array, Inputs, row_count
 from streamclf.options import ColumnOptions
 from streamclf.readers.labels import Labels
 from streamclf.readers.libsvm_indexes import IndexUse
-from streamclf.readers.marks import Groups
 from streamclf.readers.tables.census import Census
 from streamclf.records import record
 from streamclf.spaces import TEXT, FeatureSpace, Kind
+
+if TYPE_CHECKING:
+    from streamclf.readers.marks import Groups
 
 REPORTED_PLACES = 5
 ROW_BYTES = 64  # a row counts as at least this, since its results take room however short it is
