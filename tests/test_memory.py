@@ -1,10 +1,13 @@
 """The peak memory of real processes."""
 
+import gc
 import subprocess
 import sys
 import time
+import tracemalloc
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -49,6 +52,33 @@ def test_jobs_stay_within_a_budget_that_they_would_otherwise_pass(tmp_path):
 
 
 @on_linux
+@pytest.mark.parametrize("name", ["a.jsonl", "a.csv", "a.parquet"])
+def test_nothing_waits_for_the_garbage_collector(name, block_bytes):
+    """The command line hardly ever runs it."""
+    frame = pd.DataFrame(dict(zip(["text", "label"], make_corpus(4000), strict=True)))
+    frame.to_json("a.jsonl", orient="records", lines=True)
+    frame.to_csv("a.csv", index=False)
+    frame.to_parquet("a.parquet", row_group_size=100)
+    block_bytes(20_000)
+
+    def job():
+        model = sc.SoftmaxClassifier(epochs=3, lanes=2, ngrams=1).fit(sc.read(name))
+        model.predictions(sc.read(name), "out.jsonl")
+
+    job()
+    gc.collect()
+    gc.disable()
+    tracemalloc.start()
+    try:
+        job()
+        held = tracemalloc.get_traced_memory()[0]
+        gc.collect()
+        assert held - tracemalloc.get_traced_memory()[0] < 1e6
+    finally:
+        tracemalloc.stop()
+        gc.enable()
+
+
 def test_long_ids_of_neighbours_stay_within_the_budget(cli, tmp_path):
     texts, labels = make_corpus(400)
     ids = [f"{row:3000}" for row in range(400)]

@@ -74,11 +74,13 @@ class Stream:
     def __exit__(self, *error: Any) -> None:
         self.content.__exit__(*error)
 
-    @lazy
+    @property
     def from_start(self) -> "Stream":
         """This stream, or if it is of a part of the file, one of the file's head."""
-        if self.span.stop is None:
-            return self
+        return self if self.span.stop is None else self._head  # to keep itself would be a cycle
+
+    @lazy
+    def _head(self) -> "Stream":
         return self.content.enter_context(self.of_head(self.source, self.options, self.request))
 
     @lazy
