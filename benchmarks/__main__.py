@@ -12,6 +12,7 @@ from benchmarks import (
     accuracy,
     awkward_numbers,
     corpora,
+    crossval,
     filtering,
     neighbors,
     scale,
@@ -32,6 +33,7 @@ SUITES = {
         *(tables.table_accuracy, tables.table_speed, tables.one_record),
         *(filtering.filtering, filtering.filtering_tenfold, streams.one_row, streams.serving),
         *(scale.threads, scale.scratch, scale.lanes, scale.clusters, scale.larger_than_memory),
+        *(crossval.five_folds, crossval.wrong_labels),
         *(accuracy.defaults, accuracy.tuned, awkward_numbers.awkward_numbers),
         *(wide.formats, wide.wide, wide.library, wide.limits, wide.bounds),
     ]
