@@ -37,7 +37,7 @@ class Targets(NamedTuple):
 
 
 @step
-def _exp(exponent: Vector) -> Vector:
+def exponential(exponent: Vector) -> Vector:
     """For exponents of at most 0."""
     scale, fraction = split_power(maximum(splat(_FLOOR), exponent) * splat(_LOG2_E))
     total = splat(0)
@@ -53,7 +53,7 @@ def _softmax(scores: Array) -> None:
         top = maximum(top, load(scores, block))
     top, total = splat(largest_item(top)), splat(0)
     for block in range(0, len(scores), VECTOR_SIZE):
-        power = _exp(load(scores, block) - top)
+        power = exponential(load(scores, block) - top)
         store(scores, block, power)
         total = total + power
     share = splat(1 / sum_of_items(total))
@@ -66,8 +66,8 @@ def _sigmoid(scores: Array) -> None:
     """Each score's softmax against a score of zero."""
     for block in range(0, len(scores), VECTOR_SIZE):
         top = maximum(splat(0), load(scores, block))
-        power = _exp(load(scores, block) - top)
-        store(scores, block, power / (power + _exp(splat(0) - top)))
+        power = exponential(load(scores, block) - top)
+        store(scores, block, power / (power + exponential(splat(0) - top)))
 
 
 @step
@@ -78,7 +78,7 @@ def _pad(scores: Array, classes: int, padding: float) -> None:
 
 
 @step
-def _squash(scores: Array, classes: int, loss: int) -> None:
+def squash(scores: Array, classes: int, loss: int) -> None:
     """Scores to probabilities, in place. The padding after the classes becomes zero."""
     _pad(scores, classes, -np.inf)
     if loss == SIGMOIDS:
@@ -91,7 +91,7 @@ def _squash(scores: Array, classes: int, loss: int) -> None:
 @step
 def to_errors(scores: Array, classes: int, targets: Targets, row: int, loss: int) -> float:
     """Scores become the loss's gradient, weight * (p - y). Returns its squared length."""
-    _squash(scores, classes, loss)
+    squash(scores, classes, loss)
     for at in range(targets.offsets[row], targets.offsets[row + 1]):
         scores[targets.classes[at]] -= np.float32(1)
     weight, squares = splat(targets.weights[row]), splat(0)
@@ -127,7 +127,7 @@ def calibrated_softmax(
         own, factor, top = out[row], splat(factors[row]), splat(tops[row])
         for block in range(0, len(own), VECTOR_SIZE):
             store(own, block, (load(scores[row], block) - top) * factor)
-        _squash(own, classes, SOFTMAX)
+        squash(own, classes, SOFTMAX)
 
 
 @kernel
@@ -141,4 +141,4 @@ def calibrated_sigmoids(
         for block in range(0, len(own), VECTOR_SIZE):
             logits = load(scores[row], block) * splat(scale) + offset
             store(own, block, logits - splat(bend) * maximum(splat(0), logits))
-        _squash(own, classes, SIGMOIDS)
+        squash(own, classes, SIGMOIDS)

@@ -230,7 +230,7 @@ def _descend_sparse(
 
 
 @step
-def _have_all_finished(steps: Array, count: int) -> bool:
+def have_all_finished(steps: Array, count: int) -> bool:
     spins = 0
     for counter in range(0, len(steps), APART):
         while observe(steps, counter) < count:
@@ -261,7 +261,7 @@ def descend_stripe(
     rows, size, threads = len(targets.weights), settings.batch_size, len(shared.sums)
     begun = shared.steps[thread * APART]
     for number in range(begun, begun + most_steps):
-        if not _have_all_finished(shared.steps, number):
+        if not have_all_finished(shared.steps, number):
             return False
         first = number // 2 * size
         members = min(size, rows - first)
