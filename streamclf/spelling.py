@@ -15,6 +15,8 @@ def clean_label(label: str) -> str:
 
 def label_key(label: str) -> str:
     """The same for `1`, `+1` and `1.0`, and for `true` and `TRUE`; not for `1.1` and `1.10`."""
+    if label.isascii() and label.isdigit():  # the usual spelling of very many classes
+        return label
     label = clean_label(label)
     if label.lower() in ("true", "false"):
         return label.lower()

@@ -18,6 +18,10 @@ _MOST_ROWS_WEIGHED = 20_000_000
 _MOST_TOKENS_PIECED = 1_000_000
 _PIECED_TOKEN_BYTES = 1500  # of the budget
 _PIECE_LENGTHS = 2, 5
+# However large a corpus of names is, each of very many classes has too few words to learn from. A
+# name's spelling is then the evidence, and its runs of characters weigh as much as its words.
+_MOST_TOKENS_IN_A_NAME, _MOST_TOKENS_OF_A_CLASS, _FEWEST_NAMED_CLASSES = 8, 100, 5000
+_NAME_PIECE_LENGTHS = 2, 4
 
 
 def _count_unspaced(tokens: Tokens) -> Arrays:
@@ -31,6 +35,11 @@ def _add(parts: Sequence[Arrays]) -> Arrays:
 def _is_spaced(totals: Totals) -> bool:
     """Where words are not, as in Chinese, pairs of characters are terms already."""
     return 2 * totals.summary(_count_unspaced, _add)["tokens"][0] < totals.entries
+
+
+def _are_names(totals: Totals, classes: int) -> bool:
+    most = min(_MOST_TOKENS_IN_A_NAME * totals.rows, _MOST_TOKENS_OF_A_CLASS * classes)
+    return classes > _FEWEST_NAMED_CLASSES and totals.entries <= most
 
 
 def may_add_terms(text: TextOptions) -> bool:
@@ -57,6 +66,8 @@ def with_defaults(spec: EncoderSpec, totals: Totals) -> TextOptions:
         text = text.replace(term_weights="class")
     if text.punctuation is None and may_add_terms(text):
         text = text.replace(punctuation=True)
+    if text.char_ngrams is None and may_add_terms(text) and _are_names(totals, spec.classes):
+        text = text.replace(char_ngrams=_NAME_PIECE_LENGTHS, char_weight=1.0)
     is_small = totals.entries <= min(_MOST_TOKENS_PIECED, spec.memory // _PIECED_TOKEN_BYTES)
     if text.char_ngrams is None and may_add_terms(text) and is_small and _is_spaced(totals):
         text = text.replace(char_ngrams=_PIECE_LENGTHS)

@@ -87,6 +87,7 @@ class EncoderSpec(NamedTuple):
     for_distances: bool = False  # and not for a linear model
     expects_more: bool = False  # further rows will update it
     for_export: bool = False  # the rows are written out, for any use
+    classes: int = 0
 
 
 class Fitted(NamedTuple):

@@ -13,7 +13,7 @@ from streamclf.spaces import FeatureSpace
 
 log = logging.getLogger(__name__)
 
-MAX_CLASSES = 65_535  # every row scores every class, which takes too long beyond this
+MAX_CLASSES = 2_000_000
 
 
 @record

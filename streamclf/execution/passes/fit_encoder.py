@@ -147,6 +147,7 @@ def fit_encoder(job: Job, scan: Scan, spec: FitSpec, classes: int, group: str = 
         spec.needs.stores_rows,
         spec.incremental,
         not spec.needs.classifies,
+        classes,
     )
     totals = _CorpusTotals(job, scan, group, growth_of(spec.text))
     return (type(earlier) if earlier else encoder_for(space, spec.rows)).fit(

@@ -55,7 +55,7 @@ class Dataset(NamedTuple):
     def problem(self) -> Problem:
         classes, encoder, chunks = self.model.classes, self.model.encoder, self.chunks
         squares = None if encoder.unit_rows else chunks.mean_squares
-        loss = loss_for(classes.multilabel)
+        loss = loss_for(classes.multilabel, self.layout.shortlists)
         sizes = chunks.rows, chunks.entries, len(classes)
         return Problem(
             *sizes, loss, squares, self.continues, encoder.sparse, encoder.kind == "table"

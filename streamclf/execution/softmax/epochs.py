@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamclf.arrays import SparseRows
 from streamclf.execution.softmax.holdout import Holdout
 from streamclf.execution.softmax.lane_tasks import LaneTasks, Snapshot, State
 from streamclf.execution.softmax.rounds import Trainer
@@ -17,6 +18,7 @@ from streamclf.models.linear.calibration import (
     HeldOut,
     assess,
 )
+from streamclf.models.linear.shortlists import assess_shortlists
 
 _PATIENCE = 3  # epochs
 _CLEARLY_WORSE = 0.02  # of the best loss; less may be noise, which the falling rate will settle
@@ -29,10 +31,16 @@ class Outcome(NamedTuple):
 
 
 def _assess(
-    tasks: LaneTasks, holdout: Holdout, fallback: Calibration, state: Snapshot
+    tasks: LaneTasks, holdout: Holdout, fallback: Calibration, room: int, state: Snapshot
 ) -> Assessment:
-    examples = holdout.read(tasks.workspace)
-    scores = tasks.classifier(state).scores(examples.plain_rows)
+    """On as many rows as can have their scores in `room` bytes."""
+    examples, classifier = holdout.read(tasks.workspace), tasks.classifier(state)
+    if tasks.loss.shortlists:
+        rows = SparseRows(*examples.plain_rows)
+        return assess_shortlists(classifier, rows, examples.targets, fallback)
+    most = max(room // (4 * tasks.layout.classes), 1)
+    examples = examples.take(np.arange(min(len(examples.keys), most)))
+    scores = classifier.scores(examples.plain_rows)
     return assess(tasks.loss, HeldOut.of(scores, tasks.layout.classes, examples.targets), fallback)
 
 
@@ -70,7 +78,7 @@ def run_epochs(
             own_rates = rates[epoch - 1], rates[epoch]
             state = trainer.run_epoch(epoch, state, own_rates, rows, epoch == epochs)
             if holdout and holdout.file:
-                work = partial(_assess, trainer.tasks, holdout, fallback)
+                work = partial(_assess, trainer.tasks, holdout, fallback, job.budget.chunk_bytes // 2)
                 step = f"{trainer.name}{epoch}-assess"
                 [latest] = job.map(work, [trainer.snapshot(state)], step=step, load=trainer.load)
                 kept.history.append(latest)

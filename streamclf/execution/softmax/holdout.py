@@ -68,10 +68,7 @@ def held_out_share(rows: int, options: SoftmaxOptions) -> float:
     return share if share * rows >= _FEWEST_ROWS else 0
 
 
-def _store(job: Job, name: str, examples: Examples, classes: int) -> Files:
-    """As many rows as can have a score for every class in half a chunk."""
-    most = job.budget.chunk_bytes // (8 * classes)
-    examples = examples.take(np.arange(min(len(examples.keys), most)))
+def _store(job: Job, name: str, examples: Examples) -> Files:
     examples.targets.weights[:] /= examples.targets.weights.max()
     return _write(job, Files(f"{name}-holdout", ["rows"]), examples)
 
@@ -122,7 +119,7 @@ def choose_holdout(
         unseen = ~np.isin(examples.groups, released)
         examples = examples._replace(rows=model.encoder.as_if_unseen(examples.plain_rows, unseen))
     left_out = sizes.total() - sum(sizes[group] for group in released.tolist())
-    return Holdout(_store(job, name, examples, len(model.classes)), left_out, released)
+    return Holdout(_store(job, name, examples), left_out, released)
 
 
 def validation_holdout(
@@ -134,4 +131,4 @@ def validation_holdout(
     if not (examples := held_out_examples(job, name, blocks)):
         raise DataError("The validation data has no label that the training data has.")
     examples = examples.unpacked(packing, np.argsort(examples.keys))
-    return Holdout(_store(job, name, examples, len(model.classes)))
+    return Holdout(_store(job, name, examples))

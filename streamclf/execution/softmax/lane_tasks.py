@@ -22,6 +22,7 @@ from streamclf.features.randomness import scramble
 from streamclf.kernels import lanes
 from streamclf.kernels.lanes import Moved
 from streamclf.models.linear.basis import Basis
+from streamclf.models.linear.candidate_team import team_for
 from streamclf.models.linear.descent import Recipe
 from streamclf.models.linear.examples import Examples
 from streamclf.models.linear.layout import Layout
@@ -165,7 +166,8 @@ class LaneTasks:
         threads = min(int(current_turns().threads * this_round.load), machine_cores())
         at_once = max(min(threads, int(self.at_once * this_round.load)), 1)
         read = partial(self._stretches, this_round.epoch)
-        with Team(model, self.recipe, max(min(threads, self.most_threads), 1), at_once) as team:
+        threads = max(min(threads, self.most_threads), 1)
+        with team_for(model, self.recipe, threads, at_once) as team:
             stretches = chain.from_iterable(team.in_turns(read, zip(slabs, rates, strict=True)))
             for lesson, own_rates in team.in_turns(partial(self._lesson, team, touched), stretches):
                 team.descend(lesson, own_rates, report_progress)

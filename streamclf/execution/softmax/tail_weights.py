@@ -1,5 +1,6 @@
 """Chooses which weights exist. With many classes, a rarer feature has them for few classes."""
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -9,14 +10,23 @@ from streamclf.budget import FEATURE_BYTES
 from streamclf.errors import JobError
 from streamclf.execution.reduce.key_counts import commonest_keys, write_counts
 from streamclf.execution.reduce.shuffle import Slab
+from streamclf.execution.runtime.broadcast import Broadcast
 from streamclf.execution.runtime.job import Job
 from streamclf.execution.runtime.tasks import report_progress
 from streamclf.execution.softmax.mixing import Chunks, read_examples
 from streamclf.features.counts import count_keys, select
+from streamclf.features.encoder import Arrays
 from streamclf.features.packing import Packing
 from streamclf.kernels.counting import Counts
-from streamclf.kernels.hashing import GOLDEN
-from streamclf.models.linear.layout import TAIL_CLASSES, Layout, head_size, to_pairs
+from streamclf.models.linear.layout import (
+    MOST_EXACT_CLASSES,
+    TAIL_CLASSES,
+    Layout,
+    head_size,
+    list_length,
+    needs_shortlists,
+    to_pairs,
+)
 from streamclf.models.linear.softmax import Softmax
 from streamclf.models.model import Model
 from streamclf.store.workspace import Files, Workspace
@@ -27,6 +37,8 @@ _SCRAMBLE = 0x9E3779B1
 _UNSCRAMBLE = pow(_SCRAMBLE, -1, 2**32)
 _GROWTH = 4  # of a chunk, while its pairs are counted
 _PAIR_BYTES = 24  # that each takes while the pairs are being chosen
+_CLASS_BITS = _MERIT_BITS = 21
+_MOST_LISTS = 4  # times the usual length that updates may give a list
 
 
 def _count_pairs(workspace: Workspace, head: int, task: tuple[str, Slab]) -> int:
@@ -46,21 +58,29 @@ def _count_pairs(workspace: Workspace, head: int, task: tuple[str, Slab]) -> int
     return len(counts.keys)
 
 
-def _commonest_of_each(counts: Counts) -> Counts:
-    features = counts.keys >> np.uint64(32)
-    offsets = np.append(np.flatnonzero(np.diff(features, prepend=~np.uint64(0))), len(features))
-    owners = owners_of(offsets)
-    crowded = np.flatnonzero(np.diff(offsets)[owners] > TAIL_CLASSES)
-    # Ties are broken by a hash, so that no class is favoured.
-    luck = (counts.keys[crowded] * GOLDEN >> np.uint64(20)).astype(np.int64) & 0xFFF
-    rarity = 0xFFFFF - np.minimum(counts.counts[crowded], 0xFFFFF)
-    ranked = crowded[np.argsort(owners[crowded] << 32 | rarity << 12 | luck, kind="stable")]
-    chosen = np.ones(len(features), bool)
-    chosen[ranked] = crowded - offsets[owners[crowded]] < TAIL_CLASSES
+def _best_of_each(most: int, favour: Broadcast[Arrays] | None, counts: Counts) -> Counts:
+    """The `most` classes of each feature, by their counts, each times its class's `favour`."""
+    classes, features = counts.keys.view(np.uint32).reshape(-1, 2).T
+    starts = np.flatnonzero(features[1:] != features[:-1]) + 1
+    lengths = np.diff(starts, prepend=0, append=len(features))
+    is_crowded = np.repeat(lengths > most, lengths)
+    lengths, classes = lengths[lengths > most], classes[is_crowded]
+    merits = counts.counts[is_crowded].astype(np.float32)
+    merits *= favour.get()["factors"][classes] if favour else 1
+    # One sort of plain numbers ranks them all: by feature, then merit, then luck. The leading bits
+    # of positive floats sort as the floats do. Luck has no ties, and favours no class.
+    luck = (classes + features[is_crowded]) * np.uint32(_SCRAMBLE) & (1 << _CLASS_BITS) - 1
+    ranks = np.repeat(np.arange(len(lengths)) << _MERIT_BITS, lengths)
+    ranks |= merits.view(np.uint32) >> 31 - _MERIT_BITS
+    ranks = ranks << _CLASS_BITS | luck
+    chosen = ~is_crowded
+    chosen[is_crowded] = ranks >= np.repeat(np.sort(ranks)[np.cumsum(lengths) - most], lengths)
     return select(counts, chosen)
 
 
-def _tail_pairs(job: Job, group: str, chunks: Chunks, head: int, limit: int) -> Array:
+def _tail_pairs(
+    job: Job, group: str, chunks: Chunks, head: int, choose: Callable[[Counts], Counts], limit: int
+) -> Array:
     """At most `limit` pairs of a feature and a class, ascending."""
     runs = Files(group, [str(number) for number in range(len(chunks.slabs))])
     tasks = list(zip(runs.names, chunks.slabs, strict=True))
@@ -69,7 +89,7 @@ def _tail_pairs(job: Job, group: str, chunks: Chunks, head: int, limit: int) -> 
         keys = sum(
             job.map(partial(_count_pairs, job.workspace, head), tasks, step=group, load=load)
         )
-    survivors = commonest_keys(job, "Choosing weights", runs, keys, _commonest_of_each, limit)
+    survivors = commonest_keys(job, "Choosing weights", runs, keys, choose, limit)
     halves = survivors.counts.keys.view(np.uint32).reshape(-1, 2)
     del survivors
     pairs = to_pairs(halves[:, 1] * np.uint32(_UNSCRAMBLE), halves[:, 0])
@@ -77,11 +97,21 @@ def _tail_pairs(job: Job, group: str, chunks: Chunks, head: int, limit: int) -> 
     return pairs
 
 
+def _with_earlier(pairs: Array, earlier: Array, most: int) -> Array:
+    """No learned weight is given up, but a feature with `most` classes gets no more."""
+    features = pairs >> 32
+    had = np.bincount(earlier >> 32, minlength=features.max(initial=0) + 1)
+    every = np.concatenate([earlier, pairs[had[features] < most]])
+    every.sort()
+    return every[np.diff(every, prepend=-1) > 0]
+
+
 def choose_layout(
     job: Job, name: str, model: Model, chunks: Chunks, earlier: Model | None
 ) -> Layout:
     features, classes, room = model.encoder.width, len(model.classes), job.budget.half
     head = head_size(features, classes, room) if model.encoder.sparse else features
+    head = 0 if model.encoder.sparse and needs_shortlists(features, classes, room) else head
     old = earlier.classifier.layout if earlier and isinstance(earlier.classifier, Softmax) else None
     if old:
         head = old.head if old.head < old.features else max(head, old.head)
@@ -91,7 +121,15 @@ def choose_layout(
     if head == features:
         return Layout.dense(features, classes)
     limit = max(room - 4 * head * classes - FEATURE_BYTES * features, room // 4) // _PAIR_BYTES
-    pairs = _tail_pairs(job, f"{name}-pairs", chunks, head, limit)
+    most, favour = TAIL_CLASSES, None
+    if not head and classes > MOST_EXACT_CLASSES:
+        # By counts alone, the commonest classes would fill the lists, and rare ones be in none.
+        factors = np.maximum(model.classes.rows, 1).astype(np.float32) ** np.float32(-0.5)
+        favour = job.broadcast_arrays(f"{name}-favour", {"factors": factors})
+        most = list_length(chunks.entries / chunks.rows)
+    choose = partial(_best_of_each, most, favour)
+    pairs = _tail_pairs(job, f"{name}-pairs", chunks, head, choose, limit)
     if earlier and old:
-        pairs = np.union1d(pairs, old.pairs(model.classes.numbers_of(earlier.classes.names)))
+        known = old.pairs(model.classes.numbers_of(earlier.classes.names))
+        pairs = _with_earlier(pairs, known, _MOST_LISTS * most)
     return Layout.from_pairs(features, classes, head, pairs)

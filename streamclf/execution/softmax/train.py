@@ -75,17 +75,17 @@ def make_trainer(
 
 
 def starting_state(tasks: LaneTasks, model: Model, earlier: Model | None) -> State:
-    bias = (
-        tasks.loss.starting_bias(model.classes.rows, model.training["rows"])
-        if not earlier
-        else None
-    )
+    bias = None
+    if not earlier or tasks.loss.shortlists:
+        bias = tasks.loss.starting_bias(model.classes.rows, model.training["rows"])
     if earlier:
         assert isinstance(earlier.classifier, Softmax)
         numbers = model.classes.numbers_of(earlier.classes.names)
         start = earlier.classifier.regrown(tasks.layout, numbers, tasks.recipe.initial_accumulator)
         if not tasks.recipe.bias_rate:
             start.bias[:] = 0
+        elif bias is not None:
+            start.bias[:] = bias
         start = basis.enter(start) if (basis := tasks.basis) else start
     elif bias is not None and tasks.recipe.bias_rate:
         start = tasks.model(State())

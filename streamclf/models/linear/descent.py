@@ -3,7 +3,9 @@
 import math
 from typing import NamedTuple
 
+from streamclf.errors import OptionError
 from streamclf.kernels.simd import VECTOR_SIZE
+from streamclf.models.linear.layout import MOST_EXACT_CLASSES
 from streamclf.models.linear.losses import Loss
 from streamclf.options import SoftmaxOptions
 
@@ -19,6 +21,8 @@ _ROWS_FOR_FULL_MARGIN = 250_000
 _VECTORS_PER_MEETING = 2000  # of weights; some 10 µs of work, where a meeting takes about one
 _DENSE_SPEED = 10  # times as many vectors, since the weights of dense rows stay in the cache
 _MOST_THREADS = 256  # stripes are numbered in a byte
+_CANDIDATE_ROW_WORK = 1000  # whatever its length, since the features of short rows name more classes
+_LARGEST_CANDIDATE_BATCH, _CANDIDATE_ROWS_PER_THREAD = 256, 4
 
 
 class Recipe(NamedTuple):
@@ -56,11 +60,13 @@ def _default_epochs(problem: Problem) -> int:
     """A thousand times the work gets a tenth of the passes."""
     work = problem.entries if problem.squared_length is None else _NUMBER_ROW_WORK * problem.rows
     work *= max(1, problem.classes / _CLASSES_PER_UNIT_OF_WORK)
+    work = _CANDIDATE_ROW_WORK * problem.rows if problem.loss.shortlists else work
     return min(max(round((_WORK_FOR_ONE_EPOCH / max(work, 1)) ** (1 / 3)), 2), _MOST_EPOCHS)
 
 
 def _default_batch_size(problem: Problem) -> int:
     most = _SCORES_IN_A_BATCH // max(problem.classes, VECTOR_SIZE)
+    most = _LARGEST_CANDIDATE_BATCH if problem.loss.shortlists else most
     return max(min(int(problem.rows) // _BATCHES_IN_AN_EPOCH, most), _SMALLEST_BATCH)
 
 
@@ -70,7 +76,16 @@ def choose_recipe(options: SoftmaxOptions, problem: Problem) -> Recipe:
     rate, accumulator, bias_rate, negligible = problem.loss.pace(problem.classes, paced)
     batch_size = _default_batch_size(problem)
     margin = 0.0
-    if problem.squared_length is not None:
+    if problem.loss.shortlists:
+        if not options.bias:
+            raise OptionError(
+                f"--no-bias does not apply to more than {MOST_EXACT_CLASSES:,} classes, most of"
+                " which a row scores by their bias alone."
+            )
+        squares = max(problem.squared_length or 1, 1e-6)
+        rate, accumulator = rate / math.sqrt(squares), accumulator * squares
+        margin = 0 if options.l1 or options.l2 or problem.continues else problem.loss.margin
+    elif problem.squared_length is not None:
         # Each standardised value moves a score as much as a whole row of text does.
         # Most of a table's cells have few rows, and long steps would learn their noise.
         reach, accumulator = (0.7, 10.0) if problem.has_cells else (3.0, 1.0)
@@ -94,6 +109,8 @@ def choose_recipe(options: SoftmaxOptions, problem: Problem) -> Recipe:
 
 def useful_threads(recipe: Recipe, problem: Problem) -> int:
     """Threads meet twice for each minibatch, which must have enough work to repay that."""
+    if problem.loss.shortlists:
+        return min(max(recipe.batch_size // _CANDIDATE_ROWS_PER_THREAD, 1), _MOST_THREADS)
     vectors = (
         recipe.batch_size
         * problem.entries

@@ -2,6 +2,7 @@
 
 With few classes, every feature has a weight for each. With many, only the commonest features (the
 head) do. Each other feature (the tail) has weights for the classes it occurs with most often.
+With very many there is no head, and a row scores only the classes that its features name.
 """
 
 from collections.abc import Mapping
@@ -16,6 +17,10 @@ from streamclf.kernels.simd import VECTOR_SIZE
 TAIL_CLASSES = 32  # of one tail feature, at most
 _HEAD_BYTES = 10 * 10**6  # every row reads much of the head, so it should stay in the cache
 _SMALLEST_HEAD = 256
+MOST_EXACT_CLASSES = 5000  # that every row scores
+SHORTLIST = 32  # with more, so many of a row's classes are calibrated one by one
+_CANDIDATE_WORK = 8192  # weights that a row may visit, which is some 10 µs
+_LONGEST_LIST = 1024
 
 
 def class_type(classes: int) -> type[np.unsignedinteger]:
@@ -65,6 +70,10 @@ class Layout(NamedTuple):
         return self.head + len(self.tail_offsets) - 1
 
     @property
+    def shortlists(self) -> bool:
+        return not self.head and self.classes > MOST_EXACT_CLASSES
+
+    @property
     def weight_count(self) -> int:
         return self.head * self.classes + len(self.tail_classes)
 
@@ -102,9 +111,23 @@ def weights_per_feature(classes: int) -> int:
     return classes if classes <= TAIL_CLASSES else TAIL_CLASSES // 2
 
 
+def _is_small(features: int, classes: int, room: int) -> bool:
+    return 4 * features * classes <= room // 16
+
+
+def needs_shortlists(features: int, classes: int, room: int) -> bool:
+    """For sparse rows. A few features cannot name all the classes, but they can afford them."""
+    return classes > MOST_EXACT_CLASSES and not _is_small(features, classes, room)
+
+
+def list_length(entries_in_a_row: float) -> int:
+    """The most classes of one feature, without a head. Shorter rows can afford more."""
+    return int(np.clip(_CANDIDATE_WORK / max(entries_in_a_row, 1), TAIL_CLASSES, _LONGEST_LIST))
+
+
 def head_size(features: int, classes: int, room: int) -> int:
     """How many features get a weight for every class, given `room` bytes for the model."""
-    if classes <= TAIL_CLASSES or 4 * features * classes <= room // 16:
+    if classes <= TAIL_CLASSES or _is_small(features, classes, room):
         return features
     if classes <= 4 * TAIL_CLASSES:  # a few whole vectors are quicker than the tail's entries
         return room // (64 * classes)

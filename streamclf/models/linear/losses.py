@@ -13,6 +13,7 @@ from streamclf.kernels.losses import Targets
 from streamclf.models.answers import SMALLEST_PROBABILITY
 from streamclf.models.linear.calibration import Calibration, HeldOut, fit_sigmoids, fit_softmax
 from streamclf.models.linear.examples import label_places
+from streamclf.models.linear.layout import SHORTLIST
 
 
 class Pace(NamedTuple):
@@ -28,6 +29,7 @@ class Loss(ABC):
     kind: ClassVar[str]  # as stored
     code: ClassVar[int]  # as kernels know it
     margin: ClassVar[float] = 0  # that large corpora of text start with; see `kernels.sgd.Settings`
+    shortlists: ClassVar[bool] = False  # rows score their candidate classes only
 
     @abstractmethod
     def probabilities(self, scores: Array, classes: int, calibration: Calibration) -> Array:
@@ -120,8 +122,77 @@ class SigmoidLoss(Loss):
         return np.log((present + 0.5) / (rows - present + 0.5))
 
 
-LOSSES: dict[str, Loss] = {each.kind: each for each in (SoftmaxLoss(), SigmoidLoss())}
+class _OnShortlists(Loss):
+    """Scores are [rows, SHORTLIST + a vector]: the best, and then the log-sum-exp of all others.
+
+    Probabilities have a last column for those others. Each of them is as much less likely than the
+    shortlist's last class as its score says, so the order of all classes is that of their scores.
+    """
+
+    shortlists = True
+
+    def _with_rest(self, leading: Array, scores: Array) -> Array:
+        rest = leading[:, -1] * np.exp(scores[:, SHORTLIST] - scores[:, SHORTLIST - 1])
+        return np.column_stack([leading, rest])
+
+    def starting_bias(self, class_rows: Sequence[int], rows: int) -> Array:
+        """For good. A common class has more weights too, so its share would count twice in full."""
+        shares = np.sqrt(np.maximum(class_rows, 0.5))
+        return np.log(shares / shares.sum())
+
+    def visits(self, class_rows: Sequence[int]) -> None:
+        """Most classes are rare here, and the long steps learn one from a single visit."""
 
 
-def loss_for(multilabel: bool) -> Loss:
-    return LOSSES["sigmoids" if multilabel else "softmax"]
+def _best(scores: Array) -> Array:
+    return np.ascontiguousarray(scores[:, :SHORTLIST])
+
+
+class ShortlistSoftmax(_OnShortlists):
+    kind, code = "shortlist-softmax", kernels.SOFTMAX
+    margin = 10
+
+    def probabilities(self, scores: Array, classes: int, calibration: Calibration) -> Array:
+        leading = SoftmaxLoss().probabilities(_best(scores), classes, calibration)
+        every = self._with_rest(leading, scores)
+        return every / (1 + every[:, SHORTLIST:])
+
+    def mean(self, probabilities: Array, targets: Targets) -> float:
+        return _loss_of_present_labels(probabilities, targets)
+
+    def calibrate(self, held_out: HeldOut, fallback: Calibration) -> Calibration:
+        return fit_softmax(self, held_out, fallback)
+
+    def pace(self, classes: int, epochs: int) -> Pace:
+        # A feature's rows are of many classes, each of which needs long steps of its own.
+        return Pace(80 / epochs ** (1 / 3), 3.0, 1.0, 0.02)
+
+
+class ShortlistSigmoids(_OnShortlists):
+    kind, code = "shortlist-sigmoids", kernels.SIGMOIDS
+
+    def probabilities(self, scores: Array, classes: int, calibration: Calibration) -> Array:
+        leading = SigmoidLoss().probabilities(_best(scores), classes, calibration)
+        return self._with_rest(leading, scores)
+
+    def mean(self, probabilities: Array, targets: Targets) -> float:
+        """The rest are each so unlikely that -log(1 - p) is p."""
+        absent = 1 - probabilities
+        absent[label_places(targets)] = 1
+        logs = np.log(absent[:, :SHORTLIST].clip(1e-7)).sum(axis=1, dtype=float)
+        of_absent = np.average(probabilities[:, SHORTLIST] - logs, weights=targets.weights)
+        return _loss_of_present_labels(probabilities, targets) + float(of_absent)
+
+    def calibrate(self, held_out: HeldOut, fallback: Calibration) -> Calibration:
+        return fit_sigmoids(self, held_out, fallback)
+
+    def pace(self, classes: int, epochs: int) -> Pace:
+        return Pace(40 / epochs ** (1 / 3), 0.3, 1.0, 0.02)
+
+
+_ALL = SoftmaxLoss(), SigmoidLoss(), ShortlistSoftmax(), ShortlistSigmoids()
+LOSSES: dict[str, Loss] = {each.kind: each for each in _ALL}
+
+
+def loss_for(multilabel: bool, shortlists: bool = False) -> Loss:
+    return LOSSES[("shortlist-" if shortlists else "") + ("sigmoids" if multilabel else "softmax")]

@@ -11,12 +11,14 @@ from streamclf.arrays import Array, Rows, SparseRows, offsets_of, owners_of, row
 from streamclf.errors import UnknownContentError, expect_only
 from streamclf.features.encoder import Arrays
 from streamclf.kernels import linear
+from streamclf.kernels.candidates import Priors
 from streamclf.models.classes import Classes
 from streamclf.models.classifier import StoredArrays
 from streamclf.models.linear.calibration import UNCALIBRATED, Calibration
 from streamclf.models.linear.evidence import LinearEvidence
-from streamclf.models.linear.layout import Layout, class_type, to_pairs
+from streamclf.models.linear.layout import SHORTLIST, Layout, class_type, to_pairs
 from streamclf.models.linear.losses import LOSSES, Loss
+from streamclf.models.linear.shortlists import ShortlistEvidence, priors_of
 
 _LARGEST_SCORE = np.float32(1e30)
 
@@ -51,6 +53,11 @@ class Softmax:
     def bias(self) -> Array:
         return self.weights.bias[: self.layout.classes]
 
+    @cached_property
+    def priors(self) -> Priors:
+        """For shortlists, whose bias never moves."""
+        return priors_of(self.bias)
+
     def scores(self, rows: Rows) -> Array:
         """Wx + b, as [rows, classes padded to whole vectors]."""
         scores = np.zeros((row_count(rows), len(self.weights.bias)), np.float32)
@@ -68,7 +75,7 @@ class Softmax:
         return self.loss.probabilities(self.scores(rows), self.layout.classes, self.calibration)
 
     def examine(self, rows: Rows, settings: None = None) -> LinearEvidence:
-        return LinearEvidence(self, rows)
+        return (ShortlistEvidence if self.loss.shortlists else LinearEvidence)(self, rows)
 
     @cached_property
     def _tail_pairs(self) -> Array:
@@ -100,7 +107,12 @@ class Softmax:
 
     def strongest_features(self, count: int) -> list[tuple[Array, Array]]:
         coefficients = self.coefficients()
-        return [_largest(coefficients[number], count) for number in range(self.layout.classes)]
+        if isinstance(coefficients, np.ndarray):
+            return [_largest(row, count) for row in coefficients]
+        # SciPy takes too long to hand out a million rows one by one.
+        cuts = coefficients.indptr[1:-1]
+        rows = (np.split(own, cuts) for own in (coefficients.indices, coefficients.data))
+        return [_largest(values, count, columns) for columns, values in zip(*rows, strict=True)]
 
     def regrown(self, layout: Layout, class_numbers: Array, fresh_accumulator: float) -> "Softmax":
         """The same function in a larger layout, where old class i has become `class_numbers[i]`."""
@@ -167,6 +179,7 @@ class Softmax:
         # Kernels check no bounds, so a file must not be able to send them astray.
         if (
             layout.head < 0
+            or (LOSSES[meta["loss"]].shortlists and (layout.head or count < SHORTLIST))
             or arrays["tail_lengths"].dtype != np.uint16
             or stored.shape != (layout.size,)
             or arrays["accumulators"].shape != (layout.features + 1,)
@@ -183,14 +196,13 @@ class Softmax:
         return cls(layout, parameters, accumulators, LOSSES[meta["loss"]], calibration, compact)
 
 
-def _largest(row: Any, count: int) -> tuple[Array, Array]:
-    """The columns and values of a dense or SciPy row's largest positive entries."""
-    values = row if isinstance(row, np.ndarray) else row.data
+def _largest(values: Array, count: int, columns: Array | None = None) -> tuple[Array, Array]:
+    """The columns and values of a row's largest positive entries."""
     best = np.flatnonzero(values > 0)
     if len(best) > count:
         best = best[np.argpartition(-values[best], count)[:count]]
     best = best[np.argsort(-values[best], kind="stable")]
-    return best if isinstance(row, np.ndarray) else row.indices[best], values[best]
+    return best if columns is None else columns[best], values[best]
 
 
 def _halved(values: Array) -> Array:

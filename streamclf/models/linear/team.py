@@ -4,7 +4,7 @@ import heapq
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from functools import cached_property, partial
 from itertools import islice
 from typing import Any, NamedTuple, Self
 
@@ -61,10 +61,14 @@ class Team:
         self._owners: dict[int, Array] = {}  # for each number of stripes
         self._stripes, self._unhindered = threads, 0
         self._has_failed = False
-        rows, width = recipe.batch_size, len(model.weights.bias)
+        self._steps = aligned(threads * stripes.APART, np.int64)
+
+    @cached_property
+    def _shared(self) -> stripes.Exchange:
+        threads, rows, width = self.threads, self._recipe.batch_size, len(self._model.weights.bias)
         sums = aligned(threads * rows * width, np.float32).reshape(threads, rows, width)
-        self._shared = stripes.Exchange(
-            aligned(threads * stripes.APART, np.int64),
+        return stripes.Exchange(
+            self._steps,
             sums,
             sums.view(np.int32),
             aligned(rows * width, np.float32).reshape(rows, width),
@@ -133,25 +137,37 @@ class Team:
         stripe = dense.DenseStripe(rows, first, min(last, rows.shape[1]), gradients)
         return None, stripe, np.empty(0, np.float32)
 
+    def _steppers(
+        self, lesson: Lesson, settings: sgd.Settings, most: int, scores: Array | None
+    ) -> list[Callable[[], bool]]:
+        """For each thread, what takes up to `most` steps and tells whether the lesson is over."""
+        count, (steps, sums, integers, *rest) = lesson.stripes, self._shared
+        shared = stripes.Exchange(
+            steps[: count * stripes.APART], sums[:count], integers[:count], *rest
+        )
+        shared = shared if scores is None else shared._replace(scores=scores)
+        common = lesson.targets, settings, self._model.weights, self._model.accumulators, shared
+        owned = [self._stripe(lesson, thread) for thread in range(count)]
+        return [
+            partial(stripes.descend_stripe, *stripe, *common, thread, most, moves)
+            for thread, (*stripe, moves) in enumerate(owned)
+        ]
+
     def _run_stripe(
-        self, lesson: Lesson, settings: sgd.Settings, report: Callable[[int], None], thread: int
+        self,
+        steppers: Sequence[Callable[[], bool]],
+        rows: int,
+        report: Callable[[int], None],
+        thread: int,
     ) -> float:
         """Returns the seconds for which this thread slept."""
-        (*stripe, moves), count = self._stripe(lesson, thread), lesson.stripes
-        counters, sums, integers, *rest = self._shared
-        shared = stripes.Exchange(
-            counters[: count * stripes.APART], sums[:count], integers[:count], *rest
-        )
-        slept = 0.0
-        weights = self._model.weights, self._model.accumulators
-        most, reported = 2 * (_ROWS_BETWEEN_REPORTS // settings.batch_size + 1), 0
+        slept, reported = 0.0, 0
         while not self._has_failed:
-            before = shared.steps[thread * stripes.APART]
-            own = *stripe, lesson.targets, settings, *weights, shared, thread, most, moves
-            is_finished = stripes.descend_stripe(*own)
-            steps = shared.steps[thread * stripes.APART]
+            before = self._steps[thread * stripes.APART]
+            is_finished = steppers[thread]()
+            steps = self._steps[thread * stripes.APART]
             if not thread:
-                done = min(int(steps) // 2 * settings.batch_size, len(lesson.targets.weights))
+                done = min(int(steps) // 2 * self._recipe.batch_size, rows)
                 report(done - reported)
                 reported = done
             if is_finished:
@@ -188,10 +204,9 @@ class Team:
         pace = recipe.bias_rate / recipe.rate / max(float(np.square(weights).mean()), 1)
         size, margin_pace = recipe.batch_size, recipe.margin / recipe.rate
         settings = sgd.Settings(*rates, size, model.loss.code, pace, recipe.negligible, margin_pace)
-        self._shared.steps[:] = 0
-        self._shared = self._shared._replace(
-            scores=self._shared.errors[:0] if scores is None else scores
-        )
-        started, run = time.perf_counter(), partial(self._run_stripe, lesson, settings, report)
+        self._steps[:] = 0
+        steppers = self._steppers(lesson, settings, 2 * (_ROWS_BETWEEN_REPORTS // size + 1), scores)
+        run = partial(self._run_stripe, steppers, len(weights), report)
+        started = time.perf_counter()
         slept = self.each(run, range(lesson.stripes))
         self._adapt(max(slept) / (time.perf_counter() - started))
