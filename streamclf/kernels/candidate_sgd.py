@@ -20,16 +20,17 @@ from streamclf.kernels.candidates import (
     places_from,
     prefetch_lists,
     take,
-    take_all,
 )
 from streamclf.kernels.jit import kernel, step
-from streamclf.kernels.linear import Weights, entries_of, tail_of
+from streamclf.kernels.linear import Weights, entries_of, place_of, tail_of
 from streamclf.kernels.losses import SOFTMAX, Targets, squash
 from streamclf.kernels.sgd import Settings, rate_at
 from streamclf.kernels.simd import VECTOR_SIZE, count_bits, lowest_bit, prefetch, publish
 from streamclf.kernels.stripes import APART, BAND_BITS, have_all_finished
 
 MOST_RIVALS = 64  # wrong classes that one row teaches
+_OUT_OF_REACH = np.float32(9)  # a class whose sum is so far behind another's scores its bias alone
+_ENTRIES_PER_SEARCH = 16  # of a list, that can be gone through in the time of one bisection
 
 
 class Errors(NamedTuple):
@@ -39,6 +40,27 @@ class Errors(NamedTuple):
     counts: Array  # int64 [rows]
     classes: Array  # uint32 [rows, most labels of a row + MOST_RIVALS]
     values: Array  # float32, of those classes
+
+
+@step
+def _take_rivals(
+    rows: SparseRows, row: int, weights: Weights, found: Candidates, first: int, loss: int
+) -> int:
+    """As `take_all`, but a softmax leaves out most of those that are out of reach."""
+    count, bar = np.uint64(first), np.float32(0)
+    for feature in entries_of(rows, row)[0]:
+        classes, best = tail_of(weights, np.int64(feature))[0], bar
+        for entry in range(len(classes)):
+            label = classes[entry]
+            total, found.sums[label] = found.sums[label], 0
+            found.classes[count], found.scores[count] = label, total
+            count += np.uint64(total > bar)
+            best = max(best, total - _OUT_OF_REACH)
+        bar = best if loss == SOFTMAX else bar
+    for place in range(np.uint64(first), count):
+        found.biases[place] = weights.bias[found.classes[place]]
+        found.scores[place] += found.biases[place]
+    return np.int64(count)
 
 
 @step
@@ -100,7 +122,8 @@ def _find_errors(
     for place in range(len(true)):
         take(found, place, true[place], weights.bias)
         found.scores[place] -= margin
-    count, member = take_all(rows, row, weights, found, len(true)), row % settings.batch_size
+    count = _take_rivals(rows, row, weights, found, len(true), settings.loss)
+    member = row % settings.batch_size
     _probabilities(found, count, log_total, settings.loss)
     out = shared.classes[member], shared.values[member]
     shared.counts[member] = _list_errors(found, count, len(true), settings.negligible, *out)
@@ -142,6 +165,12 @@ def _descend_row(
         accumulators[feature] += value * value * squares
         move = np.float32(rate) * value / np.sqrt(accumulators[feature])
         own_classes, own = tail_of(weights, feature)
+        if len(own) > _ENTRIES_PER_SEARCH * len(classes):
+            for label in classes:
+                entry = place_of(own_classes, label)
+                if own_classes[entry] == label:
+                    own[entry] -= move * by_class[label]
+            continue
         for entry in range(len(own)):
             if by_class[own_classes[entry]] != 0:  # other threads keep unwritten lines cached
                 own[entry] -= move * by_class[own_classes[entry]]

@@ -4,7 +4,7 @@ import numpy as np
 
 from streamclf.arrays import Array, SparseRows
 from streamclf.kernels.jit import kernel, step
-from streamclf.kernels.linear import ENTRIES_AHEAD, Weights, prefetch_weights, tail_of
+from streamclf.kernels.linear import ENTRIES_AHEAD, Weights, place_of, prefetch_weights, tail_of
 from streamclf.kernels.losses import Targets
 
 
@@ -21,10 +21,8 @@ def count_classes(rows: SparseRows, targets: Targets, counts: Weights, others: A
                     counts.values[np.uint64(feature * counts.classes + label)] += 1
                     continue
                 classes, own = tail_of(counts, feature)
-                place = 0
-                for entry in range(len(classes)):
-                    place += classes[entry] < label
-                if place < len(classes) and classes[place] == label:
+                place = place_of(classes, label)
+                if len(classes) and classes[place] == label:
                     own[place] += 1
                 else:
                     others[feature - counts.head] += 1

@@ -46,6 +46,17 @@ def tail_of(weights: Weights, feature: int) -> tuple[Array, Array]:
 
 
 @step
+def place_of(classes: Array, label: int) -> int:
+    """Where a class is, if it is among these ascending ones. A bisection without branches."""
+    place, size = np.uint64(0), np.uint64(len(classes))
+    while size > 1:
+        half = size >> np.uint64(1)
+        place += half * np.uint64(classes[place + half] <= label)
+        size -= half
+    return place
+
+
+@step
 def _score(rows: SparseRows, row: int, weights: Weights, scores: Array) -> None:
     """scores = Wx + b. Meanwhile the weights of later entries are fetched."""
     classes, head = weights.classes, weights.head
