@@ -48,7 +48,7 @@ def print_figures(result: Values) -> None:
         classes = sorted(classes, key=lambda each: -each["rows"])[:_LISTED_CLASSES]
     print_table([list(each.values()) for each in classes], list(classes[0]) if classes else [])
     if hidden := len(result["classes"]) - len(classes):
-        click.echo(f"... and {hidden:,} smaller classes, which --json and --report show.")
+        click.echo(f"... and {hidden:,} smaller classes, which --json shows.")
     if result["confusions"]:
         click.echo()
         print_table(

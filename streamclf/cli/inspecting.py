@@ -13,7 +13,7 @@ from streamclf.wording import readable_size
 
 log = logging.getLogger(__name__)
 
-_LISTED_CLASSES = 12
+_LISTED_CLASSES, _EXPLAINED_CLASSES = 12, 1200
 _STORAGE = flags(RunOptions, only=["storage_options"])
 
 
@@ -60,10 +60,13 @@ def explain(values: Values) -> Values:
             {label: [{"term": t, "weight": w} for t, w in own] for label, own in terms.items()}
         )
     else:
+        shown = list(terms.items())[:_EXPLAINED_CLASSES]
         print_table(
-            [(label, ", ".join(t for t, _ in own)) for label, own in terms.items()],
+            [(label, ", ".join(t for t, _ in own)) for label, own in shown],
             ["label", "strongest terms"],
         )
+        if hidden := len(terms) - len(shown):
+            click.echo(f"... and {hidden:,} more classes, which --json shows.")
     return {}
 
 

@@ -16,7 +16,7 @@ from streamclf.metrics.intervals import of_share
 from streamclf.metrics.tally import FAINTEST_LABEL, Tally
 from streamclf.metrics.thresholds import describe
 
-_MATRIX_CLASSES = 24
+_MATRIX_CLASSES, _TABLE_CLASSES = 24, 1200
 _CURVE_POINTS = 150  # about one for every three pixels
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 
@@ -144,12 +144,16 @@ def _matrix(result: Mapping[str, Any], tally: Tally) -> str:
 
 def _classes(result: Mapping[str, Any], terms: Mapping[str, Sequence[tuple[str, float]]]) -> str:
     heading = ["Label", "Precision", "Recall", "F1", "Rows"]
-    weakest_first = sorted(result["classes"], key=lambda each: (each["f1"], -each["rows"]))
+    shown, note = result["classes"], "Weakest first."
+    if len(shown) > _TABLE_CLASSES:
+        note += f" The {_TABLE_CLASSES:,} classes with the most rows, of {len(shown):,}."
+        shown = sorted(shown, key=lambda each: -each["rows"])[:_TABLE_CLASSES]
+    weakest_first = sorted(shown, key=lambda each: (each["f1"], -each["rows"]))
     rows = [list(each.values()) for each in weakest_first]
     if terms:
         heading.append("Top terms")
         rows = [[*row, " · ".join(term for term, _ in terms.get(row[0], ()))] for row in rows]
-    return _section("Classes", "Weakest first.", _table(heading, rows))
+    return _section("Classes", note, _table(heading, rows))
 
 
 def _mistakes(tally: Tally) -> str:

@@ -31,7 +31,7 @@ def _counted(names: Sequence[str], *numbers: Array) -> Counter[tuple[str, ...]]:
     """How often each combination of names occurs."""
     shape = (len(names),) * len(numbers)
     cells, counts = np.unique(np.ravel_multi_index(numbers, shape), return_counts=True)
-    columns = [np.array(names, object)[each] for each in np.unravel_index(cells, shape)]
+    columns = [[names[n] for n in each.tolist()] for each in np.unravel_index(cells, shape)]
     return Counter(dict(zip(zip(*columns, strict=True), counts.tolist(), strict=True)))
 
 

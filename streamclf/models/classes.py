@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -44,15 +43,22 @@ class Classes:
         return np.array(keys).astype(np.dtype(self.type))
 
     @cached_property
-    def _numbers(self) -> tuple[dict[str, int], dict[str, int]]:
-        # By name first, since a model of format 1 may have two spellings of a value as two classes.
-        by_name = {name: number for number, name in enumerate(self.names)}
-        return by_name, {label_key(name): by_name[name] for name in reversed(self.names)}
+    def _by_name(self) -> dict[str, int]:
+        return {name: number for number, name in enumerate(self.names)}
+
+    @cached_property
+    def _by_key(self) -> dict[str, int]:
+        return {label_key(name): self._by_name[name] for name in reversed(self.names)}
 
     def numbers_of(self, labels: Sequence[str]) -> Array:
         """In any spelling; -1 for a label that is no class."""
-        by_name, by_key = self._numbers
-        numbers = [by_name[n] if n in by_name else by_key.get(label_key(n), -1) for n in labels]
+        if not self.names:
+            return np.full(len(labels), -1, np.int64)
+        # By name first, since a model of format 1 may have two spellings of a value as two classes.
+        by_name = self._by_name
+        numbers = [
+            by_name[n] if n in by_name else self._by_key.get(label_key(n), -1) for n in labels
+        ]
         return np.array(numbers, np.int64)
 
     @cached_property
@@ -85,16 +91,21 @@ class Classes:
 
         Classes are sorted, unless they are `ordered` already, as the columns of a table are.
         """
-        totals = Counter(dict(zip(self.names, self.rows, strict=True)))
-        spellings = defaultdict(list)
-        for name, number in zip(rows, self.numbers_of(list(rows)), strict=True):
+        totals = dict(zip(self.names, self.rows, strict=True))
+        spellings: dict[str, tuple[str, ...]] = {}
+        for name, number in zip(rows, self.numbers_of(list(rows)).tolist(), strict=True):
             if number >= 0:
                 totals[self.names[number]] += rows[name]
             else:
-                spellings[label_key(name)].append(name)
-        for names in spellings.values():
-            commonest = min(names, key=lambda name: (-rows[name], len(name), name))
-            totals[commonest] = sum(rows[name] for name in names)
+                key = label_key(name)
+                spellings[key] = (*spellings.get(key, ()), name)
+        for first, *others in spellings.values():
+            if others:
+                own = first, *others
+                commonest = min(own, key=lambda name: (-rows[name], len(name), name))
+                totals[commonest] = sum(rows[name] for name in own)
+            else:
+                totals[first] = rows[first]
         kind, names = self._type_with(totals, types), list(totals)
         if not ordered:
             names = sorted(totals) if kind in ("str", "bool") else sorted(totals, key=float)

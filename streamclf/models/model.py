@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
@@ -141,10 +142,11 @@ class Model:
     def strongest_terms(self, count: int) -> list[list[tuple[str, float]]]:
         """For each class, the features with the largest positive weights; empty for k-NN."""
         strongest = self.classifier and self.classifier.strongest_features(count)
-        return [
-            list(zip(self.name_columns(columns), weights.tolist(), strict=True))
-            for columns, weights in strongest or []
-        ]
+        if not strongest:
+            return []
+        columns, weights = map(np.concatenate, zip(*strongest, strict=True))
+        terms = zip(self.name_columns(columns), weights.tolist(), strict=True)
+        return [list(islice(terms, len(own))) for own, _ in strongest]
 
     def fingerprint(self) -> int:
         """Tells models apart without reading a whole index."""

@@ -4,7 +4,7 @@ import copyreg
 import io
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, fields
+from dataclasses import fields
 from typing import Any, TypeVar
 
 from streamclf.budget import machine_memory
@@ -54,7 +54,7 @@ def finish_file(writer: ArrayWriter, model: Model, classifier: Mapping[str, Any]
     encoder, arrays = model.encoder.pack()
     writer.add("encoder/", arrays)
     meta = {
-        "classes": asdict(model.classes),
+        "classes": {each.name: getattr(model.classes, each.name) for each in fields(Classes)},
         "columns": _pack_columns(model.columns),
         "options": model.options,
         "training": model.training,

@@ -9,7 +9,7 @@ from typing import cast
 import numpy as np
 
 from streamclf.arrays import Array, Rows, SparseRows, offsets_of
-from streamclf.errors import DataError
+from streamclf.errors import DataError, OptionError
 from streamclf.execution.online.arrivals import Arrival, Course, totals_of
 from streamclf.execution.passes.corpus_stats import CorpusStats
 from streamclf.execution.passes.first_pass import Scan
@@ -41,6 +41,7 @@ from streamclf.wording import readable_size
 log = logging.getLogger(__name__)
 
 DIVERGED = "Training diverged. Lower --rate, or scale the numbers and weights."
+_MOST_CLASSES = 65_535  # every row scores every class, which takes too long beyond this
 _ROWS_PER_THREAD = 1000  # fewer are learned before another thread has started
 _REMEMBERED_ROWS = 1000  # whose lengths count as much as so many new ones, in setting the rate
 
@@ -67,6 +68,16 @@ def _joined_rows(parts: Sequence[Rows]) -> Rows:
     return np.concatenate(parts)
 
 
+def _check_exact(classes: Classes, earlier: Model | None) -> None:
+    """Learning as rows arrive scores every class of every row."""
+    start = earlier.classifier if earlier else None
+    if len(classes) > _MOST_CLASSES or (isinstance(start, Softmax) and start.loss.shortlists):
+        raise OptionError(
+            f"--online and partial_fit do not apply to this model of {len(classes):,} classes,"
+            " whose candidates must be counted first. Update it from whole batches, with --from."
+        )
+
+
 def _classes(scan: Scan, request: Request, spec: FitSpec) -> Classes:
     stats, earlier = scan.stats, spec.earlier
     if not earlier or (spec.classes.numbers_of(list(stats.label_rows)) < 0).any():
@@ -79,6 +90,7 @@ def _classes(scan: Scan, request: Request, spec: FitSpec) -> Classes:
             "The new data has lists of labels, and the earlier model one for each row. If rows may"
             " have several labels, the first rows must show it."
         )
+    _check_exact(classes, earlier)
     return classes
 
 

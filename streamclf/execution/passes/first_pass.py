@@ -23,6 +23,8 @@ from streamclf.readers.batch import Batch, Corpus, Request, RowReport
 from streamclf.spaces import TABLE, UNSETTLED, Heading
 from streamclf.store.workspace import Files, Workspace
 
+_MANY_LABELS = 5000
+
 
 class SpilledBlock(NamedTuple):
     name: str
@@ -109,6 +111,11 @@ def _fold(parts: Sequence[CorpusStats]) -> list[CorpusStats]:
     return [CorpusStats.total(parts)]
 
 
+def _have_many_labels(parts: Sequence[CorpusStats]) -> bool:
+    """Those of all splits might not fit in memory, and if they are ids, the job should end soon."""
+    return any(len(part.label_rows) > _MANY_LABELS for part in parts)
+
+
 def _corrected(request: Request, stats: CorpusStats) -> Request:
     """Each block guesses from its own rows how the labels are written. This is what all show."""
     if stats.multilabel and stats.unlabelled_libsvm:
@@ -120,7 +127,7 @@ def scan(job: Job, corpus: Corpus, request: Request, scanner: Scanner) -> Scan:
     group, blocks = scanner.group, Blocks(job, corpus, request)
     step = f"{group}-{request.multilabel:d}{request.shortest_vector}{UNSETTLED in request.kinds:d}"
     with job.phase(f"Reading the {group} data", corpus.size, "B"):
-        stats = CorpusStats.total(blocks.map(scanner, step, _fold))
+        stats = CorpusStats.total(blocks.map(scanner, step, _fold, _have_many_labels))
     is_misread = False
     if blocks.report.census.rows:
         request, is_misread = settled(request, blocks.report.census, corpus)

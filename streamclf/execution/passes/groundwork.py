@@ -5,7 +5,7 @@ from functools import reduce
 from typing import NamedTuple
 
 from streamclf.arrays import Array
-from streamclf.errors import DataError, OptionError
+from streamclf.errors import DataError, JobError, OptionError
 from streamclf.execution.passes.column_kinds import as_table, kinds_in_words, report_kinds
 from streamclf.execution.passes.dry_run import check_scratch_space
 from streamclf.execution.passes.first_pass import Scan, Scanner, scan
@@ -25,6 +25,7 @@ from streamclf.readers.libsvm_indexes import IndexUse, check_among_files
 from streamclf.spaces import UNSETTLED
 
 _GROWTH_WHILE_TUNING = 3
+_CLASS_BYTES = 500  # its name and count, in the tables that look it up
 _FIRST_ROWS_OF_A_STREAM = 5000  # so few may all have different labels
 
 
@@ -121,6 +122,14 @@ def _keeps_punctuation(spec: FitSpec) -> bool:
     return spec.tuning or (is_open and not (spec.needs.stores_rows or spec.incremental))
 
 
+def _check_room_for(labels: int, job: Job) -> None:
+    if labels * _CLASS_BYTES > job.budget.half:
+        raise JobError(
+            f"{labels:,} different labels are too many for this --memory. Raise it; or if the"
+            " label column holds ids or free text, choose another with --label."
+        )
+
+
 def lay_groundwork(
     job: Job,
     corpus: Corpus,
@@ -147,6 +156,7 @@ def lay_groundwork(
         if spec.earlier:
             spec.earlier.check_indexes(report, whole=True)
 
+    _check_room_for(len(stats.label_rows), job)
     classes = classes_of(first_pass, request, spec)
     encoder, naming_sources = fit_encoder(job, first_pass, spec, len(classes))
     of_classes = f"{len(classes):,} classes, " if classes else ""

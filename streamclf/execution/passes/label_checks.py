@@ -17,6 +17,8 @@ _BRACKETED = re.compile(r"[\[({].*,.*[\])}]")
 
 def _joined_by(names: Sequence[str], joiner: str) -> str | None:
     """One of the names, if many of them are other names joined by this."""
+    if 5 * sum(joiner in name for name in names) < len(names):
+        return None
     lists = [[part.strip() for part in without_brackets(name).split(joiner)] for name in names]
     alone = {parts[0] for parts in lists if len(parts) == 1}
     joined = {
@@ -77,6 +79,8 @@ def check_classes(classes: Classes, column: str, *, may_be_unique: bool) -> None
             f"Column {column!r} has {len(classes):,} different labels in {rows:,} rows, so it"
             " probably holds unique ids and not classes. Choose another with --label."
         )
+    if len({name.casefold() for name in classes.names}) == len(classes):
+        return
     spellings = defaultdict(list)
     for name in classes.names:
         spellings[name.casefold()].append(name)

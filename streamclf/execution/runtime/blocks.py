@@ -26,6 +26,7 @@ Value = TypeVar("Value")
 BlockFunction = Callable[[Batch, str], Value]  # of a block's rows and its name
 Fold = Callable[[list[Any]], list[Any]]  # may shorten a split's list of results
 Sink = Callable[[Iterator[Any]], Any]  # takes a split's results as they come, in order
+_SPLITS_IN_A_WAVE = 8  # for each thread
 _MOST_TASKS = 4096
 # Compressed copies have a frame for each block. Up to so many threads, it is of one size, so that
 # the bytes are the same; more threads need smaller blocks to fit the budget.
@@ -155,9 +156,16 @@ class Blocks:
         return max(2 * self.job.executor.threads // tasks, 1)
 
     def map(
-        self, function: BlockFunction[Value], step: str | None = None, fold: Fold = list
+        self,
+        function: BlockFunction[Value],
+        step: str | None = None,
+        fold: Fold = list,
+        is_bulky: Callable[[list[Value]], bool] | None = None,
     ) -> list[Value]:
-        """The results in order, for those that fit in memory together."""
+        """The results in order, for those that fit in memory together.
+
+        As long as they are bulky, the splits are read in waves, with a fold after each.
+        """
         job, work, count = self.job, self._work(function, step), len(self.splits)
         if self.one_by_one or not count:
             return list(self._values(self._stream(work)))
@@ -166,7 +174,14 @@ class Blocks:
             Task(partial(work.on_split, helpers, fold, n), f"{step}/{n}", None, work.checkpoints)
             for n in range(count)
         ]
-        return list(self._values(job.executor.run(tasks, self.splits, job.phase.advance)))
+        values: list[Value] = []
+        first, wave = 0, _SPLITS_IN_A_WAVE * job.executor.threads
+        while first < count:
+            last = first + wave if is_bulky and (not first or is_bulky(values)) else count
+            own = tasks[first:last], self.splits[first:last]
+            values += self._values(job.executor.run(*own, job.phase.advance))
+            values, first = fold(values) if last < count else values, last
+        return values
 
     def drain(
         self, function: BlockFunction[Any], sinks: Mapping[int, Sink], step: str | None, fold: Fold

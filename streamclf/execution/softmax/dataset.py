@@ -131,8 +131,8 @@ def ready(
     """Of the blocks that `encode` stored. `fitted` tells whether the encoder counted just those."""
     lanes = options.lanes or _default_lanes(job, model, sum(block.rows for block in blocks))
     chunks = mix(job, name, blocks, _fewest_chunks(lanes))
-    layout = choose_layout(job, name, model, chunks, spec.earlier)
     holdout = holdout or choose_holdout(job, name, blocks, model, packing, fitted_on_them=fitted)
+    layout = choose_layout(job, name, model, chunks, holdout, spec.earlier)
     continues = bool(spec.earlier) or spec.incremental
     basis = None
     if not model.encoder.unit_rows and spec.rows.scale is not False:

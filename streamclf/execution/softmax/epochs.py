@@ -78,7 +78,9 @@ def run_epochs(
             own_rates = rates[epoch - 1], rates[epoch]
             state = trainer.run_epoch(epoch, state, own_rates, rows, epoch == epochs)
             if holdout and holdout.file:
-                work = partial(_assess, trainer.tasks, holdout, fallback, job.budget.chunk_bytes // 2)
+                work = partial(
+                    _assess, trainer.tasks, holdout, fallback, job.budget.chunk_bytes // 2
+                )
                 step = f"{trainer.name}{epoch}-assess"
                 [latest] = job.map(work, [trainer.snapshot(state)], step=step, load=trainer.load)
                 kept.history.append(latest)

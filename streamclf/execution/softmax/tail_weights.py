@@ -10,14 +10,14 @@ from streamclf.budget import FEATURE_BYTES
 from streamclf.errors import JobError
 from streamclf.execution.reduce.key_counts import commonest_keys, write_counts
 from streamclf.execution.reduce.shuffle import Slab
-from streamclf.execution.runtime.broadcast import Broadcast
 from streamclf.execution.runtime.job import Job
 from streamclf.execution.runtime.tasks import report_progress
+from streamclf.execution.softmax.holdout import Holdout
 from streamclf.execution.softmax.mixing import Chunks, read_examples
-from streamclf.features.counts import count_keys, select
-from streamclf.features.encoder import Arrays
+from streamclf.features.counts import add_up, count_keys, select
 from streamclf.features.packing import Packing
 from streamclf.kernels.counting import Counts
+from streamclf.models.linear.examples import Examples
 from streamclf.models.linear.layout import (
     MOST_EXACT_CLASSES,
     TAIL_CLASSES,
@@ -37,58 +37,91 @@ _SCRAMBLE = 0x9E3779B1
 _UNSCRAMBLE = pow(_SCRAMBLE, -1, 2**32)
 _GROWTH = 4  # of a chunk, while its pairs are counted
 _PAIR_BYTES = 24  # that each takes while the pairs are being chosen
-_CLASS_BITS = _MERIT_BITS = 21
+_CLASS_BITS = _COUNT_BITS = 21
 _MOST_LISTS = 4  # times the usual length that updates may give a list
 
 
-def _count_pairs(workspace: Workspace, head: int, task: tuple[str, Slab]) -> int:
-    name, slab = task
-    stored, targets, *_ = read_examples(workspace, slab)
+def _pairs_of(examples: Examples, head: int) -> Counts:
+    stored, targets, *_ = examples
     rows = Packing().unpack(stored, owners_of(targets.offsets))
     assert isinstance(rows, SparseRows)
     in_tail = rows.columns >= head
     halves = np.empty((np.count_nonzero(in_tail), 2), np.uint32)
     halves[:, 0] = np.repeat(targets.classes, np.diff(rows.offsets))[in_tail]
     halves[:, 1] = rows.columns[in_tail] * np.uint32(_SCRAMBLE)
-    del stored, rows
-    counts = count_keys(halves.view(np.uint64).ravel())
+    del stored, rows, examples
+    return count_keys(halves.view(np.uint64).ravel())
+
+
+def _count_pairs(
+    workspace: Workspace, head: int, left_out: Holdout | None, task: tuple[str, Slab]
+) -> int:
+    """The pairs of rows that are `left_out` count as 0, or they would vouch for themselves."""
+    name, slab = task
+    examples = read_examples(workspace, slab)
+    if left_out and (is_held := left_out.leaves_out(examples)).any():
+        held, others = (
+            _pairs_of(examples.take(np.flatnonzero(own)), head) for own in (is_held, ~is_held)
+        )
+        held.counts.fill(0)
+        counts = add_up([others, held])
+    else:
+        counts = _pairs_of(examples, head)
     counts.sources.fill(int(name.rpartition("/")[2]))
     write_counts(workspace, name, counts)
     report_progress(1)
     return len(counts.keys)
 
 
-def _best_of_each(most: int, favour: Broadcast[Arrays] | None, counts: Counts) -> Counts:
-    """The `most` classes of each feature, by their counts, each times its class's `favour`."""
-    classes, features = counts.keys.view(np.uint32).reshape(-1, 2).T
+def _lengths(features: Array) -> Array:
+    """Of the runs of equal values."""
     starts = np.flatnonzero(features[1:] != features[:-1]) + 1
-    lengths = np.diff(starts, prepend=0, append=len(features))
-    is_crowded = np.repeat(lengths > most, lengths)
-    lengths, classes = lengths[lengths > most], classes[is_crowded]
-    merits = counts.counts[is_crowded].astype(np.float32)
-    merits *= favour.get()["factors"][classes] if favour else 1
-    # One sort of plain numbers ranks them all: by feature, then merit, then luck. The leading bits
-    # of positive floats sort as the floats do. Luck has no ties, and favours no class.
-    luck = (classes + features[is_crowded]) * np.uint32(_SCRAMBLE) & (1 << _CLASS_BITS) - 1
-    ranks = np.repeat(np.arange(len(lengths)) << _MERIT_BITS, lengths)
-    ranks |= merits.view(np.uint32) >> 31 - _MERIT_BITS
+    return np.diff(starts, prepend=0, append=len(features))
+
+
+def _commonest_of_each(counts: Counts) -> Counts:
+    classes, features = counts.keys.view(np.uint32).reshape(-1, 2).T
+    lengths = _lengths(features)
+    is_crowded = np.repeat(lengths > TAIL_CLASSES, lengths)
+    lengths = lengths[lengths > TAIL_CLASSES]
+    # One sort ranks them all: by feature, count and luck, which has no ties and favours no class.
+    luck = (classes + features)[is_crowded] * np.uint32(_SCRAMBLE) & (1 << _CLASS_BITS) - 1
+    ranks = np.repeat(np.arange(len(lengths)) << _COUNT_BITS, lengths)
+    ranks |= np.minimum(counts.counts[is_crowded], (1 << _COUNT_BITS) - 1)
     ranks = ranks << _CLASS_BITS | luck
+    bars = np.sort(ranks)[np.cumsum(lengths) - TAIL_CLASSES]
     chosen = ~is_crowded
-    chosen[is_crowded] = ranks >= np.repeat(np.sort(ranks)[np.cumsum(lengths) - most], lengths)
+    chosen[is_crowded] = ranks >= np.repeat(bars, lengths)
     return select(counts, chosen)
 
 
+def _telling_pairs(most: int, counts: Counts) -> Counts:
+    """The classes that have one in `most` of their feature's uses.
+
+    A rare feature keeps all its classes. One that is spread over very many keeps none, which is far
+    better than some: it would favour those for no reason, and in most rows.
+    """
+    if not len(counts.keys):
+        return counts
+    lengths, uses = _lengths(counts.keys >> np.uint64(32)), np.maximum(counts.counts, 1)
+    totals = np.add.reduceat(uses, np.cumsum(lengths) - lengths)
+    return select(counts, uses * most >= np.repeat(totals, lengths))
+
+
 def _tail_pairs(
-    job: Job, group: str, chunks: Chunks, head: int, choose: Callable[[Counts], Counts], limit: int
+    job: Job,
+    group: str,
+    chunks: Chunks,
+    count: Callable[[tuple[str, Slab]], int],
+    choose: Callable[[Counts], Counts],
+    limit: int,
 ) -> Array:
     """At most `limit` pairs of a feature and a class, ascending."""
     runs = Files(group, [str(number) for number in range(len(chunks.slabs))])
     tasks = list(zip(runs.names, chunks.slabs, strict=True))
     load = _GROWTH * chunks.size / len(tasks) / job.budget.half
     with job.phase("Pairing terms with classes", len(tasks), "chunks"):
-        keys = sum(
-            job.map(partial(_count_pairs, job.workspace, head), tasks, step=group, load=load)
-        )
+        keys = sum(job.map(count, tasks, step=group, load=load))
     survivors = commonest_keys(job, "Choosing weights", runs, keys, choose, limit)
     halves = survivors.counts.keys.view(np.uint32).reshape(-1, 2)
     del survivors
@@ -106,8 +139,12 @@ def _with_earlier(pairs: Array, earlier: Array, most: int) -> Array:
     return every[np.diff(every, prepend=-1) > 0]
 
 
+def _labels_in_a_row(model: Model, earlier: Model | None, chunks: Chunks) -> float:
+    return (sum(model.classes.rows) - sum(earlier.classes.rows if earlier else ())) / chunks.rows
+
+
 def choose_layout(
-    job: Job, name: str, model: Model, chunks: Chunks, earlier: Model | None
+    job: Job, name: str, model: Model, chunks: Chunks, holdout: Holdout, earlier: Model | None
 ) -> Layout:
     features, classes, room = model.encoder.width, len(model.classes), job.budget.half
     head = head_size(features, classes, room) if model.encoder.sparse else features
@@ -121,14 +158,12 @@ def choose_layout(
     if head == features:
         return Layout.dense(features, classes)
     limit = max(room - 4 * head * classes - FEATURE_BYTES * features, room // 4) // _PAIR_BYTES
-    most, favour = TAIL_CLASSES, None
+    most, choose, left_out = TAIL_CLASSES, _commonest_of_each, None
     if not head and classes > MOST_EXACT_CLASSES:
-        # By counts alone, the commonest classes would fill the lists, and rare ones be in none.
-        factors = np.maximum(model.classes.rows, 1).astype(np.float32) ** np.float32(-0.5)
-        favour = job.broadcast_arrays(f"{name}-favour", {"factors": factors})
-        most = list_length(chunks.entries / chunks.rows)
-    choose = partial(_best_of_each, most, favour)
-    pairs = _tail_pairs(job, f"{name}-pairs", chunks, head, choose, limit)
+        most = list_length(chunks.entries / chunks.rows, _labels_in_a_row(model, earlier, chunks))
+        choose, left_out = partial(_telling_pairs, most), holdout
+    count = partial(_count_pairs, job.workspace, head, left_out)
+    pairs = _tail_pairs(job, f"{name}-pairs", chunks, count, choose, limit)
     if earlier and old:
         known = old.pairs(model.classes.numbers_of(earlier.classes.names))
         pairs = _with_earlier(pairs, known, _MOST_LISTS * most)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from streamclf.errors import OptionError
 from streamclf.kernels.simd import VECTOR_SIZE
 from streamclf.models.linear.layout import MOST_EXACT_CLASSES
-from streamclf.models.linear.losses import Loss
+from streamclf.models.linear.losses import Loss, ShortlistLoss
 from streamclf.options import SoftmaxOptions
 
 # Larger minibatches let threads meet less often. They cost no accuracy while an epoch has thousands
@@ -17,11 +17,11 @@ _WORK_FOR_ONE_EPOCH, _MOST_EPOCHS = 1e9, 40
 _NUMBER_ROW_WORK = 33  # few weights settle after so many rows, however wide those are
 _CLASSES_PER_UNIT_OF_WORK = 300  # up to which an entry's time goes on fetching its weights
 # A margin makes weights overshoot, which only many steps at the end, when it has faded, can undo.
-_ROWS_FOR_FULL_MARGIN = 250_000
+_ENTRIES_FOR_FULL_MARGIN = 4e6
 _VECTORS_PER_MEETING = 2000  # of weights; some 10 µs of work, where a meeting takes about one
 _DENSE_SPEED = 10  # times as many vectors, since the weights of dense rows stay in the cache
 _MOST_THREADS = 256  # stripes are numbered in a byte
-_CANDIDATE_ROW_WORK = 1000  # whatever its length, since the features of short rows name more classes
+_MOST_CANDIDATE_VISITS = 5e7  # rows in all epochs, unless two epochs have more
 _LARGEST_CANDIDATE_BATCH, _CANDIDATE_ROWS_PER_THREAD = 256, 4
 
 
@@ -58,9 +58,10 @@ class Problem(NamedTuple):
 
 def _default_epochs(problem: Problem) -> int:
     """A thousand times the work gets a tenth of the passes."""
+    if isinstance(problem.loss, ShortlistLoss):
+        return max(min(problem.loss.epochs, round(_MOST_CANDIDATE_VISITS / problem.rows)), 2)
     work = problem.entries if problem.squared_length is None else _NUMBER_ROW_WORK * problem.rows
     work *= max(1, problem.classes / _CLASSES_PER_UNIT_OF_WORK)
-    work = _CANDIDATE_ROW_WORK * problem.rows if problem.loss.shortlists else work
     return min(max(round((_WORK_FOR_ONE_EPOCH / max(work, 1)) ** (1 / 3)), 2), _MOST_EPOCHS)
 
 
@@ -92,7 +93,7 @@ def choose_recipe(options: SoftmaxOptions, problem: Problem) -> Recipe:
         rate = reach / math.sqrt(max(problem.squared_length, 1e-6))
         batch_size = min(max(int(problem.rows) // 50, 1), 64)
     elif not (options.l1 or options.l2 or problem.continues):
-        margin = problem.loss.margin * min(problem.rows / _ROWS_FOR_FULL_MARGIN, 1)
+        margin = problem.loss.margin * min(problem.entries / _ENTRIES_FOR_FULL_MARGIN, 1)
     batch_size = options.batch_size or batch_size
     return Recipe(
         epochs,

@@ -19,8 +19,8 @@ _HEAD_BYTES = 10 * 10**6  # every row reads much of the head, so it should stay 
 _SMALLEST_HEAD = 256
 MOST_EXACT_CLASSES = 5000  # that every row scores
 SHORTLIST = 32  # with more, so many of a row's classes are calibrated one by one
-_CANDIDATE_WORK = 8192  # weights that a row may visit, which is some 10 µs
-_LONGEST_LIST = 1024
+_CANDIDATE_WORK = 48_000  # weights that a row visits at most; a typical one, a tenth of that
+_LIST_LENGTHS, _LIST_LENGTH_PER_LABEL = (200, 8192), 64
 
 
 def class_type(classes: int) -> type[np.unsignedinteger]:
@@ -120,9 +120,10 @@ def needs_shortlists(features: int, classes: int, room: int) -> bool:
     return classes > MOST_EXACT_CLASSES and not _is_small(features, classes, room)
 
 
-def list_length(entries_in_a_row: float) -> int:
-    """The most classes of one feature, without a head. Shorter rows can afford more."""
-    return int(np.clip(_CANDIDATE_WORK / max(entries_in_a_row, 1), TAIL_CLASSES, _LONGEST_LIST))
+def list_length(entries: float, labels: float) -> int:
+    """The most classes of one feature without a head, given the numbers of a mean row."""
+    length = max(_CANDIDATE_WORK / max(entries, 1), _LIST_LENGTH_PER_LABEL * labels)
+    return int(np.clip(length, *_LIST_LENGTHS))
 
 
 def head_size(features: int, classes: int, room: int) -> int:

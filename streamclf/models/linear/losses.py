@@ -122,7 +122,7 @@ class SigmoidLoss(Loss):
         return np.log((present + 0.5) / (rows - present + 0.5))
 
 
-class _OnShortlists(Loss):
+class ShortlistLoss(Loss):
     """Scores are [rows, SHORTLIST + a vector]: the best, and then the log-sum-exp of all others.
 
     Probabilities have a last column for those others. Each of them is as much less likely than the
@@ -130,6 +130,7 @@ class _OnShortlists(Loss):
     """
 
     shortlists = True
+    epochs: ClassVar[int]  # by default, but for a huge corpus
 
     def _with_rest(self, leading: Array, scores: Array) -> Array:
         rest = leading[:, -1] * np.exp(scores[:, SHORTLIST] - scores[:, SHORTLIST - 1])
@@ -148,9 +149,10 @@ def _best(scores: Array) -> Array:
     return np.ascontiguousarray(scores[:, :SHORTLIST])
 
 
-class ShortlistSoftmax(_OnShortlists):
+class ShortlistSoftmax(ShortlistLoss):
     kind, code = "shortlist-softmax", kernels.SOFTMAX
-    margin = 10
+    margin = 20
+    epochs = 5  # it learns only from rows that it gets wrong
 
     def probabilities(self, scores: Array, classes: int, calibration: Calibration) -> Array:
         leading = SoftmaxLoss().probabilities(_best(scores), classes, calibration)
@@ -165,11 +167,12 @@ class ShortlistSoftmax(_OnShortlists):
 
     def pace(self, classes: int, epochs: int) -> Pace:
         # A feature's rows are of many classes, each of which needs long steps of its own.
-        return Pace(80 / epochs ** (1 / 3), 3.0, 1.0, 0.02)
+        return Pace(220 / epochs ** (1 / 3), 30.0, 1.0, 0.02)
 
 
-class ShortlistSigmoids(_OnShortlists):
+class ShortlistSigmoids(ShortlistLoss):
     kind, code = "shortlist-sigmoids", kernels.SIGMOIDS
+    epochs = 2
 
     def probabilities(self, scores: Array, classes: int, calibration: Calibration) -> Array:
         leading = SigmoidLoss().probabilities(_best(scores), classes, calibration)
