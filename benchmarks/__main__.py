@@ -11,6 +11,7 @@ from pathlib import Path
 from benchmarks import (
     accuracy,
     awkward_numbers,
+    classes,
     corpora,
     crossval,
     filtering,
@@ -33,7 +34,7 @@ SUITES = {
         *(tables.table_accuracy, tables.table_speed, tables.one_record),
         *(filtering.filtering, filtering.filtering_tenfold, streams.one_row, streams.serving),
         *(scale.threads, scale.scratch, scale.lanes, scale.clusters, scale.larger_than_memory),
-        *(crossval.five_folds, crossval.wrong_labels),
+        *(classes.subject_labels, classes.place_names, crossval.five_folds, crossval.wrong_labels),
         *(accuracy.defaults, accuracy.tuned, awkward_numbers.awkward_numbers),
         *(wide.formats, wide.wide, wide.library, wide.limits, wide.bounds),
     ]

@@ -16,13 +16,16 @@ def expected_weights(texts, labels):
     present = (sc.Vectorizer(ngrams=1).fit_transform(texts) > 0).toarray()
     counts = np.stack([present[np.array(labels) == name].sum(0) for name in sorted({*labels})], 1)
     prior = np.unique(labels, return_counts=True)[1] / len(labels)
-    return (entropy(counts + 4 * prior, np.tile(prior, (len(counts), 1)), axis=1) + 0.001) ** 0.25
+    return (entropy(counts + 4 * prior, np.tile(prior, (len(counts), 1)), axis=1) + 0.001) ** (
+        1 / 3
+    )
 
 
 @pytest.mark.parametrize("workers", [1, 3])
 def test_scores_follow_the_documented_formula(workers, block_bytes, tmp_path):
     block_bytes(4000)
-    texts, labels = (part[:700] for part in make_corpus(900))
+    texts, labels = (part[:2400] for part in make_corpus(3000))
+    texts = [f"{text} often{row % 2 * (row < 2000)}" for row, text in enumerate(texts)]
     sc.SoftmaxClassifier(workers=workers, **WORDS).fit(texts, labels, output="m")
     model, weights = sc.load("m"), expected_weights(texts, labels)
     np.testing.assert_allclose(model.model_.encoder.term_weights, weights, rtol=2e-3)

@@ -9,23 +9,34 @@ from streamclf.kernels.losses import Targets
 
 
 @kernel
-def count_classes(rows: SparseRows, targets: Targets, counts: Weights, others: Array) -> None:
-    """`others` [tail features] counts the rows whose class a feature has no place for."""
+def count_classes(rows: SparseRows, targets: Targets, counts: Weights, carries: Array) -> None:
+    """The counts are bytes, which stay in the cache, and few of them ever carry over.
+
+    After the bias, each tail feature has a count of the rows whose class it has no place for.
+    """
     columns, last = rows.columns, len(rows.columns) - 1
+    tail_start, others = counts.head * counts.classes, len(carries) - len(counts.tail_offsets) + 1
     for row in range(len(rows.offsets) - 1):
         for label in targets.classes[targets.offsets[row] : targets.offsets[row + 1]]:
             for at in range(rows.offsets[row], rows.offsets[row + 1]):
-                prefetch_weights(counts, np.int64(columns[min(at + ENTRIES_AHEAD, last)]))
+                prefetch_weights(
+                    counts, np.int64(columns[np.uint64(min(at + ENTRIES_AHEAD, last))])
+                )
                 feature = np.int64(columns[np.uint64(at)])
-                if feature < counts.head:
-                    counts.values[np.uint64(feature * counts.classes + label)] += 1
-                    continue
-                classes, own = tail_of(counts, feature)
-                place = place_of(classes, label)
-                if len(classes) and classes[place] == label:
-                    own[place] += 1
-                else:
-                    others[feature - counts.head] += 1
+                place = np.uint64(feature * counts.classes + label)
+                if feature >= counts.head:
+                    classes, place = (
+                        tail_of(counts, feature)[0],
+                        np.uint64(others + feature - counts.head),
+                    )
+                    entry = place_of(classes, label)
+                    if len(classes) and classes[entry] == label:
+                        place = np.uint64(
+                            tail_start + counts.tail_offsets[feature - counts.head] + entry
+                        )
+                counts.values[place] += 1
+                if not counts.values[place]:
+                    carries[place] += 1
 
 
 @step
@@ -35,27 +46,30 @@ def _part(share: float, prior: float) -> float:
 
 @kernel
 def divergences(
-    counts: Weights, others: Array, prior: Array, doubt: float, first: int, out: Array
+    offsets: Array,
+    counts: Array,
+    classes: Array,
+    others: Array,
+    prior: Array,
+    doubt: float,
+    out: Array,
 ) -> None:
-    """KL(p ‖ prior) of the features from `first`, where p = (counts + doubt · prior) / its sum.
+    """KL(p ‖ prior) of some features, where p = (counts + doubt · prior) / its sum.
 
-    The classes without a count are taken together, since they all share one ratio to the prior.
+    They are all in the tail, and have `classes` and `others`, or all in the head. The classes
+    without a count are taken together, since they all share one ratio to the prior.
     """
-    for feature in range(first, first + len(out)):
-        in_head, left = feature < counts.head, 0
-        if in_head:
-            classes, own = counts.tail_classes, counts.values[feature * counts.classes :]
-            own = own[: counts.classes]
-        else:
-            (classes, own), left = tail_of(counts, feature), others[feature - counts.head]
+    for feature in range(len(out)):
+        first, left = offsets[feature], others[feature] if len(others) else 0
+        own = counts[first : offsets[feature + 1]]
         scale = np.float32(1 / (own.sum() + left + doubt))
         divergence, rest = np.float32(0), np.float32(1)
         for entry in range(len(own)):
             if own[entry]:
-                expected = prior[entry if in_head else np.int64(classes[entry])]
+                expected = prior[np.int64(classes[first + entry]) if len(others) else entry]
                 share = (np.float32(own[entry]) + np.float32(doubt) * expected) * scale
                 divergence += _part(share, expected)
                 rest -= expected
         if rest > 1e-6:
             divergence += _part(np.float32(left + doubt * rest) * scale, rest)
-        out[feature - first] = max(divergence, 0)
+        out[feature] = max(divergence, 0)

@@ -29,7 +29,7 @@ from streamclf.spaces import TEXT
 
 # By default a lane has at least this many rows in all, and for each class. With fewer it learns too
 # little on its own, and the merged model is worse than one that saw them in turn.
-_LANE_ROWS, _LANE_ROWS_PER_CLASS = 250_000, 2000
+_LANE_ROWS, _LANE_ROWS_PER_CLASS = 2_000_000, 2000
 _EVENING_CHUNKS = 512  # smaller ones would cost more to read than even loads save
 _BLOCKS_IN_A_RUN = 32  # at most. Fewer runs need fewer reads, and less often a merge
 

@@ -145,7 +145,8 @@ def _as_far_as_proven(
 
 def _with_caution(loss: Loss, held_out: HeldOut, best: Calibration, leads: Array) -> Calibration:
     def confidence(trial: Calibration) -> float:
-        claimed = loss.probabilities(held_out.scores, held_out.classes, trial).max(axis=1)
+        claimed = loss.probabilities(held_out.scores, held_out.classes, trial)
+        claimed = claimed[:, : held_out.classes].max(axis=1)
         return float(np.average(claimed, weights=held_out.targets.weights))
 
     if best == UNCALIBRATED:
@@ -194,7 +195,7 @@ def fit_sigmoids(loss: Loss, held_out: HeldOut, fallback: Calibration) -> Calibr
 
     def fault(trial: Calibration) -> float:
         probabilities = loss.probabilities(scores, classes, trial)
-        on_top = held_out.first_choice_loss(probabilities.max(axis=1))
+        on_top = held_out.first_choice_loss(probabilities[:, :classes].max(axis=1))
         total = loss.mean(probabilities, targets) + _FIRST_CHOICE_WEIGHT * on_top
         return total / (1 + _FIRST_CHOICE_WEIGHT)
 

@@ -13,11 +13,13 @@ from streamclf.options import SoftmaxOptions
 # of them, and no time while their scores fit in a core's cache.
 _SMALLEST_BATCH, _BATCHES_IN_AN_EPOCH, _SCORES_IN_A_BATCH = 16, 4000, 1 << 15
 # Work is counted in entries of text. A small corpus needs more passes, and can afford them.
-_WORK_FOR_ONE_EPOCH, _MOST_EPOCHS = 1e9, 40
-_NUMBER_ROW_WORK = 33  # few weights settle after so many rows, however wide those are
+_WORK_FOR_ONE_EPOCH, _MOST_EPOCHS = 1.2e8, 40
+_NUMBER_ROW_WORK = 20  # few weights settle after so many rows, however wide those are
 _CLASSES_PER_UNIT_OF_WORK = 300  # up to which an entry's time goes on fetching its weights
 # A margin makes weights overshoot, which only many steps at the end, when it has faded, can undo.
 _ENTRIES_FOR_FULL_MARGIN = 4e6
+# Beyond that, a rare term's first steps shrink, up to this factor: more rows will correct it.
+_MOST_STEADINESS = 20
 _VECTORS_PER_MEETING = 2000  # of weights; some 10 µs of work, where a meeting takes about one
 _DENSE_SPEED = 10  # times as many vectors, since the weights of dense rows stay in the cache
 _MOST_THREADS = 256  # stripes are numbered in a byte
@@ -56,13 +58,21 @@ class Problem(NamedTuple):
     has_cells: bool = False  # a table's: most entries are bins, categories and pairs
 
 
-def _default_epochs(problem: Problem) -> int:
-    """A thousand times the work gets a tenth of the passes."""
+def _has_margin(options: SoftmaxOptions, problem: Problem) -> bool:
+    """Neither a penalty's optimum nor an earlier model's weights should be overshot."""
+    return bool(problem.loss.margin) and not (options.l1 or options.l2 or problem.continues)
+
+
+def _default_epochs(options: SoftmaxOptions, problem: Problem) -> int:
+    """A hundred times the work gets a tenth of the passes."""
     if isinstance(problem.loss, ShortlistLoss):
         return max(min(problem.loss.epochs, round(_MOST_CANDIDATE_VISITS / problem.rows)), 2)
-    work = problem.entries if problem.squared_length is None else _NUMBER_ROW_WORK * problem.rows
+    is_text = problem.squared_length is None
+    work = problem.entries if is_text else _NUMBER_ROW_WORK * problem.rows
     work *= max(1, problem.classes / _CLASSES_PER_UNIT_OF_WORK)
-    return min(max(round((_WORK_FOR_ONE_EPOCH / max(work, 1)) ** (1 / 3)), 2), _MOST_EPOCHS)
+    # One pass is enough only with a margin, and for lanes that are no smaller than by default.
+    fewest = 1 if is_text and _has_margin(options, problem) and (options.lanes or 1) == 1 else 2
+    return min(max(round(math.sqrt(_WORK_FOR_ONE_EPOCH / max(work, 1))), fewest), _MOST_EPOCHS)
 
 
 def _default_batch_size(problem: Problem) -> int:
@@ -72,7 +82,7 @@ def _default_batch_size(problem: Problem) -> int:
 
 
 def choose_recipe(options: SoftmaxOptions, problem: Problem) -> Recipe:
-    epochs = options.epochs or _default_epochs(problem)
+    epochs = options.epochs or _default_epochs(options, problem)
     paced = min(epochs, _MOST_EPOCHS // 2)  # whoever asks for more wants to get further
     rate, accumulator, bias_rate, negligible = problem.loss.pace(problem.classes, paced)
     batch_size = _default_batch_size(problem)
@@ -85,15 +95,17 @@ def choose_recipe(options: SoftmaxOptions, problem: Problem) -> Recipe:
             )
         squares = max(problem.squared_length or 1, 1e-6)
         rate, accumulator = rate / math.sqrt(squares), accumulator * squares
-        margin = 0 if options.l1 or options.l2 or problem.continues else problem.loss.margin
+        margin = problem.loss.margin * _has_margin(options, problem)
     elif problem.squared_length is not None:
         # Each standardised value moves a score as much as a whole row of text does.
         # Most of a table's cells have few rows, and long steps would learn their noise.
         reach, accumulator = (0.7, 10.0) if problem.has_cells else (3.0, 1.0)
         rate = reach / math.sqrt(max(problem.squared_length, 1e-6))
         batch_size = min(max(int(problem.rows) // 50, 1), 64)
-    elif not (options.l1 or options.l2 or problem.continues):
-        margin = problem.loss.margin * min(problem.entries / _ENTRIES_FOR_FULL_MARGIN, 1)
+    elif _has_margin(options, problem):
+        size = problem.entries / _ENTRIES_FOR_FULL_MARGIN
+        margin, steadiness = problem.loss.margin * min(size, 1), min(max(size, 1), _MOST_STEADINESS)
+        rate, accumulator = rate * steadiness**0.25, accumulator * steadiness
     batch_size = options.batch_size or batch_size
     return Recipe(
         epochs,
