@@ -6,17 +6,9 @@ from typing import Any
 import click
 
 import streamclf as sc
-from streamclf.cli.flags import (
-    DATA,
-    MODEL,
-    Flag,
-    Values,
-    command,
-    flags,
-    refuse,
-    take,
-    take_reading,
-)
+from streamclf.cli.commands import command
+from streamclf.cli.flags import DATA, MODEL, Flag, Values, flags, refuse, take
+from streamclf.cli.paths import take_reading
 from streamclf.options import ColumnOptions, FileOptions, NeighborOptions, OutputOptions, RunOptions
 from streamclf.options.output import FilterOptions
 from streamclf.wording import readable_size

@@ -3,18 +3,11 @@
 import click
 
 import streamclf as sc
+from streamclf.cli.commands import command
 from streamclf.cli.display import print_json, print_table
 from streamclf.cli.evaluating import print_figures
-from streamclf.cli.flags import (
-    JSON,
-    LABELLED_DATA,
-    Flag,
-    Values,
-    command,
-    flags,
-    refuse,
-    take_reading,
-)
+from streamclf.cli.flags import JSON, LABELLED_DATA, Flag, Values, flags, refuse
+from streamclf.cli.paths import take_reading
 from streamclf.options import (
     ColumnOptions,
     FileOptions,

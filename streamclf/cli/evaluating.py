@@ -3,16 +3,9 @@
 import click
 
 from streamclf.cli.applying import open_classifier, open_data
+from streamclf.cli.commands import command
 from streamclf.cli.display import print_json, print_table
-from streamclf.cli.flags import (
-    JSON,
-    LABELLED_DATA,
-    MODEL,
-    Flag,
-    Values,
-    command,
-    flags,
-)
+from streamclf.cli.flags import JSON, LABELLED_DATA, MODEL, Flag, Values, flags
 from streamclf.options import ColumnOptions, FileOptions, NeighborOptions, RunOptions
 from streamclf.options.evaluation import ThresholdOptions
 from streamclf.wording import printable

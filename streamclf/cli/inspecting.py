@@ -6,8 +6,10 @@ import click
 
 import streamclf as sc
 from streamclf.cli.applying import DELIVERY, READING, deliver, open_classifier, open_data
+from streamclf.cli.commands import command
 from streamclf.cli.display import print_json, print_table
-from streamclf.cli.flags import JSON, MODEL, Flag, Values, command, flags, location, refuse
+from streamclf.cli.flags import JSON, MODEL, Flag, Values, flags, refuse
+from streamclf.cli.paths import location
 from streamclf.options import NeighborOptions, RunOptions
 from streamclf.wording import readable_size
 

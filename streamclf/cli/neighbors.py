@@ -4,7 +4,8 @@ import click
 
 import streamclf as sc
 from streamclf.cli.applying import DELIVERY, READING, deliver, open_classifier, open_data
-from streamclf.cli.flags import MODEL, Values, command, flags, refuse
+from streamclf.cli.commands import command
+from streamclf.cli.flags import MODEL, Values, flags, refuse
 from streamclf.options import NeighborOptions, RunOptions
 
 

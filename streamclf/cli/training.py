@@ -8,18 +8,10 @@ from typing import Any
 import click
 
 import streamclf as sc
+from streamclf.cli.commands import command
 from streamclf.cli.display import print_json, print_table
-from streamclf.cli.flags import (
-    JSON,
-    LABELLED_DATA,
-    Flag,
-    Values,
-    command,
-    flags,
-    refuse,
-    take,
-    take_reading,
-)
+from streamclf.cli.flags import JSON, LABELLED_DATA, Flag, Values, flags, refuse, take
+from streamclf.cli.paths import take_reading
 from streamclf.cli.recipes import train_command
 from streamclf.options import (
     ColumnOptions,
@@ -102,7 +94,11 @@ def _finished(estimator: Any, output: str) -> Values:
 @command(
     *LABELLED_DATA,
     _OUTPUT,
-    Flag("--classifier", type=click.Choice(["softmax", "knn"], False), help="Default: softmax."),
+    Flag(
+        "--classifier",
+        type=click.Choice(["softmax", "knn"], False),
+        help="Softmax regression, or nearest neighbours. Default: softmax.",
+    ),
     _DRY_RUN,
     JSON,
     *_INPUT,
@@ -117,12 +113,16 @@ def _finished(estimator: Any, output: str) -> Values:
     ),
     *flags(NeighborOptions),
     *flags(RunOptions),
+    foremost=["--output", "--text", "--label", "--features", "--class", "--classifier", "--memory"],
 )
 def train(values: Values) -> Values:
     """Train a model on files, globs, folders or URLs.
 
+    Most jobs need only the common options.
+
     \b
       streamclf train reviews.csv --text body --label stars -o reviews.model
+      streamclf train payments.csv --features all --label outcome -o payments.model
       tail -F events.jsonl | streamclf train - --online --save-every 10000 -o live.model
     """
     is_knn = values.pop("classifier", None) == "knn"
