@@ -1,9 +1,11 @@
 import csv
 import json
+import re
 import resource
 import shlex
 import subprocess
 import sys
+from pathlib import Path
 
 import pyarrow.parquet as pq
 import pytest
@@ -40,6 +42,38 @@ def test_train_evaluate_info(cli, corpus_file, tmp_path):
     }
     assert "softmax" in cli("info", "a.model").stdout
     assert cli("train", corpus_file, "-o", "a.model", "--quiet").output == ""
+
+
+def test_the_help_of_train_starts_with_the_common_options(cli):
+    common = cli("train", "--help").stdout.partition("Common options:")[2].split("\n\n")[0]
+    assert all(flag in common for flag in ("--output", "--text", "--label", "--features"))
+    assert "--epochs" not in common
+
+
+def test_info_leads_with_what_a_user_asks(cli):
+    texts, labels = make_corpus(700, classes=2)
+    write_csv(
+        "a.csv", [("body", "stars"), *zip(texts, labels, strict=True), ("w1", "c1"), ("w2", "")]
+    )
+    log = cli(
+        "train", "a.csv", "--text", "body", "--label", "stars", "--epochs", 1, "-o", "m"
+    ).stderr
+    loss, accuracy = re.search(r"held-out loss (\S+), accuracy (\S+%)", log).groups()
+    *lines, size = (" ".join(line.split()) for line in cli("info", "m").stdout.splitlines())
+    assert lines == [
+        "model softmax regression",
+        "reads text in the column body",
+        "labels in the column stars",
+        "classes 2: c1 (351), c0 (350)",
+        "rows 701; 1 unlabelled left out",
+        f"held out accuracy {accuracy}, loss {loss}",
+    ]
+    assert size.startswith("size")
+
+
+def test_info_describes_every_stored_model(cli):
+    for path in Path(__file__).parent.glob("saved/*.model"):
+        assert "reads" in cli("info", path).stdout
 
 
 def test_every_output_format_holds_the_same_predictions(

@@ -2,7 +2,15 @@
 
 import gc
 
-from streamclf.cli import applying, crossval, evaluating, inspecting, neighbors, training
+from streamclf.cli import (
+    applying,
+    crossval,
+    describing,
+    evaluating,
+    inspecting,
+    neighbors,
+    training,
+)
 from streamclf.cli.app import app
 from streamclf.cli.process import prepare_process
 
@@ -16,7 +24,7 @@ for command in (
     inspecting.explain,
     training.tune,
     training.vectorize,
-    inspecting.info,
+    describing.info,
     inspecting.clean,
 ):
     app.add_command(command)

@@ -11,11 +11,10 @@ from streamclf.cli.display import print_json, print_table
 from streamclf.cli.flags import JSON, MODEL, Flag, Values, flags, refuse
 from streamclf.cli.paths import location
 from streamclf.options import NeighborOptions, RunOptions
-from streamclf.wording import readable_size
 
 log = logging.getLogger(__name__)
 
-_LISTED_CLASSES, _EXPLAINED_CLASSES = 12, 1200
+_EXPLAINED_CLASSES = 1200
 _STORAGE = flags(RunOptions, only=["storage_options"])
 
 
@@ -70,40 +69,6 @@ def explain(values: Values) -> Values:
         if hidden := len(terms) - len(shown):
             click.echo(f"... and {hidden:,} more classes, which --json shows.")
     return {}
-
-
-def _listed(values: Values) -> str:
-    shown = {
-        name: value
-        for name, value in values.items()
-        if value not in (None, []) and name != "history"
-    }
-    return ", ".join(
-        f"{name} {value:.4g}" if isinstance(value, float) else f"{name} {value}"[:80]
-        for name, value in shown.items()
-    )
-
-
-@command(MODEL, JSON, *_STORAGE, summarised=False)
-def info(values: Values) -> None:
-    """Describe a model, and check all of it for damage."""
-    from streamclf.estimators.loading import describe
-    from streamclf.execution.passes.column_kinds import by_kind
-
-    facts = describe(location(values["model"], values))
-    if values.get("json"):
-        return print_json(facts)
-    names = list(facts["classes"])
-    more = f", and {len(names) - _LISTED_CLASSES:,} more" if names[_LISTED_CLASSES:] else ""
-    facts["classes"] = f"{len(names):,}: " + ", ".join(names[:_LISTED_CLASSES]) + more
-    facts["size"] = readable_size(facts.pop("bytes"))
-    training = facts["training"] = dict(facts["training"])
-    facts |= by_kind(training.pop("column_kinds", {}))
-    rows = [
-        (name.replace("_", " "), _listed(v) if isinstance(v, dict) else v)
-        for name, v in facts.items()
-    ]
-    print_table([row for row in rows if row[1] not in (None, "")])
 
 
 @command(click.Argument(["work_dir"], default="."), *_STORAGE, summarised=False)
