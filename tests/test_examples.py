@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 import yaml
-from helpers import COMMAND
+from helpers import COMMAND, write_csv
 
 import streamclf as sc
 from streamclf.cli import app
@@ -75,7 +75,16 @@ def test_the_images_kernels_are_enough_for_a_job(corpus_file, tmp_path, monkeypa
             entry.unlink()
 
     compiled = set(kernels.iterdir())
-    for job in (["train", corpus_file, "-o", "a.model"], ["predict", "a.model", corpus_file]):
+    rows = [(n * n % 97 / 7, f"k{n % 5}", ["a", "b", "c"][n % 3 :], n % 2) for n in range(200)]
+    write_csv("table.csv", [("size", "kind", "tags", "label"), *rows])
+    for job in (
+        ["train", corpus_file, "-o", "a.model"],
+        ["predict", "a.model", corpus_file],
+        ["filter", "a.model", corpus_file, "--keep", "c0", "--top", "0.1", "-o", "kept/"],
+        ["crossval", corpus_file, "--folds", "2"],
+        ["train", "table.csv", "--features", "all", "-o", "b.model"],
+        ["predict", "b.model", "table.csv"],
+    ):
         subprocess.run([*COMMAND, *job], stdout=subprocess.DEVNULL, check=True)
     assert compiled
     assert set(kernels.iterdir()) == compiled
@@ -114,7 +123,7 @@ def test_the_compose_commands_as_local_processes(corpus_file, tmp_path):
 
 
 def test_every_command_and_option_is_documented():
-    docs = "".join(path.read_text() for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")])
+    docs = "".join(path.read_text() for path in [ROOT / "README.md", *ROOT.glob("docs/**/*.md")])
     for name, command in app.commands.items():
         assert f"streamclf {name}" in docs
         for flag in (each for each in command.params if isinstance(each, Flag)):
