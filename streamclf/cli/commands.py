@@ -11,7 +11,7 @@ from streamclf.cli.config import read_config, refuse_unknown_variables
 from streamclf.cli.display import reporting
 from streamclf.cli.flags import Flag, Values, refuse
 from streamclf.cli.paths import has_url, location, settle_data
-from streamclf.cli.summary import check_summary, write_summary
+from streamclf.cli.summary import InterruptedWithResult, check_summary, write_summary
 
 _LOCATIONS = (
     "data",
@@ -82,12 +82,19 @@ def command(
                 refuse(values, "needs --scheduler", "cluster_timeout")
             if path:
                 check_summary(path := location(path, values), values)
-            with reporting(values.pop("quiet", False)):
-                summary = function(dict(values))
-            if path:
-                write_summary(
-                    path, function.__name__, values, summary or {}, time.perf_counter() - started
-                )
+
+            def summarise(summary: Values) -> None:
+                if path:
+                    seconds = time.perf_counter() - started
+                    write_summary(path, function.__name__, values, summary, seconds)
+
+            try:
+                with reporting(values.pop("quiet", False)):
+                    summary = function(dict(values))
+            except InterruptedWithResult as interruption:
+                summarise({**interruption.summary, "interrupted": True})
+                raise
+            summarise(summary or {})
 
         own = common if summarised else common[2:]
         distinct = {each.name: each for each in [*parameters, *own]}  # two groups may share one

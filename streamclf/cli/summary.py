@@ -12,6 +12,13 @@ from streamclf.errors import OptionError
 from streamclf.wording import shown
 
 
+class InterruptedWithResult(KeyboardInterrupt):
+    """A signal ended a command whose work so far is kept, and so has a summary."""
+
+    def __init__(self, summary: Mapping[str, Any]) -> None:
+        self.summary = summary
+
+
 def check_summary(path: str, values: Values) -> None:
     from streamclf.locations import refuse_read_only
     from streamclf.readers.sources import would_read

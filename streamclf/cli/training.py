@@ -13,6 +13,7 @@ from streamclf.cli.display import print_json, print_table
 from streamclf.cli.flags import JSON, LABELLED_DATA, Flag, Values, flags, refuse, take
 from streamclf.cli.paths import take_reading
 from streamclf.cli.recipes import train_command
+from streamclf.cli.summary import InterruptedWithResult
 from streamclf.options import (
     ColumnOptions,
     FileOptions,
@@ -152,7 +153,13 @@ def train(values: Values) -> Values:
         return _dry_run(estimator, corpus, as_json)
     extras = {} if is_knn else {"validation": validation, "start_from": start_from}
     with _advising_on_validation(corpus, validation):
-        return _finished(estimator.fit(corpus, output=output, **extras), output)
+        try:
+            estimator.fit(corpus, output=output, **extras)
+        except KeyboardInterrupt as interruption:
+            if values.get("online") and hasattr(estimator, "model_"):
+                raise InterruptedWithResult(_finished(estimator, output)) from interruption
+            raise
+    return _finished(estimator, output)
 
 
 @command(
