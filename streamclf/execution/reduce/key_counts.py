@@ -111,9 +111,13 @@ def _prune(
     else:
         kept = prune(total)
     workspace.write(name, _narrowed(kept))
-    workspace.write(f"{name}-histogram", histogram(kept.counts, np.ones(len(kept.counts))))
     report_progress(1)
     return ShardStats(len(total.keys), commonest, len(kept.keys))
+
+
+def _write_histogram(workspace: Workspace, name: str) -> None:
+    counts = workspace.open(name).read("", ["counts"])["counts"].astype(np.int64)
+    workspace.write(f"{name}-histogram", histogram(counts, np.ones(len(counts))))
 
 
 def _add_histograms(parts: Sequence[Arrays]) -> Arrays:
@@ -138,6 +142,7 @@ def _with_suffix(shards: Files, suffix: str) -> Files:
 def _cut_to(job: Job, shards: Files, limit: int) -> Files:
     """Shards with only the `limit` commonest keys of them all."""
     group, names = shards.group, shards.names
+    job.map(partial(_write_histogram, job.workspace), names, step=f"{group}-histogram")
     overall = reduce_files(job, _with_suffix(shards, "-histogram"), _add_histograms, "-histograms")
     bar, room = bar_for(limit, **overall)
     ties = job.map(partial(_count_ties, job.workspace, bar), names, step=f"{group}-ties")
