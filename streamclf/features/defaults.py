@@ -68,6 +68,8 @@ def with_defaults(spec: EncoderSpec, totals: Totals) -> TextOptions:
         text = text.replace(punctuation=True)
     if text.char_ngrams is None and may_add_terms(text) and _are_names(totals, spec.classes):
         text = text.replace(char_ngrams=_NAME_PIECE_LENGTHS, char_weight=1.0)
+        if text.min_df is None and not text.hash_bits:  # a class may have one row in a script
+            text = text.replace(min_df=1)
     is_small = totals.entries <= min(_MOST_TOKENS_PIECED, spec.memory // _PIECED_TOKEN_BYTES)
     if text.char_ngrams is None and may_add_terms(text) and is_small and _is_spaced(totals):
         text = text.replace(char_ngrams=_PIECE_LENGTHS)
