@@ -6,14 +6,13 @@ from helpers import make_corpus
 from sklearn.metrics import log_loss, roc_auc_score
 
 import streamclf as sc
-from streamclf.execution.softmax import holdout, train
+from streamclf.execution.softmax import holdout
 
 
 @pytest.fixture
 def as_if_large(monkeypatch):
     """So that the model is not trained again on the held-out rows."""
-    for module in holdout, train:
-        monkeypatch.setattr(module, "SMALL_CORPUS", 0)
+    monkeypatch.setattr(holdout, "SMALL_CORPUS", 0)
 
 
 def both(train_data, **options):

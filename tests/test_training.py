@@ -10,7 +10,6 @@ from sklearn.datasets import make_classification
 
 import streamclf as sc
 from streamclf.execution.softmax import holdout
-from streamclf.execution.softmax import train as training
 from streamclf.models.linear import layout
 
 HARD = {"signal": 0.1, "vocabulary": 3000}
@@ -152,8 +151,7 @@ def test_labels_come_back_as_written(tmp_path, caplog):
 
 @pytest.mark.parametrize("small_up_to", [10**6, 0])
 def test_a_class_seen_only_in_the_last_row_is_learned(monkeypatch, small_up_to):
-    for module in (holdout, training):
-        monkeypatch.setattr(module, "SMALL_CORPUS", small_up_to)
+    monkeypatch.setattr(holdout, "SMALL_CORPUS", small_up_to)
     texts, labels = make_corpus(3000)
     model = sc.SoftmaxClassifier().fit([*texts, "quokka quest"], [*labels, "rare"])
     assert model.predict(["quokka quest"]).tolist() == ["rare"]

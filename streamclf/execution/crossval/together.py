@@ -74,7 +74,8 @@ class Together:
         self._spec, self._options, self._dealt = spec, options, dealt
         scan = ground.scan
         self._spilled = {block.name: block for block in scan.blocks}
-        share = held_out_share(scan.stats.rows - int(dealt.rows.min()), options)
+        most_rows = scan.stats.rows - int(dealt.rows.min())
+        share = held_out_share(most_rows, options, len(ground.model.classes))
         unnamed, folds_of = ground._replace(naming_sources=None), partial(_folds_of, job.workspace)
         self._blocks, encoding, self._packing = encode(
             job, _GROUP, scan, unnamed, spec, options, share, folds_of

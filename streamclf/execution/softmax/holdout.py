@@ -23,6 +23,7 @@ from streamclf.execution.softmax.mixing import (
 )
 from streamclf.features.packing import Packing
 from streamclf.models.linear.examples import Examples
+from streamclf.models.linear.layout import MOST_EXACT_CLASSES
 from streamclf.models.model import Model
 from streamclf.options import SoftmaxOptions
 from streamclf.store.workspace import Files, Workspace
@@ -62,9 +63,14 @@ def _write(job: Job, file: Files, examples: Examples) -> Files:
     return file
 
 
-def held_out_share(rows: int, options: SoftmaxOptions) -> float:
+def is_trained_again(rows: int, classes: int) -> bool:
+    """With very many classes, the held-out rows would need another layout of the weights."""
+    return rows <= SMALL_CORPUS and classes <= MOST_EXACT_CLASSES
+
+
+def held_out_share(rows: int, options: SoftmaxOptions, classes: int) -> float:
     share = min(options.holdout, _MOST_ROWS / rows)
-    share = share if rows <= SMALL_CORPUS else min(share, _MOST_OF_A_LARGE_CORPUS)
+    share = share if is_trained_again(rows, classes) else min(share, _MOST_OF_A_LARGE_CORPUS)
     return share if share * rows >= _FEWEST_ROWS else 0
 
 
@@ -75,7 +81,7 @@ def _store(job: Job, name: str, examples: Examples) -> Files:
 
 def _groups_of_rare_classes(blocks: Sequence[MixedBlock], model: Model) -> set[int]:
     """Those that would take half or more of a class out of training."""
-    if model.classes.multilabel and model.training["rows"] <= SMALL_CORPUS:
+    if model.classes.multilabel and is_trained_again(model.training["rows"], len(model.classes)):
         return set()  # most rows have some rare label, and all of them reach the final model
     pairs, lost = [pair for block in blocks for pair in block.group_classes], Counter[int]()
     for _, label, rows in pairs:

@@ -14,7 +14,7 @@ from streamclf.execution.runtime.job import Job
 from streamclf.execution.runtime.tasks import report_progress
 from streamclf.execution.softmax.holdout import Holdout
 from streamclf.execution.softmax.mixing import Chunks, read_examples
-from streamclf.features.counts import add_up, count_keys, select
+from streamclf.features.counts import count_keys, select
 from streamclf.features.packing import Packing
 from streamclf.kernels.counting import Counts
 from streamclf.models.linear.examples import Examples
@@ -56,17 +56,12 @@ def _pairs_of(examples: Examples, head: int) -> Counts:
 def _count_pairs(
     workspace: Workspace, head: int, left_out: Holdout | None, task: tuple[str, Slab]
 ) -> int:
-    """The pairs of rows that are `left_out` count as 0, or they would vouch for themselves."""
+    """Rows that are `left_out` must not choose the weights that they are judged by."""
     name, slab = task
     examples = read_examples(workspace, slab)
-    if left_out and (is_held := left_out.leaves_out(examples)).any():
-        held, others = (
-            _pairs_of(examples.take(np.flatnonzero(own)), head) for own in (is_held, ~is_held)
-        )
-        held.counts.fill(0)
-        counts = add_up([others, held])
-    else:
-        counts = _pairs_of(examples, head)
+    if left_out:
+        examples = examples.take(np.flatnonzero(~left_out.leaves_out(examples)))
+    counts = _pairs_of(examples, head)
     counts.sources.fill(int(name.rpartition("/")[2]))
     write_counts(workspace, name, counts)
     report_progress(1)
@@ -103,7 +98,7 @@ def _telling_pairs(most: int, counts: Counts) -> Counts:
     """
     if not len(counts.keys):
         return counts
-    lengths, uses = _lengths(counts.keys >> np.uint64(32)), np.maximum(counts.counts, 1)
+    lengths, uses = _lengths(counts.keys >> np.uint64(32)), counts.counts
     totals = np.add.reduceat(uses, np.cumsum(lengths) - lengths)
     return select(counts, uses * most >= np.repeat(totals, lengths))
 

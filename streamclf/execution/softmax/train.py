@@ -11,7 +11,7 @@ from streamclf.execution.reduce.shuffle import delete_slabs
 from streamclf.execution.runtime.job import Job
 from streamclf.execution.softmax.dataset import Dataset, prepare, with_all_rows
 from streamclf.execution.softmax.epochs import Outcome, run_epochs
-from streamclf.execution.softmax.holdout import SMALL_CORPUS, held_out_share
+from streamclf.execution.softmax.holdout import held_out_share, is_trained_again
 from streamclf.execution.softmax.lane_tasks import LaneTasks, State
 from streamclf.execution.softmax.mixing import read_examples
 from streamclf.execution.softmax.rounds import Trainer
@@ -120,7 +120,8 @@ def prepare_for_training(
         raise OptionError("--max-model-size prunes terms, so it applies to text only.")
     if spec.earlier and ground.model.classes.multilabel != spec.earlier.classes.multilabel:
         raise DataError("The new data has lists of labels, and the earlier model one for each row.")
-    share = 0 if spec.incremental else held_out_share(ground.scan.stats.rows, options)
+    share = held_out_share(ground.scan.stats.rows, options, len(ground.model.classes))
+    share = 0 if spec.incremental else share
     return prepare(job, "rows", ground, spec, options, share)
 
 
@@ -155,7 +156,7 @@ def learn(job: Job, dataset: Dataset, spec: FitSpec, options: SoftmaxOptions) ->
         constant_rate=spec.incremental,
     )
     state = outcome.state
-    if holdout.rows and rows <= SMALL_CORPUS:
+    if holdout.rows and is_trained_again(rows, len(dataset.model.classes)):
         job.phase.inform("Training again with the held-out rows.")
         dataset = with_all_rows(job, "final", dataset)
         trainer = make_trainer(job, "final", dataset, spec, options, all_rows=True)

@@ -152,8 +152,8 @@ class ShortlistEvidence(LinearEvidence):
         width = max(question.top, SHORTLIST)
         while width <= min(_WIDEST, self.softmax.layout.classes) and not question.matrix:
             cuts = stretches(row_count(self.rows), width)
-            parts = [self._answer(stretch, width, question) for stretch in cuts]
-            if all(parts):
+            tries = [self._answer(stretch, width, question) for stretch in cuts]
+            if len(parts := [part for part in tries if part]) == len(tries):
                 lengths, *rest = map(np.concatenate, zip(*parts, strict=True))
                 return Answers(offsets_of(lengths), *rest)
             width *= 4
