@@ -16,6 +16,7 @@ from streamclf.errors import OptionError
 from streamclf.wording import shown
 
 FILE_MAGIC = b"\x89STREAMCLF\r\n"  # starts every model and scratch file
+COMPLETE, STARTED = "_SUCCESS", "_started"  # the markers in a folder of results
 JOB_PREFIX = "streamclf-job-"  # starts the name of every scratch folder
 
 Value = TypeVar("Value")

@@ -161,7 +161,7 @@ def test_numbers_are_learned_one_row_at_a_time():
 def test_input_sorted_by_label_is_pointed_to_plain_train(cli, corpus_file, block_bytes):
     block_bytes(1 << 12)
     report = cli("train", corpus_file, "--online", "-o", "m", "--quiet").stderr
-    assert report.count("sorted by label") == 1
+    assert report.count("long runs") == 1
     assert "plain train" in report
     assert sc.load("m").model_.training["rows"] == 900
 

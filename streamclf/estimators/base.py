@@ -162,6 +162,7 @@ class Estimator:
         output: str | None = None,
         settings: Any = None,
         on_disk: bool = False,
+        mirrors: bool = False,
     ) -> Job:
         """With `settings`, the job can be resumed. Scratch data goes beside the output."""
         if sum(corpus.paths.count(STDIN) for corpus in corpora) > 1:
@@ -174,7 +175,7 @@ class Estimator:
             run = run.replace(work_dir=str(beside(output)))
         if settings is None:
             return Job(run.replace(resume=False), corpora, on_disk=on_disk)
-        purpose = Purpose(shown(absolute(output)) if output else self.kind, settings)
+        purpose = Purpose(shown(absolute(output)) if output else self.kind, settings, mirrors)
         return Job(run, corpora, purpose, on_disk=on_disk)
 
     def _spec(self, corpus: Corpus, earlier: Model | None = None, **details: Any) -> FitSpec:

@@ -152,7 +152,9 @@ class Classifier(ClassifierConventions, Estimator):
                 [formatter, delivery.writer, delivery.shards, examiner, model.fingerprint()]
             )
         carried = formatter.options.keep_columns if isinstance(formatter, Predictions) else None
-        with self._job([corpus], delivery.location, settings, on_disk=True) as job:
+        with self._job(
+            [corpus], delivery.location, settings, on_disk=True, mirrors=delivery.mirrors
+        ) as job:
             inference = Inference(
                 job,
                 model,
@@ -165,6 +167,7 @@ class Classifier(ClassifierConventions, Estimator):
             )
             if carried:
                 carrier = Carrier.of(corpus, inference.blocks, carried, delivery.writer.format)
+                inference.last_checks.append(carrier.check_seen)
                 formatter = WithFields(formatter, carrier, corpus.columns.id)
             return delivery.send(inference, formatter, is_awaited=corpus.size is None)
 

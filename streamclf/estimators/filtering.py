@@ -16,6 +16,7 @@ from streamclf.models.selection import Verdicts, above, count_of
 from streamclf.options.output import FilterOptions
 from streamclf.options.values import Path
 from streamclf.readers.batch import Corpus
+from streamclf.readers.conversion import is_one_record
 from streamclf.readers.copies.memory import chosen_rows
 from streamclf.readers.iterables import batch_source
 
@@ -64,6 +65,7 @@ def filter_rows(
 ) -> Any:
     model, examiner = classifier._model, classifier._examiner()
     verdicts = Verdicts.of(options, model)
+    data = [data] if is_one_record(data) else data
     if output is None and rejects is not None:
         raise OptionError("--rejects needs -o, where the kept rows go.")
     if output is None and is_lazy(data):
@@ -77,7 +79,9 @@ def filter_rows(
     settings = None
     if filtering.is_mirror:
         settings = repr([verdicts, options.top, len(outputs), examiner, model.fingerprint()])
-    with classifier._job([corpus], filtering.beside, settings, on_disk=bool(outputs)) as job:
+    with classifier._job(
+        [corpus], filtering.beside, settings, on_disk=bool(outputs), mirrors=filtering.is_mirror
+    ) as job:
         inference = Inference(
             job, model, corpus, examiner, copies=True, by_file=filtering.is_mirror
         )

@@ -194,11 +194,17 @@ class SoftmaxClassifier(Classifier):
         if not earlier:  # otherwise they were for the fit that made it
             options.refuse("does not apply to partial_fit", "holdout", "early_stopping")
         options.refuse("does not apply to partial_fit", "save_every")
+        run = self._options(RunOptions)
+        if run.resume and (options.online or corpus.identity is None or not run.work_dir):
+            run.refuse(
+                "applies to partial_fit only with files and a --work-dir, and without --online",
+                "resume",
+            )
         learner = vars(self).pop("_learner", None)  # and after a failure it is not used again
         if not learner or learner.model is not earlier:
             learner = Learner(earlier)
         with self._job([corpus]) as job:
-            if is_small_update(job, corpus, spec, options):
+            if not run.resume and is_small_update(job, corpus, spec, options):
                 self.model_ = update(job, corpus, spec, options, learner)
                 self._learner, self.seconds_ = learner, job.phase.seconds
                 return self

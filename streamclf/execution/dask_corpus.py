@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
@@ -160,6 +160,10 @@ class DaskCorpus(Corpus):
     @property
     def _has_records(self) -> bool:
         return kind_of(self._data) == "bag" and any(isinstance(r, Mapping) for r in self._first_row)
+
+    def empty_originals(self, request: Request) -> Iterator[Any]:
+        if kind_of(self._data) == "frame":
+            yield empty_frame(self._data), 0, 0
 
     def has_labels(self) -> bool:
         return self._sample(self._first_row).has_labels()

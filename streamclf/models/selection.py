@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from streamclf.arrays import Array
+from streamclf.errors import OptionError
 from streamclf.models.answers import Question
 from streamclf.models.model import Model
 from streamclf.models.results import (
@@ -41,8 +42,14 @@ class Verdicts:
 
     @classmethod
     def of(cls, options: FilterOptions, model: Model) -> "Verdicts":
-        numbers = class_numbers(model, options.keep or (), "--keep")
-        return cls(tuple(sorted(set(numbers))), options.threshold)
+        numbers = set(class_numbers(model, options.keep or (), "--keep"))
+        highest = len(numbers) if model.classes.multilabel else 1  # each label may be certain
+        if (options.threshold or 0) > highest:
+            raise OptionError(
+                f"--threshold must be at most {highest}, the highest score that a row can have,"
+                f" not {options.threshold:g}."
+            )
+        return cls(tuple(sorted(numbers)), options.threshold)
 
     def question(self, model: Model, batch: Batch) -> Question:
         return Question(pairs=pairs_with(self.classes, len(batch)))

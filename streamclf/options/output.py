@@ -42,7 +42,7 @@ class FilterOptions(Group):
         "Keep the rows that are predicted to have this label. May be repeated.",
     )
     threshold: float | None = option(
-        None, v.real(0, 1), "P", "Keep those whose --keep labels are, in sum, this likely."
+        None, v.real(0), "P", "Keep those whose --keep labels are, in sum, this likely."
     )
     top: float | None = option(
         None, v.real(0, 1, above=True), "SHARE", "Keep this share, for which they are likeliest."

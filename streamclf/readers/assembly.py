@@ -1,7 +1,8 @@
 """Turns the cells of any format into one batch."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -161,16 +162,22 @@ def _ids(parts: Sequence[Cells], name: str) -> pa.Array:
     return ids
 
 
-def _report(cells: Cells, inputs: Inputs, skip_bad_rows: bool | None) -> RowReport:
-    first = sorted(cells.problems)[: REPORTED_PLACES if skip_bad_rows else 1]
-    places = [f"{cells.place(row)}: {cells.problems[row]}" for row in first]
-    if places and not skip_bad_rows:
-        remedy = "Mend the row" + (", or pass --skip-bad-rows" if skip_bad_rows is False else "")
-        raise DataError(f"{places[0]}. {remedy}.")
-    report = RowReport(len(cells.problems), places)
-    if isinstance(inputs, SparseRows):
-        report.indexes[cells.libsvm_file or "the data"] = IndexUse.of(inputs)
-    return report
+def _place_among(places: Sequence[Callable[[int], str]], starts: Array, row: int) -> str:
+    part = int(np.searchsorted(starts, row, "right")) - 1
+    return places[part](row - int(starts[part]))
+
+
+def reject(batch: Batch, problems: Mapping[int, str]) -> None:
+    """Skips these rows, or else ends the batch at the first of them, which is then its fault."""
+    first = sorted(problems)[: REPORTED_PLACES if batch.skip_bad_rows else 1]
+    places = [f"{batch.place(row)}: {problems[row]}" for row in first]
+    if batch.skip_bad_rows:
+        batch.report.add(RowReport(len(problems), places))
+        batch.readable[list(problems)] = False
+    elif problems:
+        remedy = ", or pass --skip-bad-rows" if batch.skip_bad_rows is False else ""
+        batch.fault = DataError(f"{places[0]}. Mend the row{remedy}.")
+        batch.readable[first[0] :] = False
 
 
 def assemble(parts: Sequence[Cells], request: Request, skip_bad_rows: bool | None = None) -> Batch:
@@ -198,7 +205,17 @@ def assemble(parts: Sequence[Cells], request: Request, skip_bad_rows: bool | Non
     if request.copies:
         batch.originals = [cells.originals for cells in parts]
     starts = offsets_of([cells.rows for cells in parts])
-    for cells, own, start in zip(parts, own_inputs, starts, strict=False):
-        batch.report.add(_report(cells, own, skip_bad_rows))
-        batch.readable[[start + row for row in cells.problems]] = False
+    batch.place = partial(_place_among, [cells.place for cells in parts], starts)
+    batch.absent = frozenset.intersection(*(cells.absent for cells in parts))
+    batch.skip_bad_rows = skip_bad_rows
+    problems: dict[int, str] = {}
+    for cells, own, start in zip(parts, own_inputs, starts.tolist(), strict=False):
+        problems |= {start + row: cause for row, cause in cells.problems.items()}
+        if isinstance(own, SparseRows):
+            report.add(RowReport(indexes={cells.libsvm_file or "the data": IndexUse.of(own)}))
+    reject(batch, problems)
+    if not request.hands_on_faults:
+        if batch.fault:
+            raise batch.fault
+        batch.place = str  # it would keep the bytes that the rows were parsed from
     return batch

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 import pyarrow as pa
 
 from streamclf.arrays import Array, Inputs, row_count
+from streamclf.errors import DataError
 from streamclf.options import ColumnOptions
 from streamclf.readers.labels import Labels
 from streamclf.readers.libsvm_indexes import IndexUse
@@ -52,7 +53,9 @@ class Request:
     max_row_bytes: int = 100 * 10**6
     growth: float = 1.0  # memory that a byte of input will take, relative to words and pairs
     copies: bool = False  # also hand on each row as it was written, for filter and --keep-columns
+    copied_keys: tuple[str, ...] = ()  # of Hive folders, which copies of tables get as columns
     is_awaited: bool = False  # a pipe's rows are wanted as they come, not in full blocks
+    hands_on_faults: bool = False  # a malformed row ends its batch, which has it as its `fault`
 
     @property
     def columns(self) -> list[str]:
@@ -106,6 +109,11 @@ class Batch:
     is_libsvm: bool = False
     originals: Sequence[Any] = ()  # of each part, if the request asks for copies
     encoded: bool = False  # the inputs go to the classifier as they are
+    # For a stream, which is learned before all of it has been checked:
+    absent: frozenset[str] = frozenset()  # wanted fields that none of these rows has
+    fault: DataError | None = None  # no row from there on is readable
+    place: Callable[[int], str] = str  # where a row is, for messages
+    skip_bad_rows: bool | None = None  # as for `assemble`
 
     def __len__(self) -> int:
         return row_count(self.inputs)
@@ -157,6 +165,10 @@ class Corpus(ABC):
 
     def refresh(self) -> None:  # noqa: B027
         """A job is starting, and files may have changed since an earlier one."""
+
+    def empty_originals(self, request: Request) -> Iterator[Any]:
+        """As `Batch.originals`, of no rows: the fields that headers and schemas tell of."""
+        return iter(())
 
     def has_labels(self) -> bool:
         """For jobs that can do without them."""

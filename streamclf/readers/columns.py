@@ -89,6 +89,7 @@ class Cells:
     integers: set[str] = field(default_factory=set)  # text columns that were written as numbers
     libsvm_file: str | None = None  # its name, if the rows are numbered and labelled as in LIBSVM
     empty: Array | None = None  # bool [rows]: every field is empty, which is not malformed
+    absent: frozenset[str] = frozenset()  # wanted fields that none of the rows has
     may_skip: bool = False  # malformed rows will be passed over
     originals: Any = None  # the rows as they were written, if the request asks for copies
 

@@ -95,12 +95,17 @@ def _columns_of_records(records: Sequence[Any]) -> dict[str, list[Any]]:
     return columns
 
 
+def is_one_record(data: Any) -> bool:
+    """And not a dictionary of columns."""
+    if not isinstance(data, Mapping) or hasattr(data, "tocsr"):
+        return False
+    values = data.values()
+    return any(isinstance(v, str | bytes | Mapping) or not hasattr(v, "__len__") for v in values)
+
+
 def _columns_of_mapping(data: Mapping[Any, Any]) -> Mapping[str, Any]:
     """Of a dictionary of columns, or of one record."""
-    is_single = [
-        isinstance(v, str | bytes | Mapping) or not hasattr(v, "__len__") for v in data.values()
-    ]
-    if any(is_single):
+    if is_one_record(data):
         return _columns_of_records([data])
     lengths = {str(name): len(values) for name, values in data.items()}
     if len({*lengths.values()}) > 1:

@@ -4,16 +4,20 @@ import json
 import os
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import filterfalse, takewhile
 from typing import NamedTuple
 from urllib.parse import unquote
 
 from streamclf.errors import DataError
 from streamclf.locations import (
+    COMPLETE,
     FILE_MAGIC,
     JOB_PREFIX,
+    STARTED,
     around_path,
     inside,
+    is_http,
     is_special_file,
     is_url,
     open_for_reading,
@@ -26,6 +30,7 @@ from streamclf.readers.sources.source import is_hidden, is_note
 from streamclf.readers.sources.stored import open_stored
 from streamclf.wording import shown
 
+_MARKER_BYTES = 4096  # after which one has only the names of files
 _MARKERS = re.compile(
     rf"\.|__|{JOB_PREFIX}|_(SUCCESS|committed|started|temporary|.*(metadata|log))"
 )
@@ -118,8 +123,33 @@ def _without_leftovers(listing: Listing, entries: list[Entry]) -> list[Entry]:
     return entries
 
 
+def _start_of(folder: str, name: str) -> bytes:
+    with suppress(OSError), open_for_reading(inside(folder, name)) as file:
+        return file.read(_MARKER_BYTES)
+    return b""
+
+
+def _check_complete(listing: Listing) -> None:
+    """Each file of a folder that a job left unfinished is whole, so a glob may take them."""
+    folders = {entry.parts[:-1] for entry in listing.entries if entry.parts[-1:] == (STARTED,)}
+    if listing.pattern and not is_http(listing.root):
+        folders.add(())
+    for parts in sorted(folders):
+        folder = inside(listing.root, "/".join(parts)) if parts else listing.root
+        if b'"streamclf_files"' not in _start_of(folder, STARTED) or _start_of(folder, COMPLETE):
+            continue
+        cause = f"{shown(folder)} is incomplete: its job was interrupted, or is still running."
+        if not listing.pattern:
+            raise DataError(
+                f"{cause} Run that job again with --resume, or name the files that are there with"
+                f" a glob such as '{shown(folder).rstrip('/')}/*'."
+            )
+        mention(f"{cause} Reading the files that are there.")
+
+
 def _data_files(given: Input, listing: Listing) -> list[tuple[Source, str]]:
     """Each with the path that its links lead to."""
+    _check_complete(listing)
     entries = _without_leftovers(listing, live_entries(listing))
     pairs = [(_source(given, listing, entry), entry.target) for entry in entries]
     if entries and not entries[0].parts:

@@ -3,7 +3,7 @@
 import copy
 import hashlib
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import starmap, zip_longest
@@ -13,7 +13,7 @@ from streamclf.locations import Location, absolute
 from streamclf.options import ColumnOptions, FileOptions
 from streamclf.readers import folders, formats
 from streamclf.readers.batch import Corpus, Request
-from streamclf.readers.copies.originals import Excerpt
+from streamclf.readers.copies.originals import Excerpt, Originals
 from streamclf.readers.discovery import Found, Input, find_sources
 from streamclf.readers.naming import LABELS, TEXTS, choose_columns
 from streamclf.readers.pieces import Span
@@ -126,6 +126,15 @@ class FileCorpus(Corpus):
         """A function, small enough for a task, that reads a file's header or schema."""
         return partial(formats.without_rows, source, self.options, self.columns, request)
 
+    def empty_originals(self, request: Request) -> Iterator[Originals]:
+        for source in self.sources:
+            if own := formats.empty_originals(source, self.options, self.columns, request):
+                yield own
+
+    def keys_to_copy(self, request: Request) -> tuple[str, ...]:
+        """The Hive keys that records would lose in leaving their folders."""
+        return self._survey.keys_to_copy(request)
+
     def _sources_for(self, request: Request) -> list[Source]:
         """Each class must have the columns itself, or all its rows would count as empty."""
         if not self.classes:
@@ -142,6 +151,6 @@ class FileCorpus(Corpus):
         else:
             cuts = partial(self._survey.cuts, request=request)
             groups = divide(sources, request.block_bytes, cuts)
-        if len(groups) > 1 and not self.options.skip_bad_rows:
+        if len(groups) > 1 and not (self.options.skip_bad_rows or request.hands_on_faults):
             self._survey.check_first_rows(sources[0], request)
         return [FileSplit(spans, self.options, self.columns) for spans in groups]

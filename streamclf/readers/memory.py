@@ -110,6 +110,10 @@ class MemoryCorpus(Corpus):
         if len(column) != self.rows:
             raise DataError(f"There are {self.rows:,} rows, but the {name} has {len(column):,}.")
 
+    def empty_originals(self, request: Request) -> Iterator[Any]:
+        if self._table or (isinstance(self._inputs, Strings) and hasattr(self._data, "dtype")):
+            yield self._data, 0, 0
+
     def has_labels(self) -> bool:
         label = plain((self.columns.label or LABELS)[0])
         return self._labels is not None or label in map(plain, self._table or {})

@@ -110,6 +110,24 @@ class Survey:
             columns |= {plain(k): [k] for k in source.hive_keys if plain(k) in below - {*columns}}
         return [name for spellings in columns.values() for name in spellings]
 
+    def keys_to_copy(self, request: Request) -> tuple[str, ...]:
+        """A key above the input that is the same for all files says nothing of any row."""
+        files, keys = self._files, []
+        for key in dict.fromkeys(key for source in files for key in source.hive_keys):
+            holders = [source for source in files if key in source.hive_keys]
+            below = (unquote(f.partition("=")[0]) for source in holders for f in source.folders)
+            if key not in below and len({source.hive_keys.get(key) for source in files}) == 1:
+                continue
+            if (found := self._format(holders[0], request)).is_binary:
+                keys.append(key)
+            elif self._lacking([key], holders[:1], request):
+                raise OptionError(
+                    f"{holders[0].name} has {key!r} only in its path, and filter copies"
+                    f" {found.title} as it is, so that key would be lost. Write a folder: end -o"
+                    " with /."
+                )
+        return tuple(keys)
+
     def sources_for(self, request: Request) -> list[Source]:
         """Raises if the files are JSON, and no row in them has one of the wanted fields."""
         files = self._files

@@ -77,13 +77,17 @@ def job_folders(work_dir: str) -> Iterator[JobFolder]:
                 yield folder
 
 
-def find_interrupted(work_dir: str, purpose: str, identity: str) -> JobFolder | None:
-    """The folder of an earlier run of this very job, claimed."""
+def find_interrupted(
+    work_dir: str, purpose: str, identity: str, *, is_quiet: bool = False
+) -> JobFolder | None:
+    """The folder of an earlier run of this very job, claimed. Unless quiet, it says why not."""
     related = [folder for folder in job_folders(work_dir) if folder.marker["purpose"] == purpose]
     for folder in related:
         if folder.marker["identity"] == identity and folder.claim():
             log.info("Resuming from %s.", folder.workspace.location)
             return folder
+    if is_quiet:
+        return None
     if related:
         log.warning(
             "Starting afresh: the input or options have changed since %s was written, or its job is"

@@ -3,15 +3,15 @@
 import json
 import os
 import posixpath
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from streamclf.errors import OptionError
-from streamclf.locations import absolute, around_path, inside, is_url, locate
+from streamclf.locations import COMPLETE, STARTED, absolute, around_path, inside, is_url, locate
 from streamclf.readers.sources import Source
 from streamclf.store.atomic import writing
 from streamclf.store.drafts import remove_abandoned
-from streamclf.store.outputs import COMPLETE, STARTED, Each, files_in, marker_of, remove_published
+from streamclf.store.outputs import Each, files_in, marker_of, remove_published
 
 
 def is_folder(output: str) -> bool:
@@ -48,12 +48,18 @@ def check_names(names: Sequence[str], sources: Sequence[Source]) -> None:
 class Mirror:
     """While it is being written, its marker names the job, whose files alone it then holds."""
 
-    def __init__(self, output: str, names: Sequence[str], identity: str | None) -> None:
+    def __init__(
+        self, output: str, names: Sequence[str], identity: str | None, grounds: Mapping[str, str]
+    ) -> None:
+        """`grounds` has a digest for each part of the job's `identity`."""
         self.output, self._names, self._identity = absolute(output), list(names), identity
         self.marker = inside(self.output, STARTED)
         marker = marker_of(self.output) or {}
         self.is_same_job = identity is not None and marker.get("identity") == identity
         self.result = marker.get("result") if self.is_same_job else None  # if it was complete
+        self._grounds, self.is_new = grounds, not marker
+        earlier = marker.get("grounds") or grounds
+        self.changes = [part for part in grounds if earlier.get(part) != grounds[part]]
 
     def path(self, number: int) -> str:
         return inside(self.output, self._names[number])
@@ -67,7 +73,8 @@ class Mirror:
         return [inside(self.output, name) if name else self.output for name in sorted(folders)]
 
     def _mark(self, marker: str, **details: Any) -> None:
-        content = {**details, "identity": self._identity, "streamclf_files": self._names}
+        job = {"identity": self._identity, "grounds": self._grounds}
+        content = {**details, **job, "streamclf_files": self._names}
         with writing(inside(self.output, marker)) as file:
             file.write(json.dumps(content).encode())
 

@@ -8,13 +8,22 @@ from contextlib import suppress
 from typing import Any
 
 from streamclf.errors import OptionError
-from streamclf.locations import FILE_MAGIC, absolute, inside, is_url, like, locate, open_for_reading
+from streamclf.locations import (
+    COMPLETE,
+    FILE_MAGIC,
+    STARTED,
+    absolute,
+    inside,
+    is_url,
+    like,
+    locate,
+    open_for_reading,
+)
 from streamclf.readers.batch import Corpus
 from streamclf.readers.sources import would_read
 from streamclf.store.atomic import copy_file, writing
 from streamclf.store.drafts import Draft, is_draft, remove_abandoned
 
-COMPLETE, STARTED = "_SUCCESS", "_started"
 Each = Callable[[Callable[[str], object], Sequence[str]], object]  # calls a function on each item
 
 

@@ -10,7 +10,7 @@ from streamclf.readers.copies.originals import Excerpt, Layout
 from streamclf.readers.copies.text import ARRAY_FOOTER
 from streamclf.readers.formats import FORMATS, named_formats
 from streamclf.readers.sources.source import format_suffix
-from streamclf.store.packing import can_pack, empty_file, packed
+from streamclf.store.packing import SUFFIXES, can_pack, empty_file, packed
 
 _GROUP_BYTES = 8 << 20  # gathered for a row group, since a block may keep only a few rows
 
@@ -27,11 +27,28 @@ def check_copy(layout: Layout, name: str | None, packing: str) -> None:
     if not name or format_suffix(name) == format_suffix(layout.source):
         return
     named = named_formats(name) if layout.footer != ARRAY_FOOTER else named_formats(name)[:1]
-    if named and own not in named and (format_suffix(name), own.name) != (".json", "json"):
+    suffix = format_suffix(name)
+    # An ending such as .00017 is part of a name, and any text may be called .txt.
+    is_neutral = not suffix[1:2].isalpha() or (suffix == ".txt" and not own.is_binary)
+    if not is_neutral and own not in named and (suffix, own.name) != (".json", "json"):
         raise OptionError(
             f"filter copies records as they are, and {layout.source} is {title}, so it cannot write"
-            f" {name}. Give the output the same suffix."
+            f" {name}. Give the output the same suffix, and to compress it add .zst, .gz, .bz2 or"
+            " .xz."
         )
+
+
+def _cannot_join(source: str, earlier: str, difference: str) -> DataError:
+    return DataError(
+        f"{source} differs from {earlier}: {difference}. So one file cannot hold the records of"
+        " both. Write a folder: end -o with /."
+    )
+
+
+def names_a_format(name: str) -> bool:
+    """Whether a name ends as a data file's does, or has such an ending before its last one."""
+    suffixes = name.lower().rpartition("/")[2].split(".")[1:][-2:]
+    return any(named_formats(f"a.{own}") or f".{own}" in (".txt", *SUFFIXES) for own in suffixes)
 
 
 class RecordFile(ExitStack):
@@ -44,6 +61,7 @@ class RecordFile(ExitStack):
         self._is_packed_as_input = packing is None
         self.layout: Layout | None = None
         self._joint, self._is_empty = "", True
+        self._escapes: dict[str, str] = {}  # with the first file that has each
         self._writer: Any = None
         self._held: list[pa.Table] = []
         self._held_bytes = 0
@@ -64,10 +82,13 @@ class RecordFile(ExitStack):
             if layout.encoding:
                 self._write_text(layout.header)
         elif layout != self.layout:
-            raise DataError(
-                f"{layout.source} differs from {self.layout.source} in its format or its columns,"
-                " so one file cannot hold the records of both. Write a folder: end -o with /."
-            )
+            raise _cannot_join(layout.source, self.layout.source, layout.difference(self.layout))
+        if layout.escape and layout.escape not in self._escapes:
+            for escape, source in self._escapes.items():
+                if source != layout.source:  # other programs read a file in only one way
+                    difference = f"it writes a quote within quotes as {layout.escape}, not {escape}"
+                    raise _cannot_join(layout.source, source, difference)
+            self._escapes[layout.escape] = layout.source
         if not layout.encoding:
             self._add_table(pa.ipc.open_stream(pa.py_buffer(excerpt.content)).read_all())
         elif len(excerpt.content):

@@ -3,9 +3,10 @@
 import json
 import posixpath
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -26,9 +27,6 @@ OUTPUT_FORMATS = {
     ".parquet": "parquet",
 }
 _NEEDS_ESCAPE = r'["\\\x00-\x1f\x7f-\x{9f}\x{2028}-\x{202e}\x{2066}-\x{2069}]'
-NO_ROWS = pa.Table.from_batches(
-    [], pa.schema({"label": pa.large_string(), "probability": pa.float32()})
-)
 CARRIED = {b"carried": b""}  # a note on a column of the input, which is to stay as it is
 _UNPRINTABLE = r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x{9f}\x{2028}-\x{202e}\x{2066}-\x{2069}]"
 _FORMULA = r"^(\s*[=+\-@]|[\t\r])"
@@ -241,13 +239,21 @@ class Writer:
         lines = Strings.from_arrow(_objects(table.schema, arrays, "\n"))
         return lines.data[lines.offsets[0] : lines.offsets[-1]].data, b"", 0
 
-    def write(self, file: Any, tables: Iterable[EncodedTable]) -> tuple[int, int]:
-        """Returns the numbers of rows and of guarded cells."""
+    def write(
+        self,
+        file: Any,
+        tables: Iterable[EncodedTable],
+        without_rows: Callable[[], pa.Table] = partial(pa.table, {}),  # noqa: B008
+    ) -> tuple[int, int]:
+        """Returns the numbers of rows and of guarded cells.
+
+        If there is no table, `without_rows` gives the header or schema.
+        """
         rows = guarded = 0
         with ExitStack() as stack:
             parquet = None
             tables = iter(tables)
-            first = next(tables, None) or self.encode(NO_ROWS)
+            first = next(tables, None) or self.encode(without_rows())
             for number, own in enumerate(chain([first], tables)):
                 if own.names != first.names:
                     raise DataError(

@@ -131,9 +131,12 @@ class _Stream:
         self._held: deque[Arrival] = deque()  # rows of the first class wait for a second
         self._held_bytes = self._dropped = self._kept_at = 0
         self._is_sound = True
+        # Rows of JSON may lack a field, so a mistyped name shows only in that no row ever has it.
+        self._unseen, self._has_put_off = course.request.columns, False
 
     def _count(self, arrival: Arrival) -> None:
         stats, had_skipped = self._stats, self._report.skipped
+        self._unseen = [name for name in self._unseen if name in arrival.absent]
         stats.add(arrival.stats)
         read = sum(block.read for block in stats.blocks)
         stats.blocks = [BlockStats("", read, stats.rows, 0)]  # so that the list does not grow
@@ -165,16 +168,26 @@ class _Stream:
         self._progress.report()
 
     def take(self, arrival: Arrival) -> None:
+        if arrival.singly and (model := self._learner.model) and not model.classes.multilabel:
+            arrival = arrival.singly()
         self._count(arrival)
-        if not arrival.stats.rows:
-            return
-        self._order.add(arrival)
-        self._hold(arrival)
-        if self._can_begin():
-            self._learn()
+        if arrival.stats.rows:
+            self._order.add(arrival)
+            self._hold(arrival._replace(singly=None))
+            if self._can_begin():
+                self._learn()
+        if arrival.fault:
+            raise arrival.fault
         every = self._course.options.save_every
-        if every and self._progress.rows // every > self._kept_at // every:
+        if every and self._progress.rows // every > self._kept_at // every and self._may_save():
             self.save()
+
+    def _may_save(self) -> bool:
+        if self._unseen and not self._has_put_off:
+            message = "No row has had the field %r yet, so nothing is saved until one does."
+            log.warning(message, self._unseen[0])
+            self._has_put_off = True
+        return not self._unseen
 
     def _model(self) -> Model:
         model, progress = self._learner.model, self._progress
@@ -199,14 +212,20 @@ class _Stream:
 
     def rescue(self) -> None:
         """Keep what was learned before the run was cut short."""
-        if self._is_sound and self._progress.rows:
+        if self._is_sound and self._progress.rows and self._may_save():
             self._stats.account("training data", self._report)
             self._progress.report(at_once=True)
             self.save()
             log.warning("The model was kept as it stood after %s rows.", f"{self._kept_at:,}")
+            self._order.remind()
 
     def finish(self) -> None:
         self._stats.account("training data", self._report)
+        if self._unseen:
+            raise DataError(
+                f"No row has the field {self._unseen[0]!r}. Name the columns with --text, --label"
+                " or --features."
+            )
         if self._held:  # of one class, which this refuses
             self._learn()
         if self._dropped:
@@ -218,6 +237,7 @@ class _Stream:
                 log.warning("--class-weight names %r, which no row had.", name)
         self._progress.report(at_once=True)
         self.save()
+        self._order.remind()
 
 
 def train_online(
@@ -230,6 +250,7 @@ def train_online(
     """`keep` is given the model every `save_every` rows, at the end, and on an interruption."""
     # Reading takes about as long as learning, so each has half of the threads.
     course = _course(job, corpus, spec, options, max(job.here.threads // 2, 1))
+    course = course._replace(request=replace(course.request, hands_on_faults=True))
     stream = _Stream(course, keep)
     # Only the main thread is interrupted. So another learns, and is never stopped halfway.
     with ThreadPoolExecutor(1) as learning, closing(arrivals(course)) as blocks:

@@ -2,16 +2,19 @@
 
 import logging
 import time
+import warnings
 from collections import Counter, deque
 
 import numpy as np
 
+from streamclf.errors import KeywordHandler
 from streamclf.execution.online.arrivals import Arrival
 from streamclf.execution.online.learner import joined
 from streamclf.kernels.losses import Targets
 from streamclf.models.linear.calibration import Calibration, HeldOut
 from streamclf.models.linear.examples import take_targets
 from streamclf.models.linear.softmax import Softmax
+from streamclf.wording import in_keywords
 
 log = logging.getLogger(__name__)
 
@@ -80,7 +83,7 @@ class Progressive:
 
 
 class LabelOrder:
-    """Warns, once, of rows that come sorted by their label, or by the first of their labels."""
+    """Warns of rows that come sorted by their label, or by the first of their labels."""
 
     def __init__(self) -> None:
         self._rows: Counter[str] = Counter()
@@ -98,3 +101,16 @@ class LabelOrder:
         if by_chance >= _CHANGES_TO_TELL and self._changes - 1 < _SORTED_BELOW * by_chance:
             log.warning("The rows come in long runs of one label. %s", CANNOT_LEARN_SORTED)
             self._has_warned = True
+
+    def remind(self) -> None:
+        """At the end, since progress reports have scrolled the first warning away."""
+        if not self._has_warned:
+            return
+        message = (
+            "Because of the rows' order, this model is probably far worse than its"
+            f" progressive accuracy says. {CANNOT_LEARN_SORTED}"
+        )
+        log.warning(message)
+        handlers = logging.getLogger("streamclf").handlers + logging.getLogger().handlers
+        if all(isinstance(handler, KeywordHandler) for handler in handlers):  # nobody sees the log
+            warnings.warn(in_keywords(message), stacklevel=1)

@@ -1,10 +1,10 @@
 """Carries the input's own fields into a table of results."""
 
+import dataclasses
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass
 from functools import partial, reduce
 from typing import Any
 
@@ -25,12 +25,17 @@ from streamclf.readers.sources import mention
 from streamclf.store.writers import CARRIED
 
 Kinds = dict[str, Any]  # of each field: the `Shape` of its JSON, or its Arrow type
-_CLASH_PREFIX = "predicted_"
+CLASH_PREFIX = "predicted_"
 _MOST_COLUMNS = 100_000
 
 
-def _originals(batch: Batch) -> list[Any]:
-    return [MemoryOriginals(*own) if type(own) is tuple else own for own in batch.originals]
+def _originals(parts: Iterable[Any]) -> list[Any]:
+    return [MemoryOriginals(*own) if type(own) is tuple else own for own in parts]
+
+
+def _no_field(name: str, found: Sequence[str]) -> DataError:
+    error = no_column(name, found, "--keep-columns").in_flags
+    return DataError(error.partition(" Name the columns")[0])
 
 
 def _is_whole(table: pa.Table) -> bool:
@@ -90,7 +95,7 @@ def _kinds_in(table: pa.Table, is_typed: bool) -> Kinds:
 
 def _look(names: Any, is_typed: bool, batch: Batch, name: str) -> tuple[Kinds, bool]:
     """The fields of a block, and whether its file can have no others."""
-    parts = _originals(batch)
+    parts = _originals(batch.originals)
     [kinds] = _fold([_kinds_in(part.fields(names), is_typed) for part in parts])
     return kinds, all(part.has_fixed_fields for part in parts)
 
@@ -122,13 +127,21 @@ def _survey(blocks: Blocks, names: Sequence[str] | None, is_typed: bool) -> Kind
     return kinds
 
 
-@dataclass(frozen=True)
+def _kinds_without_rows(corpus: Corpus, blocks: Blocks, names: Sequence[str] | None) -> Kinds:
+    """As headers and schemas have them. Objects in an empty pandas column are taken for text."""
+    parts = _originals(corpus.empty_originals(blocks.request))
+    [kinds] = _fold([_kinds_in(part.fields(names), True) for part in parts])
+    return {name: Shape() if kind == pa.null() else kind for name, kind in kinds.items()}
+
+
+@dataclasses.dataclass(frozen=True)
 class Carrier:
     """Makes a table of a batch's own fields, for an output of some format."""
 
     names: tuple[str, ...] | None  # None for all
     format: str
     types: dict[str, pa.DataType] | None  # of the whole corpus, unless it can be read only once
+    seen: dict[str, None] = dataclasses.field(default_factory=dict)  # the fields so far, if it is
 
     @classmethod
     def of(cls, corpus: Corpus, blocks: Blocks, names: Sequence[str], format: str) -> "Carrier":
@@ -140,12 +153,33 @@ class Carrier:
         blocks = Blocks(job, whole_files, blocks.request)
         with job.phase("Finding fields", blocks.size, "B"):
             kinds = _survey(blocks, wanted, format == "parquet")
+        kinds = kinds or _kinds_without_rows(corpus, blocks, wanted)
         if lacking := [name for name in wanted or () if name not in kinds]:
-            if found := list(_survey(blocks, None, False)):
-                error = no_column(lacking[0], found, "--keep-columns").in_flags
-                raise DataError(error.partition(" Name the columns")[0])
-            return cls(wanted, format, None)  # there is no row
+            if found := _survey(blocks, None, False) or _kinds_without_rows(corpus, blocks, None):
+                raise _no_field(lacking[0], list(found))
+            kinds = {name: Shape() for name in lacking}  # there is no row, and no header
         return cls(wanted, format, {name: _type_of(kinds[name]) for name in wanted or kinds})
+
+    def check_seen(self) -> None:
+        """At the end of a corpus that allowed no look ahead."""
+        seen = set(map(plain, self.seen))
+        for name in self.names if self.names and seen else ():
+            if plain(name) not in seen:
+                raise _no_field(name, list(self.seen))
+
+    def _note_fields(self, part: Any, table: pa.Table) -> None:
+        assert self.names
+        if not self.seen and table.num_columns < len(self.names):  # to list them in an error
+            self.seen.update(dict.fromkeys(_names(part.fields(None))))
+        self.seen.update(dict.fromkeys(table.column_names))
+        if part.has_fixed_fields:
+            self.check_seen()
+
+    def blank(self, rows: int) -> pa.Table:
+        """Nulls, in the columns that any rows would have."""
+        types = self.types or dict.fromkeys(self.names or (), pa.large_string())
+        schema = pa.schema(pa.field(name, kind, metadata=CARRIED) for name, kind in types.items())
+        return pa.Table.from_arrays([pa.nulls(rows, kind) for kind in schema.types], schema=schema)
 
     def _column(self, table: pa.Table, name: str, kind: pa.DataType, rows: int) -> pa.Array:
         if (place := table.schema.get_field_index(name)) < 0:
@@ -179,7 +213,14 @@ class Carrier:
         return pa.Table.from_arrays(columns, schema=pa.schema(fields))
 
     def table(self, batch: Batch) -> pa.Table:
-        parts = [self._of_part(own.fields(self.names), own.count) for own in _originals(batch)]
+        if not batch.originals:
+            return self.blank(len(batch))
+        parts = []
+        for own in _originals(batch.originals):
+            table = own.fields(self.names)
+            if self.names and self.types is None:
+                self._note_fields(own, table)
+            parts.append(self._of_part(table, own.count))
         return pa.concat_tables(parts, promote_options="none" if self.types else "default")
 
 
@@ -187,11 +228,11 @@ def _free_name(name: str, taken: Iterable[str]) -> str:
     """In CSV a list becomes numbered columns, whose names must be free too."""
     numbered = r"(_\d+)?" if name in ("labels", "probabilities") else ""
     while any(re.fullmatch(re.escape(plain(name)) + numbered, other) for other in taken):
-        name = _CLASH_PREFIX + name
+        name = CLASH_PREFIX + name
     return name
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class WithFields:
     """The input's fields, under their own names, and then the results."""
 

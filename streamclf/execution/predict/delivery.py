@@ -3,16 +3,18 @@
 import logging
 import posixpath
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import closing, nullcontext
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain, islice
+from itertools import chain, compress, islice
 from typing import Any, NamedTuple, TypedDict
+from urllib.parse import unquote
 
 import pyarrow as pa
 
 from streamclf.errors import OptionError
+from streamclf.execution.predict.carrying import CLASH_PREFIX
 from streamclf.execution.predict.inference import Inference
 from streamclf.execution.predict.mirroring import Mirroring
 from streamclf.execution.publishing import publish, shard_names
@@ -27,7 +29,7 @@ from streamclf.store.outputs import check_output
 from streamclf.store.packing import SUFFIXES, named_packing, split_packing
 from streamclf.store.workspace import Workspace
 from streamclf.store.writers import (
-    NO_ROWS,
+    CARRIED,
     OUTPUT_FORMATS,
     EncodedTable,
     Writer,
@@ -63,12 +65,37 @@ class Written(NamedTuple):
         return Written(self.rows + other.rows, self.guarded_cells + other.guarded_cells)
 
 
-def _encode(writer: Writer, table: pa.Table, block: str) -> EncodedTable:
-    return writer.encode(table)
+@dataclass(frozen=True)
+class _MirrorWriter:
+    """Readers of a Parquet folder make a column of each Hive key, so no file may have it too."""
+
+    writer: Writer
+    keys: Collection[str]
+    id_name: str | None
+    without_rows: Callable[[], pa.Table]
+
+    def _beside_keys(self, table: pa.Table) -> pa.Table:
+        clashes = [f.name in self.keys and f.metadata != CARRIED for f in table.schema]
+        for place in reversed([*compress(range(len(clashes)), clashes)]):
+            name, column = table.column_names[place], table[place]
+            table = table.remove_column(place)
+            if place or name != self.id_name:  # the path has the id already
+                table = table.add_column(place, CLASH_PREFIX + name, column)
+        return table
+
+    def encode(self, table: pa.Table, block: str) -> EncodedTable:
+        return self.writer.encode(self._beside_keys(table))
+
+    def write(self, files: list[Any], tables: Iterator[EncodedTable]) -> Written:
+        rows = self.writer.write(files[0], tables, lambda: self._beside_keys(self.without_rows()))
+        return Written(*rows)
 
 
-def _write_whole(writer: Writer, files: list[Any], tables: Iterator[EncodedTable]) -> Written:
-    return Written(*writer.write(files[0], tables))
+def _shared_keys(names: list[str]) -> set[str]:
+    """The Hive keys in the paths of all these files."""
+    folders = (name.split("/")[:-1] for name in names)
+    keys = ({unquote(f.partition("=")[0]) for f in own if "=" in f} for own in folders)
+    return set.intersection(*keys)
 
 
 def _suffix_like(name: str) -> str:
@@ -170,7 +197,7 @@ class Delivery:
         with output as file, closing(tables):
             # Some faults show only at the input's end, and what is printed cannot be taken back.
             ahead = iter([*islice(tables, 0 if is_awaited or self.location else 2)])
-            return self.writer.write(file, chain(ahead, tables))
+            return self.writer.write(file, chain(ahead, tables), inference.without_rows(formatter))
 
     def _write_shards(
         self, inference: Inference, formatter: Formatter[pa.Table]
@@ -178,6 +205,7 @@ class Delivery:
         assert self.output
         write = partial(_write_shard, inference.job.workspace, self.writer)
         shards: list[WrittenShard] = inference.map(_TITLE, formatter, write, "shards")
+        shards = shards or [write(inference.without_rows(formatter)(), "0.0")]
         rows, names = sum(shard.rows for shard in shards), [shard.name for shard in shards]
         if len({shard.id_type for shard in shards}) > 1:
             rewrite = partial(_rewrite_with_text_ids, inference.job.workspace, self.writer)
@@ -192,11 +220,14 @@ class Delivery:
         names = [_without_format(stem) + self.suffix for stem in stems]
         check_names(names, sources)
         mirroring = Mirroring(inference.blocks, [self.output], names)
-        function = inference.on_block(formatter, partial(_encode, self.writer))
-        writes = [partial(_write_whole, self.writer)] * len(names)
-        return mirroring.finished() or mirroring.write(
-            _TITLE, function, writes, Written(), inference.finish
-        )
+        if finished := mirroring.finished():
+            return finished
+        is_typed = self.writer.format == "parquet"
+        keys = _shared_keys(names) if is_typed else ()
+        empty = inference.without_rows(formatter, inference.first_id_type() if is_typed else None)
+        writer = _MirrorWriter(self.writer, keys, inference.corpus.columns.id, empty)
+        function, writes = inference.on_block(formatter, writer.encode), [writer.write] * len(names)
+        return mirroring.write(_TITLE, function, writes, Written(), inference.finish)
 
     def send(
         self, inference: Inference, formatter: Formatter[pa.Table], *, is_awaited: bool
@@ -206,8 +237,9 @@ class Delivery:
         `is_awaited` if the input's writer may wait for each result before it goes on.
         """
         if self.output is None:
-            tables = inference.tables(_TITLE, formatter, self.writer.encode)
-            return _joined([table.content for table in tables] or [NO_ROWS])
+            tables = list(inference.tables(_TITLE, formatter, self.writer.encode))
+            tables = tables or [self.writer.encode(inference.without_rows(formatter)())]
+            return _joined([table.content for table in tables])
         if self.shards:
             rows, guarded = self._write_shards(inference, formatter)
         elif self.mirrors:

@@ -6,7 +6,7 @@ import posixpath
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import filterfalse
 from typing import Any, TypedDict
@@ -25,6 +25,7 @@ from streamclf.execution.predict.sifting import (
     Sieve,
     Sifted,
     Target,
+    converted,
     fetch,
     park,
     write_sides,
@@ -33,14 +34,17 @@ from streamclf.execution.runtime.blocks import BlockFunction
 from streamclf.locations import is_special_file
 from streamclf.models.selection import Verdicts
 from streamclf.readers.batch import Batch, Corpus, RowReport
+from streamclf.readers.copies.originals import Excerpt
 from streamclf.readers.files import FileCorpus
 from streamclf.readers.sources import would_read
+from streamclf.readers.sources.source import PACKED_SUFFIXES
 from streamclf.store.atomic import writing
 from streamclf.store.mirrors import check_names, is_folder, mirrored_names
 from streamclf.store.outputs import check_output
 from streamclf.store.packing import named_packing, split_packing
+from streamclf.store.record_files import names_a_format
 from streamclf.store.workspace import Workspace
-from streamclf.store.writers import output_format, output_suffix
+from streamclf.store.writers import Writer, output_format, output_suffix
 
 log = logging.getLogger(__name__)
 
@@ -82,6 +86,19 @@ def _no_layout() -> None:
     return None
 
 
+def _no_rows(carrier: Carrier) -> Excerpt:
+    return converted(carrier.blank(0), carrier.format)
+
+
+def _packed_as(name: str, target: Target) -> str:
+    """A file's name in a folder, whose own name may say how its files are compressed."""
+    if target.name is None:
+        return name
+    while name.lower().endswith(PACKED_SUFFIXES):
+        name = posixpath.splitext(name)[0]
+    return name + split_packing(target.name)[1]
+
+
 def report_cut(threshold: float, ties_left: int) -> None:
     log.info("The threshold is %s.", np.float32(threshold))
     if ties_left:
@@ -111,8 +128,11 @@ class Filtering:
 
     def _check_rejects(self) -> None:
         output, rejects = self.outputs
-        if rejects == "-" if self.is_mirror else is_folder(rejects):
-            raise OptionError("-o and --rejects must both be folders, or both be files.")
+        is_file = not is_folder(rejects) and (rejects == "-" or posixpath.splitext(rejects)[1])
+        if is_file if self.is_mirror else is_folder(rejects):
+            raise OptionError(
+                "-o and --rejects must both be folders, which end in /, or both be files."
+            )
         if output == rejects or would_read(output, rejects) or would_read(rejects, output):
             raise OptionError("--rejects must lie apart from -o. Choose another place.")
 
@@ -138,17 +158,29 @@ class Filtering:
             check_output(location, "folder" if self.is_mirror else "file", [corpus])
 
     def _targets(self, is_copied: bool) -> list[Target]:
-        if self.is_mirror and is_copied:
-            return [Target(None, None) for _ in self.outputs]
         names = [output.rstrip("/") for output in self.outputs]
-        return [Target(name, named_packing(name)) for name in names] or [Target(None, "")]
+        targets = [Target(name, named_packing(name)) for name in names] or [Target(None, "")]
+        if self.is_mirror and is_copied:
+            return [own if names_a_format(str(own.name)) else Target(None, None) for own in targets]
+        return targets
 
-    def _names(self, corpus: Corpus, splits: int) -> list[str]:
+    def _names(self, corpus: Corpus, splits: int, targets: Sequence[Target]) -> list[str]:
         if not isinstance(corpus, FileCorpus):
             suffix = output_suffix(self.outputs[0])
             return [f"part-{number:05}{suffix}" for number in range(splits)]
-        check_names(names := mirrored_names(corpus.sources), corpus.sources)
+        mirrored = mirrored_names(corpus.sources)
+        names, *others = ([_packed_as(name, own) for name in mirrored] for own in targets)
+        if others and others[0] != names:
+            raise OptionError("-o and --rejects must have the same suffix.")
+        check_names(names, corpus.sources)
         return names
+
+    def _keep_hive_keys(self, inference: Inference) -> None:
+        """A mirror has them in its paths. Anywhere else they must become columns."""
+        corpus, blocks = inference.corpus, inference.blocks
+        if isinstance(corpus, FileCorpus) and not self.is_mirror:
+            keys = corpus.keys_to_copy(blocks.request) if corpus.options.format != "folders" else ()
+            blocks.request = replace(blocks.request, copied_keys=keys)
 
     def _check_copies(self, inference: Inference, targets: Sequence[Target]) -> None:
         """Before any work, for a file of each kind that the names show."""
@@ -199,16 +231,19 @@ class Filtering:
             return write_sides(sieve.targets, without_rows, files, blocks)
 
     def table(self, inference: Inference) -> pa.Table:
+        self._keep_hive_keys(inference)
         carrier = Carrier.of(inference.corpus, inference.blocks, ["all"], "parquet")
         sieve = self._sieve(inference, self._targets(False), carrier)[0]
         kept = (sides.excerpts[0][0].content for sides in self._in_order(inference, sieve))
         tables = [pa.ipc.open_stream(pa.py_buffer(own)).read_all() for own in kept]
-        return pa.concat_tables(tables, promote_options="default") if tables else pa.table({})
+        tables = tables or [Writer("parquet").encode(carrier.blank(0)).content]
+        return pa.concat_tables(tables, promote_options="default")
 
     def write(self, inference: Inference) -> FilterSummary:
         corpus, blocks, carrier = inference.corpus, inference.blocks, None
         targets = self._targets(isinstance(corpus, FileCorpus))
         if isinstance(corpus, FileCorpus):
+            self._keep_hive_keys(inference)
             self._check_copies(inference, targets)
             empties = [corpus.without_rows(source, blocks.request) for source in corpus.sources]
             first = next((e for e, s in zip(empties, corpus.sources, strict=True) if s.size), None)
@@ -217,13 +252,16 @@ class Filtering:
             if len(formats) > 1 or (self.is_mirror and len({t.packing for t in targets}) > 1):
                 raise OptionError("-o and --rejects must have the same suffix.")
             carrier = Carrier.of(corpus, blocks, ["all"], formats.pop())
-            empties, first = [_no_layout] * len(blocks.splits), None
+            blocks.splits = blocks.splits or [corpus]  # an empty table, whose folder needs a file
+            first = partial(_no_rows, carrier)
+            empties = [first] * len(blocks.splits)
 
         if not self.is_mirror:
             sieve, threshold = self._sieve(inference, targets, carrier)
             counts = self._write_files(inference, sieve, first or _no_layout)
             return _summary(inference, counts._replace(threshold=threshold))
-        mirroring = Mirroring(blocks, self.outputs, self._names(corpus, len(blocks.splits)))
+        names = self._names(corpus, len(blocks.splits), targets)
+        mirroring = Mirroring(blocks, self.outputs, names)
         if not (counts := mirroring.finished()):
             sieve, threshold = self._sieve(inference, targets, carrier)
             writes = [partial(write_sides, targets, empty) for empty in empties]

@@ -2,12 +2,15 @@
 
 import logging
 from collections.abc import Callable, Generator
+from contextlib import closing
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Protocol, TypeVar
 
+import numpy as np
 import pyarrow as pa
 
-from streamclf.arrays import Rows
+from streamclf.arrays import Rows, SparseRows, Strings
 from streamclf.budget import BASELINE, Budget
 from streamclf.errors import JobError, OptionError
 from streamclf.execution.broadcasting import broadcast_model
@@ -25,6 +28,7 @@ log = logging.getLogger(__name__)
 
 Result = TypeVar("Result")
 Examine = Callable[[Model, Rows], Evidence]
+_PEEKED_BYTES = 1 << 16
 _CACHED_BYTES = 4 << 20  # a block that stays in the processor's cache
 _LOOK_UP_BYTES = 64  # for each feature: its key, name, count and table slots
 _SPLITS_PER_THREAD = 4  # with fewer, the threads would not finish together
@@ -84,6 +88,23 @@ class _OnBlock:
         return self.then(result, name) if self.then else result
 
 
+def _blank_row(model: Model) -> Batch:
+    encoder, readable = model.encoder, np.ones(1, bool)
+    if encoder.kind == "text":
+        return Batch(Strings.of([""]), readable)
+    if not encoder.sparse:
+        return Batch(np.zeros((1, encoder.width), np.float32), readable, encoded=True)
+    row = SparseRows(np.zeros(2, np.int64), np.empty(0, np.uint32), np.empty(0, np.float32))
+    return Batch(row, readable, encoded=True)
+
+
+def _without_rows(on_block: _OnBlock, id_type: pa.DataType) -> pa.Table:
+    """A blank row is answered and dropped, so that the columns come from the same code as ever."""
+    batch = _blank_row(on_block.model.get())
+    batch.ids = pa.nulls(1, id_type)
+    return on_block(batch, "").slice(0, 0)
+
+
 def _check_fits(model: Model, budget: Budget) -> None:
     """The model may take three quarters of what the budget has above its baseline."""
     assert model.classifier
@@ -125,6 +146,7 @@ class Inference:
         self._shared = broadcast_model(job, "model", model)
         self.blocks = blocks = Blocks(job, corpus, request)
         self._examine: Examine = examiner
+        self.last_checks: list[Callable[[], None]] = []  # which may still fail the job at its end
         divided = examiner.divided(job, self._shared)
         is_short = len(blocks.splits) < _SPLITS_PER_THREAD * job.executor.threads
         if divided and is_short and blocks.is_readable_here and not by_file:
@@ -142,8 +164,24 @@ class Inference:
         checks_indexes = self.blocks.request.index_shift is None
         return _OnBlock(self._shared, self._examine, formatter, checks_indexes, then)
 
+    def first_id_type(self) -> pa.DataType | None:
+        request = replace(self.blocks.request, block_bytes=_PEEKED_BYTES)
+        for split in self.blocks.splits if request.id else ():
+            with closing(split.blocks(request)) as blocks:
+                for block in blocks:
+                    return block.parse().ids.type
+        return None
+
+    def without_rows(
+        self, formatter: Formatter[pa.Table], id_type: pa.DataType | None = None
+    ) -> Callable[[], pa.Table]:
+        """A function, small enough for a task, that gives the results' columns and no row."""
+        return partial(_without_rows, self.on_block(formatter), id_type or pa.large_string())
+
     def finish(self, verb: str | None = None, *, is_reported: bool = False) -> None:
         """Once every block is read. `verb` says what became of malformed rows."""
+        for check in self.last_checks:
+            check()
         report = self.blocks.report
         if self.blocks.request.index_shift is None:
             self.model.check_indexes(report, whole=True)

@@ -38,14 +38,25 @@ def _total(counts: list[Own]) -> list[Own]:
     return [reduce(lambda total, own: total.plus(own), counts)] if counts else []
 
 
+def _report_fresh_start(mirror: Mirror) -> None:
+    if mirror.is_new:
+        log.info("There is nothing to resume in %s; starting afresh.", mirror.output)
+        return
+    changed = " and ".join(mirror.changes) or "the input, the model or an option"
+    log.warning("Starting afresh: %s changed after %s was written.", changed, mirror.output)
+
+
 class Mirroring:
     """Each split of the `blocks` is a shard, with a file in each of the output folders."""
 
     def __init__(self, blocks: Blocks, outputs: Sequence[str], names: Sequence[str]) -> None:
         self._blocks, self._job = blocks, blocks.job
-        self._mirrors = [Mirror(output, names, self._job.scratch.identity) for output in outputs]
+        scratch = self._job.scratch
+        self._mirrors = [Mirror(own, names, scratch.identity, scratch.grounds) for own in outputs]
         self._resuming = self._job.run.resume and all(own.is_same_job for own in self._mirrors)
         self._all = set(range(len(names)))
+        if self._job.run.resume and not self._resuming:
+            _report_fresh_start(next(own for own in self._mirrors if not own.is_same_job))
 
     def _missing(self) -> set[int]:
         return set().union(*(mirror.missing() for mirror in self._mirrors))
@@ -93,7 +104,7 @@ class Mirroring:
             # A file that appeared just before its job was killed is only counted again.
             counts = self._earlier() or _total([nothing, *run(self._all, missing, "shards")])[0]
             report, blocks.report = blocks.report, RowReport()
-            if self._resuming and (lost := self._missing()):
+            if job.run.resume and (lost := self._missing()):
                 run(lost, lost, None)
             blocks.report = report
         check()

@@ -2,17 +2,18 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from streamclf.arrays import Array, offsets_of
 from streamclf.execution.predict.carrying import Carrier
 from streamclf.readers.batch import Batch
 from streamclf.readers.copies.originals import Excerpt, Layout
-from streamclf.readers.copies.tables import as_stream, rows_of
+from streamclf.readers.copies.tables import as_stream, described, rows_of
 from streamclf.readers.formats.arrow import written_sizes
 from streamclf.records import from_json, record, to_json
 from streamclf.store.packing import packed
@@ -72,6 +73,17 @@ class Sides(NamedTuple):
     excerpts: list[list[Excerpt]]  # for each target
 
 
+def converted(table: pa.Table, format: str) -> Excerpt:
+    """Of rows that have no file to be copied from."""
+    own, source = Writer(format, verbatim=True).encode(table), "the data"
+    if format == "parquet":
+        layout = Layout(format, None, described(own.content.schema), source=source)
+        return Excerpt(layout, as_stream(own.content))
+    header = bytes(own.header).decode()
+    layout = Layout(format, "utf-8", list(map(repr, own.names)), header=header, source=source)
+    return Excerpt(layout if format == "csv" else replace(layout, columns=[]), own.content)
+
+
 @dataclass(frozen=True)
 class Sieve:
     judge: Callable[[Batch, str], tuple[Array, Array]]  # a block's scores, and the rows to keep
@@ -92,17 +104,8 @@ class Sieve:
 
     def _converted(self, batch: Batch, sides: list[Array]) -> tuple[Array, list[list[Excerpt]]]:
         assert self.carrier
-        table, excerpts = self.carrier.table(batch), []
-        name, source = self.carrier.format, "the data"
-        for side in sides:
-            own = Writer(name, verbatim=True).encode(rows_of(table, side))
-            if name == "parquet":
-                layout = Layout(name, None, repr(own.content.schema.types), source=source)
-                excerpts.append([Excerpt(layout, as_stream(own.content))])
-            else:
-                header = bytes(own.header).decode()
-                layout = Layout(name, "utf-8", header, header=header, source=source)
-                excerpts.append([Excerpt(layout, own.content)])
+        table = self.carrier.table(batch)
+        excerpts = [[converted(rows_of(table, side), self.carrier.format)] for side in sides]
         sizes = sum(written_sizes(column.combine_chunks()) for column in table.columns)
         return np.broadcast_to(sizes, len(batch)), excerpts
 

@@ -24,6 +24,7 @@ class Purpose:
 
     name: str
     settings: Any  # JSON: all that the result depends on, apart from the corpora
+    mirrors: bool = False  # then its output folder tells what is left to do, even without scratch
 
 
 class Resources(NamedTuple):
@@ -44,9 +45,16 @@ class Scratch:
         self.folder: JobFolder | None = None
         self.resumed = False
         self.identity: str | None = None  # only a job that has one can be resumed
+        self.grounds: dict[str, str] = {}  # digests of its parts, to tell which one has changed
         identities = [corpus.identity for corpus in corpora]
         if purpose and run.work_dir and None not in identities:
             self.identity = digest([__version__, purpose.settings, identities, run.memory])
+            self.grounds = {
+                "the version of streamclf": digest(__version__),
+                "the input, or how it is read,": digest(identities),
+                "the model or an option": digest(purpose.settings),
+                "--memory": digest(run.memory),
+            }
         elif run.resume:
             raise OptionError(
                 "--resume needs input files (not a pipe), an output and a work directory."
@@ -55,7 +63,8 @@ class Scratch:
     def take_over(self) -> Resources | None:
         """Those of an interrupted run of this job, if there is one."""
         assert self._work_dir and self._purpose and self.identity
-        self.folder = find_interrupted(self._work_dir, self._purpose.name, self.identity)
+        name, is_quiet = self._purpose.name, self._purpose.mirrors
+        self.folder = find_interrupted(self._work_dir, name, self.identity, is_quiet=is_quiet)
         self.resumed = self.folder is not None
         return Resources(*self.folder.marker["resources"]) if self.folder else None
 

@@ -25,6 +25,18 @@ def _stretch(values: Any, rows: slice | int) -> Any:
     return getattr(values, "iloc", values)[rows]
 
 
+def _named_index(data: Any, rows: slice) -> dict[str, pa.Array]:
+    """A pandas index with a name is a field like any other."""
+    if not hasattr(data, "iloc"):
+        return {}
+    index = data.index[rows]
+    return {
+        str(name): to_column(index.get_level_values(level).to_series())
+        for level, name in enumerate(index.names)
+        if name is not None
+    }
+
+
 @dataclass(frozen=True)
 class MemoryOriginals:
     data: Any
@@ -47,10 +59,11 @@ class MemoryOriginals:
             return json_fields(Strings.of(texts).to_arrow(), names)
         if (columns := named_columns(data)) is not None:
             own = {name: to_column(_stretch(column, rows)) for name, column in columns.items()}
-            return table_fields(picked(own, None), names)
-        if getattr(data, "ndim", 1) > 1 or not isinstance(_stretch(data, 0), str | None):
+            return table_fields(picked(_named_index(data, rows) | own, None), names)
+        is_text = not self.count or isinstance(_stretch(data, 0), str | None)
+        if getattr(data, "ndim", 1) > 1 or not is_text:
             raise DataError("A matrix has no named columns to copy. Pass a table.")
-        return picked({"text": to_column(_stretch(data, rows))}, names)
+        return picked(_named_index(data, rows) | {"text": to_column(_stretch(data, rows))}, names)
 
 
 def chosen_rows(data: Any, chosen: Array) -> Any:

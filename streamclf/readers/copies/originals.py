@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import zip_longest
 from typing import Any, NamedTuple, Protocol
 
 import pyarrow as pa
@@ -18,12 +19,26 @@ class Layout:
 
     format: str
     encoding: str | None = None  # None for a table, whose records travel as an Arrow stream
-    columns: str = ""  # in any form that tells two files' apart
+    columns: Sequence[str] = field(default_factory=list)  # each as a message would describe it
     footer: str = ""
+    dialect: str = ""  # of CSV, in words
+    escape: str = field(default="", compare=False)  # of a quote within quotes, if the rows show it
     header: str = field(default="", compare=False)  # with any byte order mark
     packing: str = field(default="", compare=False)  # the layers of compression, joined by +
     settings: Mapping[str, Any] = field(default_factory=dict, compare=False)  # of a table's writer
     source: str = field(default="", compare=False)
+
+    def difference(self, other: "Layout") -> str:
+        """The first that there is, in words."""
+        pairs = {
+            "format": (self.format, other.format),
+            "encoding": (self.encoding, other.encoding),
+            "form": tuple("an array" if own.footer else "bare objects" for own in (self, other)),
+            "dialect": (self.dialect, other.dialect),
+        }
+        columns = zip_longest(self.columns, other.columns, fillvalue="missing")
+        pairs |= {f"column {number}": pair for number, pair in enumerate(columns, 1)}
+        return next(f"its {what} is {a}, not {b}" for what, (a, b) in pairs.items() if a != b)
 
 
 class Excerpt(NamedTuple):

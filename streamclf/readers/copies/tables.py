@@ -1,5 +1,6 @@
 """The rows of Parquet and Arrow files, which are copied with their schema."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -17,6 +18,35 @@ def rows_of(table: pa.Table, chosen: Array) -> pa.Table:
         runs = np.flatnonzero(np.diff(chosen, prepend=False, append=False)).reshape(-1, 2)
         slices = [table[start:stop] for start, stop in runs.tolist()]
         return pa.concat_tables(slices or [table[:0]]).combine_chunks()
+
+
+def with_stored_index(table: pa.Table, first_row: int, rows_in_file: int) -> pa.Table:
+    """pandas notes a RangeIndex as a start and a step, which would not fit some of the rows.
+
+    So one that has a name becomes a column, as any other index is.
+    """
+    metadata = table.schema.metadata or {}
+    if b'"range"' not in metadata.get(b"pandas", b""):
+        return table
+    notes = json.loads(metadata[b"pandas"])
+    index = next(iter(notes.get("index_columns", ())), None)
+    if not isinstance(index, dict) or index["name"] is None:
+        return table
+    whole = range(index["start"], index["stop"], index["step"])
+    if len(whole) != rows_in_file:  # the note is of a larger frame, and pandas ignores it
+        return table
+    own, name = whole[first_row : first_row + len(table)], index["name"]
+    field = "__index_level_0__" if str(name) in table.column_names else str(name)
+    types = {"pandas_type": "int64", "numpy_type": "int64", "metadata": None}
+    notes["index_columns"] = [field]
+    notes["columns"].append({"name": name, "field_name": field, **types})
+    table = table.append_column(field, to_arrow(np.arange(own.start, own.stop, own.step)))
+    return table.replace_schema_metadata(metadata | {b"pandas": json.dumps(notes)})
+
+
+def described(schema: pa.Schema) -> list[str]:
+    """For `Layout.columns`."""
+    return [f"{field.name!r} ({field.type})" for field in schema]
 
 
 def as_stream(table: pa.Table) -> pa.Buffer:

@@ -5,7 +5,9 @@ A new format is a module with a `Format`, an entry below, and its name in `optio
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import lru_cache, partial
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +15,8 @@ from streamclf.errors import OptionError
 from streamclf.options import ColumnOptions, FileOptions
 from streamclf.readers.batch import Request
 from streamclf.readers.columns import Cells, plain
-from streamclf.readers.copies.originals import Excerpt
+from streamclf.readers.copies.originals import Excerpt, Originals
+from streamclf.readers.copies.tables import TableOriginals
 from streamclf.readers.formats import dialects
 from streamclf.readers.formats.arrow import ARROW
 from streamclf.readers.formats.base import Format, Part, has_hive_key, hive_column
@@ -114,9 +117,21 @@ def refusal(name: str, options: FileOptions, source: Source, found: Format) -> O
     return OptionError(f"{flag} applies to {reach} only, and {source.name} is {found.title}.")
 
 
+def _with_keys(originals: Any, source: Source, request: Request) -> Any:
+    """With a column for each of the Hive keys that the copies are to keep."""
+    if not request.copied_keys or not isinstance(originals, TableOriginals):
+        return originals
+    table = originals.table
+    for name in request.copied_keys:
+        if plain(name) not in map(plain, table.column_names):
+            table = table.append_column(name, hive_column(source, name, len(table)))
+    return replace(originals, table=table)
+
+
 def _parse(part: Part, source: Source, options: FileOptions, request: Request) -> Cells:
     cells = part.parse()
     cells.may_skip = options.skip_bad_rows
+    cells.originals = _with_keys(cells.originals, source, request)
     inputs = () if cells.inputs is None else request.text + request.features
     for name in request.columns if source.hive_keys else ():
         if name not in cells.columns and name not in inputs:
@@ -124,15 +139,22 @@ def _parse(part: Part, source: Source, options: FileOptions, request: Request) -
     return cells
 
 
-def without_rows(
+def empty_originals(
     source: Source, options: FileOptions, columns: ColumnOptions, request: Request
-) -> Excerpt | None:
-    """A file's header or schema, as copies of its rows need them."""
+) -> Originals | None:
     if source.size == 0 or source.is_pipe:
         return None
     with Stream.of_head(source, options, request) as stream:
         read = identify(stream, columns).without_rows
-        return read(stream).excerpt(np.empty(0, bool)) if read else None
+        return _with_keys(read(stream), source, request) if read else None
+
+
+def without_rows(
+    source: Source, options: FileOptions, columns: ColumnOptions, request: Request
+) -> Excerpt | None:
+    """A file's header or schema, as copies of its rows need them."""
+    originals = empty_originals(source, options, columns, request)
+    return originals.excerpt(np.empty(0, bool)) if originals else None
 
 
 def read_parts(
@@ -142,6 +164,8 @@ def read_parts(
     if source.size == 0:
         return
     with Stream(span, options, request) as stream:
+        if source.is_pipe and not stream.content.start:  # nothing shows what format it would have
+            return
         found = identify(stream, columns)
         if options.format and not found.is_binary and (other := _binary_format(stream)):
             raise OptionError(f"{source.name} is {other.title}, not {found.title}. Drop --format.")

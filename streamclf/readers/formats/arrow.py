@@ -17,7 +17,7 @@ from streamclf.arrays import Array, is_list, offsets_of, to_numpy
 from streamclf.errors import DataError
 from streamclf.readers.columns import Cells, flattened, refuse_spark_vectors
 from streamclf.readers.copies.originals import Layout
-from streamclf.readers.copies.tables import TableOriginals
+from streamclf.readers.copies.tables import TableOriginals, described
 from streamclf.readers.formats.base import COLUMN_OPTIONS, Format, Part, find_columns
 from streamclf.readers.formats.shelf import Shelf
 from streamclf.readers.labels import without_unlabelled
@@ -53,7 +53,7 @@ def as_table(batch: pa.RecordBatch) -> pa.Table:
 
 
 def table_layout(stream: Stream, name: str, schema: pa.Schema, **settings: Any) -> Layout:
-    columns = repr([(field.name, str(field.type)) for field in schema])
+    columns = described(schema)
     packing = "+".join(stream.content.layers)
     return Layout(
         name, None, columns, packing=packing, settings=settings, source=stream.source.name

@@ -92,7 +92,7 @@ class Parser:
 
     @classmethod
     def is_empty(cls, stream: Stream) -> bool:
-        if stream.head().strip() or cls.keeps_blank_lines:
+        if (head := stream.head()).strip() or (head and cls.keeps_blank_lines):
             return False
         head = stream.head(lines=2048)  # more may be on its way down a pipe
         return len(head) < 2048 and not head.strip()
@@ -121,7 +121,7 @@ def has_hive_key(source: Source, name: str) -> bool:
 
 
 def hive_column(source: Source, name: str, rows: int) -> pa.Array:
-    value = {plain(key): value for key, value in source.hive_keys.items()}[plain(name)]
+    value = {plain(key): value for key, value in source.hive_keys.items()}.get(plain(name))
     places = to_arrow(np.zeros(rows, np.int8), np.full(rows, value is not None))
     return Strings.of([value or ""]).to_arrow().take(places)
 

@@ -1,5 +1,6 @@
 """CSV and TSV. A kernel finds and judges the records; Arrow parses the sound ones."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -50,9 +51,11 @@ class Delimited(Parser):
         self._records_to_pass = self._dialect.header + 1 if self._has_header else 0
         self._notations = self._find_notations(head, stream.options.decimal)
         if self.request.copies:
-            dialect = self._dialect
-            columns = repr([dialect.names, dialect.separator, dialect.quoting, dialect.aligned])
-            self.layout = replace(self.layout, columns=columns)
+            own = self._dialect
+            separator = "runs of spaces" if own.aligned else repr(own.separator)
+            quotes = "without" if own.quoting == kernel.UNQUOTED else "with"
+            dialect = f"{separator} {quotes} quoting"
+            self.layout = replace(self.layout, columns=[*map(repr, own.names)], dialect=dialect)
 
     @classmethod
     def columns(cls, stream: Stream) -> Iterable[str]:
@@ -191,8 +194,22 @@ class Delimited(Parser):
         if self.request.copies:
             written = Strings(self._starts(piece.data, piece.size, piece.cut)[passed:], piece.data)
             fields = partial(self._fields, piece.cut, kept)
-            cells.originals = self._originals(written, rows - passed, fields)
+            layout = replace(self.layout, escape=self._escape_in(piece))
+            cells.originals = replace(
+                self._originals(written, rows - passed, fields), layout=layout
+            )
         return cells
+
+    def _escape_in(self, piece: Piece) -> str:
+        """How a quote within a quoted field is written, where either way is read."""
+        if self._dialect.quoting != kernel.EITHER:
+            return ""
+        if kernel.ESCAPED in piece.cut.records.status:
+            return '\\"'
+        # Two quotes on their own are an empty field.
+        ends = re.escape(self._dialect.separator) + r"\r\n"
+        doubled = rf'""(?:(?<=[^{ends}\\]"")|(?=[^{ends}]))'.encode()
+        return '""' if re.search(doubled, piece.data[: piece.size].data) else ""
 
     def _values(self, rows: _Rows, kept: Array, places: Iterable[int]) -> dict[int, pa.Array]:
         """With nulls for the rows that are not `kept`."""

@@ -94,10 +94,12 @@ class JsonLines(Parser):
 
     def _first_lines(self, stream: Stream) -> tuple[Array, int]:
         head = stream.head()
+        self._is_array = head.lstrip().startswith(b"[")
         return padded(head[: head.find(b"\n", head.find(b"\n") + _SAMPLE_BYTES) + 1 or len(head)])
 
     def _check_first_rows(self, first: Extraction) -> None:
-        if len(first.lines) and first.is_malformed.all():
+        is_one_bad_row = len(first.lines) == 1 and not self._is_array  # as of a shard cut short
+        if len(first.lines) and first.is_malformed.all() and not is_one_bad_row:
             raise DataError(
                 f"{self.source.name}, line 1: this is not JSON Lines, which has one whole object"
                 " on each line. For an array, or objects that span lines, pass --format json."
@@ -188,7 +190,7 @@ class JsonLines(Parser):
                     cells.integers.add(name)
             if not kinds.any() and not has_hive_key(self.source, name):
                 absent.add(name)
-        inputs = self.request.text + self.request.features
+        cells.absent, inputs = frozenset(absent), self.request.text + self.request.features
         if absent >= set(inputs) and not found.is_malformed.all():
             mention(f"{self.source.name} has rows without {inputs[0]!r}. They count as empty.")
         if self.request.copies:

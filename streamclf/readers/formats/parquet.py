@@ -11,6 +11,7 @@ import pyarrow as pa
 from streamclf.arrays import is_list, offsets_of
 from streamclf.errors import DataError
 from streamclf.readers.copies.originals import Layout, Originals
+from streamclf.readers.copies.tables import with_stored_index
 from streamclf.readers.formats.arrow import (
     as_table,
     column_names,
@@ -52,6 +53,11 @@ def _columns(stream: Stream) -> list[str]:
         return column_names(_reader(_stored(stream)).schema_arrow)
 
 
+def _copied_schema(file: Any) -> pa.Schema:
+    empty = pa.Table.from_batches([], file.schema_arrow)
+    return with_stored_index(empty, 0, file.metadata.num_rows).schema
+
+
 def _layout(stream: Stream, file: Any) -> Layout:
     group = file.metadata.row_group(0) if file.num_row_groups else None
     chunks = [group.column(number) for number in range(group.num_columns)] if group else []
@@ -59,7 +65,7 @@ def _layout(stream: Stream, file: Any) -> Layout:
     return table_layout(
         stream,
         "parquet",
-        file.schema_arrow,
+        _copied_schema(file),
         compression=codec.replace("UNCOMPRESSED", "NONE"),
         use_deprecated_int96_timestamps=any(chunk.physical_type == "INT96" for chunk in chunks),
     )
@@ -68,7 +74,7 @@ def _layout(stream: Stream, file: Any) -> Layout:
 def _without_rows(stream: Stream) -> Originals:
     with reading_as("Parquet", stream):
         file = _reader(_stored(stream))
-        return no_rows(_layout(stream, file), file.schema_arrow)
+        return no_rows(_layout(stream, file), _copied_schema(file))
 
 
 def _first_rows(file: Any) -> list[int]:
@@ -208,6 +214,7 @@ def _read(stream: Stream) -> Iterator[Part]:
                 continue
             for table in groups.read(number):
                 consumed = _nominal_byte(len(table), rows, source)
+                table = with_stored_index(table, row, rows) if groups.layout else table
                 yield from parts_of(stream, table, groups.names, row, consumed, groups.layout)
                 row += len(table)
 
