@@ -4,6 +4,7 @@ Run as a program, this file is Omikuji's side: TF-IDF by scikit-learn, and then 
 """
 
 import json
+import os
 import pickle
 import random
 import sys
@@ -107,4 +108,6 @@ def place_names(bench):
 
 
 if __name__ == "__main__":
-    print(json.dumps(globals()[sys.argv[1]](*sys.argv[2:]) or {}))
+    with open(os.dup(1), "w") as output:
+        os.dup2(2, 1)  # Omikuji logs to standard output
+        print(json.dumps(globals()[sys.argv[1]](*sys.argv[2:]) or {}), file=output)
