@@ -15,6 +15,7 @@ import pytest
 from helpers import COMMAND, json_lines, make_corpus, write_jsonl
 
 import streamclf as sc
+from streamclf.store.mirrors import Mirror
 
 TEXTS, LABELS = make_corpus(60, seed=1)
 FRAME = pd.DataFrame({"n": range(60), "text": TEXTS, "part": ["x", "y"] * 30})
@@ -215,3 +216,13 @@ def test_a_field_that_a_pipe_never_has_is_an_error(model, model_file):
     late = [pa.record_batch({"text": ["w1"]}), pa.record_batch({"text": ["w1"], "url": ["u"]})]
     urls = model.predictions(iter(late), keep_columns="url")["url"]
     assert np.array_equal(urls.is_valid(), [False, True])
+
+
+def test_scratch_data_does_not_vouch_for_a_folder_that_was_removed(model_file, shards, monkeypatch):
+    model = sc.load(model_file, resume=True)
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(Mirror, "finish", lambda *arguments: 1 / 0)
+        model.filter(sc.read("in"), "k/", keep="c1")
+    shutil.rmtree("k")
+    model.filter(sc.read("in"), "k/", keep="c1")
+    assert sorted(path.name for path in Path("k").iterdir()) == ["_SUCCESS", "a.jsonl", "b.jsonl"]
