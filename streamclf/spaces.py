@@ -40,12 +40,32 @@ class Kind(NamedTuple):
 
     @property
     def is_numeric(self) -> bool:
-        return self.name in ("number", "boolean", "vector")
+        """So a matrix can stand for it."""
+        return self.name in ("number", "boolean", "number or boolean", "vector")
+
+    @property
+    def is_moment(self) -> bool:
+        return self.name in ("date or time", "time of day")
+
+    @property
+    def has_numbers(self) -> bool:
+        return self.is_numeric or self.is_moment or self.name == "duration"
+
+    @property
+    def is_one_number(self) -> bool:
+        return self.has_numbers and self.name != "vector"
+
+    @classmethod
+    def of_numbers(cls, words: str) -> "Kind":
+        """A numeric kind, from the words that it prints as."""
+        width = "".join(filter(str.isdigit, words))
+        return cls("vector", int(width)) if width else cls(words)
 
 
 UNSETTLED = Kind("unsettled")
 NUMBER, BOOLEAN, VECTOR, DATE = map(Kind, ["number", "boolean", "vector", "date or time"])
 CATEGORY, CATEGORIES, FREE_TEXT = map(Kind, ["category", "list of categories", "free text"])
+CLOCK, DURATION, NUMBER_OR_BOOLEAN = map(Kind, ["time of day", "duration", "number or boolean"])
 CODES = CATEGORY._replace(numerals=True)
 
 

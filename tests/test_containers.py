@@ -126,8 +126,9 @@ def test_dask_columns_whose_indexes_differ_are_refused(frame):
 
 def test_a_row_of_a_frame_is_not_taken_for_several_texts(frame):
     model = sc.SoftmaxClassifier().fit(frame)
-    with pytest.raises(sc.DataError, match="one row of a table"):
-        model.predict(frame.iloc[2])
+    np.testing.assert_array_equal(
+        model.predict_proba(frame.iloc[2]), model.predict_proba(frame.iloc[[2]])
+    )
 
 
 def test_a_list_of_pairs_is_labelled_data(corpus):

@@ -214,5 +214,5 @@ def test_a_database_null_is_a_missing_number(file):
 
 @pytest.mark.parametrize("skip", [False, True])
 def test_a_column_of_words_is_no_bad_row(file, skip):
-    with pytest.raises(sc.DataError, match=r"column 'b' holds text such as 'red'.*Leave the col"):
+    with pytest.raises(sc.DataError, match=r"column 'b' holds text such as 'red'.*train a new"):
         numbers(file("a,b\n" + "1,red\n2,\n" * 30), skip_bad_rows=skip)

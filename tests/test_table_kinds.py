@@ -54,7 +54,7 @@ def cycle(*cells):
         (cycle("2024-03-01", "2024-03-02 17:45:00.5", ""), "date or time"),
         (cycle("2024-03-01T10:00:00Z", "2024-03-02T10:00:00+02:00"), "date or time"),
         (cycle("Feb 04, 2024", "March 3rd, 2024", "5Mar2024"), "date or time"),
-        (cycle("9:30", "17:45"), "date or time"),
+        (cycle("9:30", "17:45"), "time of day"),
         (cycle("03/04/2024", "13/04/2024"), "date or time, day first"),
         (cycle("03/04/24", "4/13/24 5:45 PM"), "date or time, month first"),
         ([f"my parcel {n} is late" for n in range(ROWS)], "free text"),
@@ -87,8 +87,8 @@ def test_typed_columns():
         }
     )
     model = sc.SoftmaxClassifier().fit(frame, cycle(0, 1))
-    dates = ["date or time"] * 3
-    rest = ["number", "category", "number", "boolean", "list of categories"]
+    dates = ["date or time", "date or time", "time of day"]
+    rest = ["duration", "category", "number", "boolean", "list of categories"]
     assert list(model.model_.training["column_kinds"].values()) == dates + rest
     assert model.score(frame, cycle(0, 1)) == 1
 

@@ -21,6 +21,7 @@ from streamclf.readers.columns import LARGEST_NUMBER
 from streamclf.readers.iterables import batch_source
 from streamclf.readers.memory import MemoryCorpus
 from streamclf.readers.tables.records import table_of_records
+from streamclf.spaces import BOOLEAN
 
 _FEW_ROWS, _FEW_BYTES = 1000, 1 << 18
 _FEW_RECORDS = 100  # of a table. Arrow converts more of them sooner
@@ -139,6 +140,8 @@ def _plain_inputs(data: Any, rows: int, model: Model) -> Inputs | None:
     if hasattr(type(data), "tocsr"):  # after LIBSVM files, it matters where indexes count from
         is_plain = data.format == "csr" and encoder.kind == "numbers" and not model.columns.libsvm
         return _sparse_row(data, encoder.width) if is_plain else None
+    if type(data) is not np.ndarray and BOOLEAN in model.matrix_kinds:
+        return None  # the readers check that they still are
     if 8 * rows * encoder.input_width <= _FEW_BYTES:
         return _numbers(data, model.columns.features, encoder.input_width)
     return None
@@ -173,10 +176,20 @@ def _read(data: Any, model: Model) -> Batch | None:
     return batch
 
 
+def _is_row_of_table(data: Any, model: Model) -> bool:
+    """In pandas that is a Series, with the columns' names as its index."""
+    if not hasattr(type(data), "iloc") or _is_table(data) or is_lazy(data):
+        return False
+    names = model.columns.text + model.columns.features
+    return data.index.dtype.kind not in "iu" and all(name in data.index for name in names)
+
+
 def batch_of_few(data: Any, model: Model) -> Batch | None:
     """None if the data needs a job."""
     if model.file and model.file.size > _SMALL_INDEX:
         return None
+    if _is_row_of_table(data, model):
+        data = [data.to_dict()]
     if not 0 < (rows := _length(data)) <= _FEW_ROWS:
         return None
     if (inputs := _plain_inputs(data, rows, model)) is None:

@@ -153,8 +153,21 @@ class DaskCorpus(Corpus):
         """A bag's records need not all have the same fields, so this reads all of them."""
         return _first_values(_computed(self._data.map_partitions(_first_values)))
 
+    @property
+    def _label_is_a_column(self) -> bool:
+        """As in `fit(frame, frame["fraud"])`. Their graphs tell, so nothing is computed."""
+        from dask.base import tokenize
+
+        labels = self._beside[0]
+        if labels is None or not kind_of(self._data) == kind_of(labels) == "frame":
+            return False
+        is_named = labels.ndim == 1 and labels.name in getattr(self._data, "columns", ())
+        return is_named and tokenize(self._data[labels.name]) == tokenize(labels)
+
     def _sample(self, rows: Any) -> MemoryCorpus:
         labels, weights = (None if own is None else [1] * len(rows) for own in self._beside)
+        if self._label_is_a_column:
+            labels = rows[self._beside[0].name]
         return MemoryCorpus.of_part(rows, labels, weights, self.columns, may_lack_columns=False)
 
     @property

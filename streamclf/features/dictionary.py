@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -12,16 +11,14 @@ from streamclf.arrays import Array
 from streamclf.errors import DataError
 from streamclf.features.counts import Survivors, commonest_first, places_in, select
 from streamclf.features.encoder import EncoderSpec, Totals
+from streamclf.features.room import warn_if_capped
 from streamclf.features.terms import count_terms
 from streamclf.features.tokens import Tokens
 from streamclf.kernels.counting import Counts
 from streamclf.options import TextOptions
-from streamclf.wording import readable_size
 
 if TYPE_CHECKING:
     from streamclf.features.text import TextEncoder
-
-log = logging.getLogger(__name__)
 
 _SINGLETONS_UP_TO = 1_000_000  # tokens. In more text, terms of one document only cost memory
 
@@ -104,9 +101,7 @@ def choose_terms(totals: Totals, spec: EncoderSpec, earlier: TextEncoder | None)
     )
     if not len(survivors.counts.keys) and not earlier:
         raise DataError(f"The dictionary is empty: {_why_empty(options, least, survivors)}.")
-    if room < min(survivors.eligible, options.max_features or survivors.eligible):
-        message = "--memory %s caps the dictionary: it keeps the commonest %s of %s terms."
-        log.warning(message, readable_size(spec.memory), f"{room:,}", f"{survivors.eligible:,}")
+    warn_if_capped("the dictionary", spec, room, survivors.eligible, known)
 
     keys, frequency, new = np.empty(0, np.uint64), np.empty(0, np.int64), survivors.counts
     if earlier:

@@ -88,6 +88,7 @@ class EncoderSpec(NamedTuple):
     expects_more: bool = False  # further rows will update it
     for_export: bool = False  # the rows are written out, for any use
     classes: int = 0
+    always_scaled: tuple[int, ...] = ()  # columns of dates, whose seconds are nobody's choice
 
 
 class Fitted(NamedTuple):

@@ -14,6 +14,7 @@ from streamclf.arrays import (
     offsets_of,
     unpack_rows,
 )
+from streamclf.budget import Budget
 from streamclf.errors import DataError, expect_only
 from streamclf.features.encoder import (
     Arrays,
@@ -27,6 +28,7 @@ from streamclf.features.numeric.moments import Moments, kernel_ready, pooled
 from streamclf.features.numeric.outliers import FEWEST_VALUES, Limits, usual_range
 from streamclf.features.numeric.scaling import Scaling, units_of
 from streamclf.features.numeric.survey import NumberRows, Survey
+from streamclf.features.room import too_wide
 from streamclf.options import TextOptions
 from streamclf.spaces import FeatureSpace
 
@@ -57,6 +59,7 @@ class NumberEncoder(Encoder):
     # places have a weight for every class, so the commonest columns must come first.
     ranks: Array | None = None
     moments: Moments | None = None  # of all rows so far, if the scaling is to follow further ones
+    always_scaled: tuple[int, ...] = ()  # the columns that are, though the others are not
 
     kind = "numbers"
 
@@ -86,14 +89,15 @@ class NumberEncoder(Encoder):
             if not earlier._has_more_to_learn(totals.width):
                 return Fitted(earlier)
         if totals.width > spec.most_features:
-            message = f"Rows of {totals.width:,} columns need a model too large for --memory."
-            raise DataError(message)
+            dense_classes = 0 if totals.space.sparse or spec.for_distances else spec.classes
+            raise too_wide(totals.width, Budget(spec.memory), spec.most_features, dense_classes)
         if not earlier:
             scaled = not spec.for_distances if spec.rows.scale is None else spec.rows.scale
             earlier = cls(
                 Scaling(*np.zeros((2, 0))), totals.space.sparse, scaled, spec.for_distances
             )
             earlier = cls.running(totals.space, scaled) if spec.expects_more else earlier
+            earlier = replace(earlier, always_scaled=() if scaled else spec.always_scaled)
         return Fitted(earlier._following(Survey.of_corpus(totals, sampled=earlier.scaled)))
 
     def updated(self, rows: Rows) -> "NumberEncoder":
@@ -159,6 +163,8 @@ class NumberEncoder(Encoder):
         # Training centres the common columns of sparse rows itself, but not of a few at a time.
         centred = not self.sparse or self.moments is None
         units = units_of(moments, centred=centred) if self.scaled else np.ones(len(moments.size))
+        if own := list(self.always_scaled):
+            units[own] = units_of(moments)[own]
         if self.sparse:  # a constant is not centred away here, and may be serving as the bias
             units = np.where(units > 0, units, moments.magnitude)
         if self.precise:  # a query is far from every row if it differs where they all agree
@@ -203,7 +209,8 @@ class NumberEncoder(Encoder):
 
             return self._encode_sparse(SparseRows.from_scipy(csr_matrix(matrix)))
         exact = self.precise and matrix.dtype == np.float64
-        return self.scaling.apply(matrix, np.float64 if exact else np.float32, centred=self.scaled)
+        centred = self.scaled or list(self.always_scaled) or False
+        return self.scaling.apply(matrix, np.float64 if exact else np.float32, centred=centred)
 
     def encode_prepared(
         self, prepared: NumberRows, space: FeatureSpace, unnamed: Array | None, exporting: bool
@@ -219,17 +226,23 @@ class NumberEncoder(Encoder):
         return coefficients if self.ranks is None else coefficients[:, self.ranks]
 
     def pack(self) -> Packed:
-        meta = {"sparse": self.sparse, "scaled": self.scaled, "precise": self.precise}
+        meta: dict[str, Any] = {
+            "sparse": self.sparse,
+            "scaled": self.scaled,
+            "precise": self.precise,
+        }
         arrays = self.scaling.pack()
         if self.scaling.limits:  # so that a release that would ignore them refuses the file
             meta["limited"] = True
+        if self.always_scaled:
+            meta["always_scaled"] = list(self.always_scaled)
         if self.moments is not None:
             arrays["moments"] = np.array(self.moments[1:])
         return meta, arrays if self.ranks is None else arrays | {"ranks": self.ranks}
 
     @classmethod
     def unpack(cls, meta: Mapping[str, Any], arrays: Arrays) -> "NumberEncoder":
-        expect_only(meta, "sparse", "scaled", "precise", "limited")
+        expect_only(meta, "sparse", "scaled", "precise", "limited", "always_scaled")
         scaling, ranks, moments = Scaling.unpack(arrays), arrays.get("ranks"), None
         mean = scaling.mean
         if "moments" in arrays:
@@ -238,4 +251,7 @@ class NumberEncoder(Encoder):
             ranks.shape == mean.shape and ranks.dtype == np.uint32 and ranks.max() < len(mean)
         ):
             raise ValueError("the order of the columns does not fit them")
-        return cls(scaling, meta["sparse"], meta["scaled"], meta["precise"], ranks, moments)
+        always = tuple(meta.get("always_scaled", ()))
+        if not all(type(column) is int and 0 <= column < len(mean) for column in always):
+            raise ValueError("a scaled column does not exist")
+        return cls(scaling, meta["sparse"], meta["scaled"], meta["precise"], ranks, moments, always)

@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import islice
 from typing import Any, NamedTuple, TypedDict
 
@@ -78,6 +79,15 @@ class Model:
             else ()
         )
 
+    @cached_property
+    def matrix_kinds(self) -> tuple[Kind, ...]:
+        """Of its columns, if it was trained on a table that a matrix can stand for."""
+        words, names = self.training.get("column_kinds", {}), self.columns.features
+        if self.kinds or not all(name in words for name in names):
+            return ()
+        kinds = tuple(Kind.of_numbers(words[name]) for name in names)
+        return kinds if sum(kind.width for kind in kinds) == self.encoder.input_width else ()
+
     @property
     def request(self) -> Request:
         """The columns that it remembers."""
@@ -91,6 +101,7 @@ class Model:
             features,
             labels,
             kinds=self.kinds,
+            matrix_kinds=self.matrix_kinds,
             header=header,
             label_separator=separator or (AS_WRITTEN if classes.look_like_lists else None),
             multilabel=classes.multilabel,

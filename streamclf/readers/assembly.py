@@ -45,7 +45,11 @@ def _inputs(cells: Cells, request: Request, report: RowReport) -> Inputs:
         return table
     if request.index_shift is not None and not isinstance(inputs, SparseRows):
         raise OptionError("--index-shift applies to LIBSVM files and sparse matrices only.")
-    if inputs is None and request.features:
+    if inputs is None and 0 < len(request.features) == len(request.matrix_kinds):
+        from streamclf.readers.tables.changes import read_matrix
+
+        inputs = read_matrix(cells, request.features, request.matrix_kinds)
+    elif inputs is None and request.features:
         inputs = columns.number_matrix(cells, request.features)
     elif inputs is None:
         inputs = columns.joined_text(cells, request.text)

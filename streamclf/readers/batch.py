@@ -34,6 +34,7 @@ class Request:
     labels: tuple[str, ...] = ()  # one column, or a 0/1 column for each label
     # Of the text columns and then the features, if they are read as a table and not as a matrix.
     kinds: tuple[Kind, ...] = ()
+    matrix_kinds: tuple[Kind, ...] = ()  # of the features in training, if they make a matrix
     categories: tuple[str, ...] = ()  # the features that are categories whatever they look like
     takes_all: bool = False  # the features were not named one by one
     header: bool = True  # False if the model was trained on columns that go by number

@@ -1,6 +1,7 @@
 """Finds columns by name, and converts them to text, numbers and weights."""
 
 import difflib
+import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -22,12 +23,14 @@ from streamclf.arrays import (
 )
 from streamclf.errors import DataError
 from streamclf.readers.numerals import (
+    MISSING,
     Notation,
     parse_numbers,
     split_lists,
     with_decimal_points,
     without_signs,
 )
+from streamclf.spaces import VECTOR, Kind
 
 LARGEST_NUMBER = float(np.finfo(np.float32).max)
 _SKIPPABLE_WORDS = 20  # more of them, and no number, are not a few bad rows
@@ -38,7 +41,9 @@ def plain(name: str) -> str:
     return " ".join(name.replace("\ufeff", "").split()).casefold()
 
 
-def find_column(wanted: str, found: Sequence[str], source: str, hint: str = "") -> int:
+def find_column(
+    wanted: str, found: Sequence[str], source: str, hint: str = "", used: Collection[str] = ()
+) -> int:
     """The place of `wanted` among the names `found`, in any case and spacing if not exactly."""
     places = [place for place, name in enumerate(found) if name == wanted]
     places = places or [place for place, name in enumerate(found) if plain(name) == plain(wanted)]
@@ -48,13 +53,18 @@ def find_column(wanted: str, found: Sequence[str], source: str, hint: str = "") 
         raise DataError(
             f"{source}: {len(places)} columns are named {wanted!r}. Rename all but one."
         )
-    raise no_column(wanted, found, source, hint)
+    raise no_column(wanted, found, source, hint, used)
 
 
-def no_column(wanted: str, found: Sequence[str], source: str, hint: str = "") -> DataError:
+def no_column(
+    wanted: str, found: Sequence[str], source: str, hint: str = "", used: Collection[str] = ()
+) -> DataError:
+    """Columns that are `used` under their own names cannot be the one that was meant."""
     names = [name[:40] for name in found]
     listed = ", ".join([*map(repr, names[:20]), "..."] if len(names) > 20 else map(repr, names))
-    nearest = difflib.get_close_matches(plain(wanted), names, 1, 0.5)
+    taken = {plain(name[:40]) for name in used}
+    spare = [name for name in names if plain(name) not in taken]
+    nearest = difflib.get_close_matches(plain(wanted), spare, 1, 0.5)
     guess = f" Did you mean {nearest[0]!r}?" if nearest else ""
     return DataError(
         f"{source}: no column {wanted!r}; found {listed or 'none'}.{guess}"
@@ -130,15 +140,18 @@ def joined_text(cells: Cells, names: Sequence[str]) -> Strings:
     )
 
 
-def _refuse_words(cells: Cells, name: str, word: str, row: int) -> DataError:
+def _refuse_words(cells: Cells, name: str, word: str, row: int, kind: Kind | None) -> DataError:
     start = f"{cells.place(row)}: column {name!r} holds"
     if word.startswith("(") and "[" in word:
         return DataError(f"{start} Spark vectors such as {word[:40]!r}. {_SPARK_ADVICE}")
-    advice = " Write it without units." if any(map(str.isdigit, word)) else ""
-    return DataError(
-        f"{start} text such as {word[:40]!r}, which is not a number.{advice} Leave the column"
-        " out, or train a new model, without --online, which takes it as a category."
-    )
+    advice = ""
+    if re.fullmatch(r"[-+]?[\d.]*\d,[\d.,]+", word):
+        advice = " Outside CSV, write it with a decimal point and no commas."
+    elif re.fullmatch(r"[-+]?[\d.,]+ ?[^\d\s:/.,-]\D*", word):
+        advice = " Write it without units."
+    if not kind:
+        advice += " If the column holds categories, train a new model without --online."
+    return DataError(f"{start} text such as {word[:40]!r}, which is not a number.{advice}")
 
 
 def _with_decimal_points(cells: Cells, name: str, texts: pa.Array) -> pa.Array:
@@ -155,23 +168,36 @@ def _with_decimal_points(cells: Cells, name: str, texts: pa.Array) -> pa.Array:
     return rewritten
 
 
-def _parsed(cells: Cells, name: str, texts: pa.Array, row_of: Callable[[int], int]) -> pa.Array:
+def _parsed(
+    cells: Cells, name: str, texts: pa.Array, row_of: Callable[[int], int], kind: Kind | None
+) -> pa.Array:
     numbers, unreadable = parse_numbers(texts)
     faults = np.flatnonzero(unreadable).tolist()
     readable = len(numbers) - numbers.null_count
     is_words = len(faults) > _SKIPPABLE_WORDS and len(faults) > 4 * readable
     if is_words or (faults and not readable and not cells.may_skip):
-        raise _refuse_words(cells, name, texts[faults[0]].as_py(), row_of(faults[0]))
+        raise _refuse_words(cells, name, texts[faults[0]].as_py(), row_of(faults[0]), kind)
     for at in faults:
         cause = f"{texts[at].as_py()[:40]!r} in column {name!r} is not a number"
         cells.problems.setdefault(row_of(at), cause)
     return numbers
 
 
-def column_numbers(cells: Cells, name: str, length: int | None = None) -> Array:
+def _are_blank(column: pa.Array) -> Array:
+    if pa.types.is_dictionary(column.type):
+        column = column.dictionary_decode()
+    if not is_text(column.type):
+        return to_numpy(column.is_null(nan_is_null=True))
+    starts = pc.utf8_slice_codeunits(column.cast(pa.large_string()), 0, 8).fill_null("")
+    words = pc.utf8_lower(pc.utf8_trim_whitespace(starts))
+    return to_numpy(pc.is_in(words, Strings.of(MISSING).to_arrow()))
+
+
+def column_numbers(cells: Cells, name: str, kind: Kind | None = None) -> Array:
     """[rows, width], with NaN for missing values. A list column is as wide as its lists,
-    which should have the given `length` or else the usual one.
+    which should be as long as its `kind` says, or else of the usual length.
     """
+    length = kind.width if kind and kind.name == VECTOR.name else None
     column, width, filled = cells.columns[name], 1, np.ones(cells.rows, bool)
     if pa.types.is_dictionary(column.type):
         column = column.dictionary_decode()
@@ -185,18 +211,20 @@ def column_numbers(cells: Cells, name: str, length: int | None = None) -> Array:
         lengths = to_numpy(column.value_lengths().fill_null(0))
         width = length or int(np.bincount(lengths[lengths > 0], minlength=1).argmax())
         filled = lengths == width
-        cells.reject(~filled, f"column {name!r} should be a list of {width} numbers")
+        if not filled.all():
+            are_unfit = ~filled & ~_are_blank(cells.columns[name]) if length else ~filled
+            cells.reject(are_unfit, f"column {name!r} should be a list of {width} numbers")
         column = (column if filled.all() else column.filter(to_arrow(filled))).flatten()
 
     if is_text(column.type):
         texts, owners = column.cast(pa.large_string()), np.flatnonzero(filled)
-        column = _parsed(cells, name, texts, lambda at: int(owners[at // width]))
+        column = _parsed(cells, name, texts, lambda at: int(owners[at // width]), kind)
     elif not (pa.types.is_integer(column.type) or pa.types.is_floating(column.type)):
         try:
             column = column.cast(pa.float64())
         except pa.ArrowException:
             message = f"{cells.place(0)}: column {name!r} holds {column.type}, not numbers."
-            raise DataError(f"{message} Leave it out of --features.") from None
+            raise DataError(message + " Leave it out of --features." * (not kind)) from None
     if column.null_count:
         column = column.cast(pa.float64(), safe=False).fill_null(np.nan)
 
@@ -206,6 +234,23 @@ def column_numbers(cells: Cells, name: str, length: int | None = None) -> Array:
     padded = np.full((cells.rows, width), np.nan)
     padded[filled] = values
     return padded
+
+
+def numbers_of_kind(cells: Cells, name: str, kind: Kind) -> Array:
+    """[rows, the kind's width]"""
+    numbers = column_numbers(cells, name, kind)
+    if (width := numbers.shape[1]) == kind.width:
+        return numbers
+    if np.isnan(numbers).all():
+        return np.full((cells.rows, kind.width), np.nan)
+    raise DataError(
+        f"{cells.place(0)}: column {name!r} holds {width:,} number{'s' * (width != 1)} in a row,"
+        f" and its kind in training was: {kind}."
+    )
+
+
+def side_by_side(parts: Sequence[Array]) -> Array:
+    return parts[0] if len(parts) == 1 else np.concatenate([part.T for part in parts]).T
 
 
 def plain_numbers(cells: Cells, names: Sequence[str]) -> Array | None:
@@ -225,8 +270,7 @@ def plain_numbers(cells: Cells, names: Sequence[str]) -> Array | None:
 def number_matrix(cells: Cells, names: Sequence[str]) -> Array:
     if cells.rows and (matrix := plain_numbers(cells, names)) is not None:
         return matrix
-    parts = [column_numbers(cells, name) for name in names]
-    return parts[0] if len(parts) == 1 else np.concatenate([part.T for part in parts]).T
+    return side_by_side([column_numbers(cells, name) for name in names])
 
 
 def without_infinities(cells: Cells, rows: Array | SparseRows) -> Array | SparseRows:

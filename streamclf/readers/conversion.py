@@ -29,10 +29,30 @@ def _is_missing(value: Any) -> bool:
     return value is None or type(value).__name__ == "NAType" or value != value
 
 
+def _is_period(value: Any) -> bool:
+    return type(value).__name__ == "Period"
+
+
+def _without_pandas_types(values: Any) -> Any:
+    """A period as its start, and an interval, such as `pd.cut` makes, as its name."""
+    name = str(getattr(values, "dtype", ""))
+    if not hasattr(values, "isna"):
+        return values
+    if name == "category":
+        own = getattr(values, "cat", values)
+        is_usual = not str(own.categories.dtype).startswith(("period", "interval"))
+        return values if is_usual else own.rename_categories(_spelled)
+    if name.startswith("period"):
+        return getattr(values, "dt", values).to_timestamp()
+    return list(map(_spelled, values)) if name.startswith("interval") else values
+
+
 def _spelled(value: Any) -> Any:
     """A value of a column that mixes types, as the text that a file would hold."""
     if isinstance(value, list | tuple | set | frozenset | np.ndarray):
         return [_spelled(item) for item in value]
+    if _is_period(value):
+        return str(value.start_time)
     if isinstance(value, bool | np.bool_):
         return str(value).lower()
     return None if _is_missing(value) else str(value).encode("utf-8", "replace").decode()
@@ -51,11 +71,12 @@ def to_column(values: Any) -> pa.Array:
     if hasattr(getattr(values, "dtype", None), "fill_value"):  # a sparse column of pandas
         values = np.asarray(values)
     if not isinstance(values, pa.Array | pa.ChunkedArray):
+        values = _without_pandas_types(values)
         if not isinstance(values, list) and not hasattr(values, "iloc"):
             values = _as_array(values) if hasattr(values, "__array__") else list(values)
         try:
             values = pa.array(values, from_pandas=True)
-        except (pa.ArrowException, UnicodeError, OverflowError):
+        except (pa.ArrowException, UnicodeError, OverflowError, TypeError):
             values = _mixed_column(values)
     if pa.types.is_dictionary(values.type):
         values = pa.chunked_array(getattr(values, "chunks", [values]), values.type)
@@ -223,6 +244,23 @@ def to_labels(labels: Any) -> pa.Array:
     if len(shape) == 2 and shape[1] != 1:
         return _label_matrix(labels)
     return to_column(_as_array(labels)[:, 0] if len(shape) == 2 else labels)
+
+
+def name_of(labels: Any) -> str | None:
+    """Of a Series, or of a table's only column."""
+    names = (
+        list(labels.columns)
+        if hasattr(type(labels), "columns")
+        else [getattr(labels, "name", None)]
+    )
+    return str(names[0]) if len(names) == 1 and names[0] is not None else None
+
+
+def is_column_of(data: Mapping[str, Any], name: str, labels: pa.Array) -> bool:
+    """Whether the labels are a copy of the column of that name."""
+    with suppress(pa.ArrowException):
+        return name in data and bool(to_column(data[name]).cast(labels.type).equals(labels))
+    return False
 
 
 def label_type(column: pa.Array) -> str:

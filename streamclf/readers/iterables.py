@@ -14,7 +14,13 @@ from streamclf.errors import DataError
 from streamclf.options import ColumnOptions
 from streamclf.readers.batch import Block, Corpus, Request
 from streamclf.readers.columns import plain
-from streamclf.readers.conversion import is_polars_lazy_frame, named_columns, to_column, to_labels
+from streamclf.readers.conversion import (
+    is_polars_lazy_frame,
+    name_of,
+    named_columns,
+    to_column,
+    to_labels,
+)
 from streamclf.readers.labels import without_unlabelled
 from streamclf.readers.memory import MemoryCorpus
 
@@ -65,6 +71,7 @@ class IterableCorpus(Corpus):
         assert source
         self.columns, self._data, self._start = columns, data, source
         self._labels = None if labels is None else to_labels(labels)
+        self._label_name = name_of(labels)
         self._weights = None if weights is None else to_column(weights)
         self._started: Iterator[Any] | None = None  # a reading whose first batch was looked at
         self._takes_all_columns = self._is_read = False
@@ -95,9 +102,11 @@ class IterableCorpus(Corpus):
         labels, weights = (
             None if own is None else own[rows] for own in (self._labels, self._weights)
         )
-        return MemoryCorpus.of_part(
+        part = MemoryCorpus.of_part(
             batch, labels, weights, self.columns, first_row, may_lack_columns
         )
+        part.label_name = self._label_name
+        return part
 
     @cached_property
     def _first_batch(self) -> Any:

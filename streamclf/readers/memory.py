@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import logging
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
@@ -18,12 +19,23 @@ from streamclf.options import ColumnOptions
 from streamclf.readers.assembly import assemble
 from streamclf.readers.batch import ROW_BYTES, Batch, Block, Corpus, Request
 from streamclf.readers.columns import Cells, find_column, is_text, plain
-from streamclf.readers.conversion import label_type, named_columns, to_column, to_inputs, to_labels
+from streamclf.readers.conversion import (
+    is_column_of,
+    label_type,
+    name_of,
+    named_columns,
+    to_column,
+    to_inputs,
+    to_labels,
+)
 from streamclf.readers.naming import LABELS, MATRIX, TEXTS, choose_columns, is_saved_index
+
+log = logging.getLogger(__name__)
 
 SOURCE = "the data"
 GIVEN_WEIGHTS = "sample_weight argument"  # not a name that a column of the data might have
 _MOST_FIELDS = 10_000
+_LISTED_COLUMNS = 10
 
 
 def _place(first: int, row: int) -> str:
@@ -70,6 +82,7 @@ class MemoryCorpus(Corpus):
         self._inputs = to_inputs(data) if self._table is None else None
         self._width = data.shape[1] if hasattr(data, "tocsr") else None
         self._labels = None if labels is None else to_labels(labels)
+        self.label_name = name_of(labels)
         self._weights = None if weights is None else to_column(np.asarray(weights).ravel())
         self._row_names = getattr(data, "index", ()) if hasattr(data, "iloc") else ()
         self._converted: dict[str, pa.Array] = {}
@@ -118,17 +131,22 @@ class MemoryCorpus(Corpus):
         label = plain((self.columns.label or LABELS)[0])
         return self._labels is not None or label in map(plain, self._table or {})
 
-    def _column(self, name: str) -> pa.Array:
+    def _column(self, name: str, used: Sequence[str] = ()) -> pa.Array:
         names = list(self._table or {})
         if self._may_lack_columns and name not in names and plain(name) not in map(plain, names):
             return pa.nulls(self.rows, pa.large_string())
-        found = names[find_column(name, names, SOURCE)]
+        found = names[find_column(name, names, SOURCE, used=used)]
         if found not in self._converted:
             self._converted[found] = to_column((self._table or {})[found])
             self.size += self._converted[found].nbytes
         return self._converted[found]
 
-    def _default_columns(self, labels: tuple[str, ...]) -> ColumnOptions:
+    def _is_label(self, name: str) -> bool:
+        if name != self.label_name or self._labels is None:
+            return False
+        return is_column_of(self._table or {}, name, self._labels)
+
+    def _default_columns(self, labels: tuple[str, ...], is_new: bool) -> ColumnOptions:
         """For a table without a column named text: all its columns, or its only one as text."""
         named = self.columns
         others = {plain(name) for name in (*labels, named.id, named.weight) if name}
@@ -136,11 +154,25 @@ class MemoryCorpus(Corpus):
         names = [name for name in names if not is_saved_index(name)]
         if named.categories or named.ignore:
             return named.replace(features="all")
-        if not names or "text" in map(plain, self._table or {}):
+        copies = [name for name in names if self._is_label(name)]
+        names = [name for name in names if name not in copies]
+        if "text" in map(plain, self._table or {}):
+            if is_new and (unused := [name for name in names if plain(name) != "text"]):
+                log.warning(
+                    "Only the column 'text' is used, and not %s. To use every column, pass"
+                    " streamclf.read(table, features='all'); for no warning, text='text'.",
+                    ", ".join(unused[:_LISTED_COLUMNS]) + ", ..." * (len(unused) > _LISTED_COLUMNS),
+                )
+            return named
+        if copies and not names:
+            raise DataError(f"The table has no column beside {copies[0]!r}, which is y.")
+        if copies and is_new:
+            log.warning("Left out %s: it has the name and the values of y.", copies[0])
+        if not names:
             return named
         if len(names) == 1 and is_text(self._column(names[0]).type):
             return named.replace(text=names)
-        return named.replace(features="all")
+        return named.replace(features="all", ignore=copies or None)
 
     def _with_typed_categories(self, request: Request) -> Request:
         """A pandas column of the type `category` is one, even if its values are numbers."""
@@ -177,7 +209,7 @@ class MemoryCorpus(Corpus):
             textual = isinstance(self._inputs, Strings)
             named = named.replace(text=TEXTS) if textual else named.replace(features=MATRIX)
         elif not (named.text or named.features) and is_unnamed:
-            named = self._default_columns(named.label or LABELS)
+            named = self._default_columns(named.label or LABELS, not remembered.columns)
         if self._labels is not None:  # they take the place of any number of label columns
             remembered = replace(remembered, labels=remembered.labels[:1])
         request = choose_columns(named, remembered, labelled, lambda _: list(self._table or {}))
@@ -196,7 +228,8 @@ class MemoryCorpus(Corpus):
         given |= self._beside
         if self._inputs is not None:
             request = replace(request, text=(), features=())
-        return {n: self._column(n) if given.get(n) is None else given[n] for n in request.columns}
+        names = request.columns
+        return {n: self._column(n, names) if given.get(n) is None else given[n] for n in names}
 
     def _slice(self, start: int, stop: int) -> Inputs | None:
         if not isinstance(self._inputs, Strings):

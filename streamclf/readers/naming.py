@@ -76,9 +76,10 @@ def _all_features(
 def _new_inputs(named: ColumnOptions, request: Request, features: tuple[str, ...]) -> Request:
     """Naming a column as a category makes it a feature too."""
     text, spelled = named.text or (), {plain(name): name for name in features}
-    for name in named.categories or ():
-        if plain(name) in map(plain, named.ignore or ()):
-            raise OptionError(f"--ignore and --categories both name {name!r}.")
+    for flag, names in ("--categories", named.categories), ("--text", text):
+        for name in names or ():
+            if plain(name) in map(plain, named.ignore or ()):
+                raise OptionError(f"--ignore and {flag} both name {name!r}.")
     categories = tuple(spelled.get(plain(name), name) for name in named.categories or ())
     features += tuple(name for name in categories if plain(name) not in spelled)
     if both := [name for name in text if plain(name) in map(plain, features)]:

@@ -138,7 +138,7 @@ class Survey:
         if lacking and (names := list(dict.fromkeys(self._names(files, request)))):
             others = f" and {len(files) - 1:,} more" if len(files) > 1 else ""
             hint = f" If this is one JSON object: {ONE_OBJECT_ADVICE}" if lacking == wanted else ""
-            raise no_column(lacking[0], names, files[0].name + others, hint)
+            raise no_column(lacking[0], names, files[0].name + others, hint, wanted)
         sources = [self._without_shadowed_keys(source, request) for source in self._sources]
         if not request.id or self._has_pipe:
             return sources

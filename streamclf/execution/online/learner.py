@@ -20,6 +20,7 @@ from streamclf.execution.softmax.train import inherited_calibration, rows_before
 from streamclf.features.encoder import Encoder
 from streamclf.features.numbers import NumberEncoder, NumberRows
 from streamclf.features.randomness import scramble
+from streamclf.features.room import too_wide
 from streamclf.features.text import TextEncoder
 from streamclf.features.vocabulary import Vocabulary
 from streamclf.kernels.losses import Targets
@@ -181,7 +182,7 @@ class Learner:
         if scale not in (None, encoder.scaled):
             spec.rows.refuse("was settled by the earlier model, and cannot change", "scale")
         if stats.width > max(room, encoder.width):
-            raise DataError(f"Rows of {stats.width:,} columns need a model too large for --memory.")
+            raise too_wide(stats.width, course.job.budget, room, dense_classes=0)
         inputs = [p.spill.inputs.rows for p in parts if isinstance(p.spill.inputs, NumberRows)]
         for rows in inputs:
             encoder = encoder.updated(rows)

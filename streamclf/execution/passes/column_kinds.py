@@ -4,10 +4,11 @@ import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from streamclf.errors import DataError
+from streamclf.errors import DataError, OptionError
 from streamclf.execution.runtime.job import Job
 from streamclf.features.tables.encoder import TableEncoder
 from streamclf.readers.batch import Corpus, Request
+from streamclf.readers.columns import plain
 from streamclf.readers.tables.census import Census
 from streamclf.spaces import FREE_TEXT, UNSETTLED, Heading
 
@@ -26,10 +27,15 @@ def as_table(request: Request) -> Request:
 def settled(request: Request, census: Census, corpus: Corpus) -> tuple[Request, bool]:
     """With the kinds that all the rows show, and whether some block read a column as another."""
     kinds = census.settle(request.features, request.categories, has_text=bool(request.text))
-    misread = []
+    misread, declared = [], {*map(plain, corpus.columns.categories or ())}
     for name, kind in zip(request.features, kinds, strict=True):
         if name not in census.columns:
             continue
+        if plain(name) in declared and census.has_lists_of_words(name):
+            raise OptionError(
+                f"--categories names {name!r}, which holds lists whose items are categories"
+                " already. Make it a feature with --features, or join each list into one value."
+            )
         if census.is_misread(name, kind):
             misread.append((name, kind))
         else:

@@ -1,5 +1,6 @@
 """What a job will need, judged from a few blocks from across the corpus."""
 
+import logging
 import math
 from dataclasses import replace
 from itertools import islice
@@ -14,12 +15,15 @@ from streamclf.execution.runtime.executor import is_lazy
 from streamclf.execution.runtime.job import Job
 from streamclf.features.counts import add_up
 from streamclf.features.dictionary import least_documents
+from streamclf.features.room import bytes_for_width, memory_for, memory_in_words
 from streamclf.features.tables.prepared import texts_of
 from streamclf.features.terms import count_terms
 from streamclf.features.tokens import tokenise
 from streamclf.options import TextOptions
 from streamclf.readers.batch import Batch, Corpus, Request
 from streamclf.wording import readable_size
+
+log = logging.getLogger(__name__)
 
 _SAMPLED_SPLITS = 16
 _STORED_TERM_BYTES = 30  # in a model file, beside its weights
@@ -94,7 +98,21 @@ def _table_sizes(tables: list[Any], scale: float, spec: FitSpec, room: int) -> _
     return _Sizes(min(features, room), spilled, encoded)
 
 
-def estimate(job: Job, corpus: Corpus, request: Request, spec: FitSpec) -> dict[str, Any]:
+def _least_memory(job: Job, inputs: list[Any], spec: FitSpec, classes: int) -> float:
+    """Below which the job is refused; 0 if it has that. Terms are capped, but numbers cannot be."""
+    first = inputs[0]
+    if isinstance(first, Strings):
+        return 0
+    is_dense = not (isinstance(first, SparseRows) or spec.needs.stores_rows)
+    if isinstance(first, Table):
+        is_dense &= not first.codes.size
+        inputs = [first.matrix(range(first.numbers.shape[1]))]
+    room = job.budget.max_features(spec.needs.weights_per_feature(classes))
+    size = bytes_for_width(_number_sizes(inputs, 1).features, job.budget, room, classes * is_dense)
+    return memory_for(size) if size > job.budget.half else 0
+
+
+def _figures(job: Job, corpus: Corpus, request: Request, spec: FitSpec) -> dict[str, Any]:
     batches, consumed = _sample(corpus, request)
     if not sum(map(len, batches)):
         raise DataError("The training data has no rows.")
@@ -121,21 +139,30 @@ def estimate(job: Job, corpus: Corpus, request: Request, spec: FitSpec) -> dict[
     copies = 2 if spilled > _BLOCKS_MIXED_AT_ONCE * request.block_bytes else 1
     scratch = max(2 * spilled, copies * (encoded + _EXAMPLE_BYTES * rows))
     in_work = min(20 * spilled, 16 * job.executor.threads * budget.block_bytes)
+    in_use = min(_IDLE_BYTES + in_work + model * (lanes + 1), budget.total)
     return {
         "rows": round(rows),
         "classes_seen": len(labels),
         "features": round(features),
         "scratch_bytes": round(scratch + model * (lanes + 2)),
-        "memory_bytes": round(min(_IDLE_BYTES + in_work + model * (lanes + 1), budget.total)),
+        "memory_bytes": round(_least_memory(job, inputs, spec, len(labels)) or in_use),
         "model_bytes": round(model + encoded if is_index else model),
     }
+
+
+def estimate(job: Job, corpus: Corpus, request: Request, spec: FitSpec) -> dict[str, Any]:
+    figures = _figures(job, corpus, request, spec)
+    if (needed := figures["memory_bytes"]) > job.budget.total:
+        message = "The job would be refused: its model needs --memory %s or more."
+        log.warning(message, memory_in_words(needed))
+    return figures
 
 
 def check_scratch_space(job: Job, corpus: Corpus, request: Request, spec: FitSpec) -> None:
     free = job.workspace.free_bytes()
     if free is None or not corpus.size or corpus.size * _MOST_GROWTH * request.growth < free:
         return
-    needed = estimate(job, corpus, request, spec)["scratch_bytes"]
+    needed = _figures(job, corpus, request, spec)["scratch_bytes"]
     if needed > free:
         raise JobError(
             f"The job needs about {readable_size(needed)} of scratch space, and"

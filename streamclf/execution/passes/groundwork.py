@@ -15,6 +15,7 @@ from streamclf.execution.passes.spec import FitSpec
 from streamclf.execution.runtime.blocks import sized
 from streamclf.execution.runtime.job import Job
 from streamclf.features.defaults import may_add_terms
+from streamclf.features.room import memory_advice
 from streamclf.features.tables.encoder import TableEncoder
 from streamclf.features.terms import growth_of
 from streamclf.models.classes import Classes
@@ -125,7 +126,8 @@ def _keeps_punctuation(spec: FitSpec) -> bool:
 def _check_room_for(labels: int, job: Job) -> None:
     if labels * _CLASS_BYTES > job.budget.half:
         raise JobError(
-            f"{labels:,} different labels are too many for this --memory. Raise it; or if the"
+            f"{labels:,} different labels are too many for this budget."
+            f" {memory_advice(labels * _CLASS_BYTES)} If the"
             " label column holds ids or free text, choose another with --label."
         )
 

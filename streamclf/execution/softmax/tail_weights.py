@@ -16,6 +16,7 @@ from streamclf.execution.softmax.holdout import Holdout
 from streamclf.execution.softmax.mixing import Chunks, read_examples
 from streamclf.features.counts import count_keys, select
 from streamclf.features.packing import Packing
+from streamclf.features.room import memory_advice
 from streamclf.kernels.counting import Counts
 from streamclf.models.linear.examples import Examples
 from streamclf.models.linear.layout import (
@@ -148,8 +149,8 @@ def choose_layout(
     if old:
         head = old.head if old.head < old.features else max(head, old.head)
     if 4 * head * classes > room:
-        size = readable_size(4 * head * classes)
-        raise JobError(f"The weights would take {size}, too much for this --memory. Raise it.")
+        size = 4 * head * classes
+        raise JobError(f"The weights would take {readable_size(size)}. {memory_advice(size)}")
     if head == features:
         return Layout.dense(features, classes)
     limit = max(room - 4 * head * classes - FEATURE_BYTES * features, room // 4) // _PAIR_BYTES

@@ -96,15 +96,21 @@ class Scaling:
         limits = self.limits or Limits.none(0)
         return limits.columns, limits.take(limits.columns)
 
-    def apply(self, matrix: Array, kind: type = np.float32, *, centred: bool = True) -> Array:
-        """A missing value takes its column's mean."""
+    def apply(
+        self, matrix: Array, kind: type = np.float32, *, centred: bool | list[int] = True
+    ) -> Array:
+        """A missing value takes its column's mean. `centred` may list the columns that are."""
         rows: Array = np.empty(matrix.shape, kind)
-        centre = self.mean if centred else np.zeros_like(self.mean)
+        centre = self.mean if centred is True else np.zeros_like(self.mean)
+        if isinstance(centred, list):
+            centre[centred] = self.mean[centred]
         kernels.standardise(kernel_ready(matrix), self.mean, centre, self.factor, rows)
         if self.limits:
             columns, limits = self._tamed
             own = Scaling(self.mean[columns], self.factor[columns])
-            rows[:, columns] = own.apply(limits.tame(matrix[:, columns]), kind, centred=centred)
+            rows[:, columns] = own.apply(
+                limits.tame(matrix[:, columns]), kind, centred=centred is True
+            )
         return rows
 
     def apply_to_entries(self, columns: Array, values: Array) -> Array:

@@ -32,7 +32,7 @@ from streamclf.features.tables.views import HALF_A_DIFFERENCE
 from streamclf.features.text import TextEncoder
 from streamclf.kernels import tables as kernels
 from streamclf.options import TextOptions
-from streamclf.spaces import DATE, FREE_TEXT, TABLE, TEXT, FeatureSpace, Kind
+from streamclf.spaces import FREE_TEXT, TABLE, TEXT, FeatureSpace, Kind
 
 _TEXT_WEIGHT = 2.0  # the length of a text's row. It says more than one category, whose term is 1
 _NO_NAMES: Arrays = {
@@ -97,7 +97,7 @@ class TableEncoder(Encoder):
 
     @cached_property
     def number_columns(self) -> list[int]:
-        return [at for at, own in enumerate(self.kinds) if own.is_numeric or own.name == DATE.name]
+        return [at for at, own in enumerate(self.kinds) if own.has_numbers]
 
     @cached_property
     def text_columns(self) -> list[int]:
@@ -230,7 +230,7 @@ class TableEncoder(Encoder):
         """Plain numbers end as they would have from a matrix."""
         if not self.sparse:
             assert self.numbers
-            return self.numbers
+            return self.numbers if self.is_numeric else replace(self, kept=None)
         terms = self.terms.with_origins([_under("terms/", part) for part in parts], each)
         texts = [
             text.with_names([_under(f"text{number}/", part) for part in parts], each)

@@ -1,6 +1,5 @@
 """Fits a table's encoder: the kinds and the plan from a sample, then each part from all rows."""
 
-import logging
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -14,8 +13,15 @@ from streamclf.features.defaults import may_add_terms, settled
 from streamclf.features.dictionary import least_documents
 from streamclf.features.encoder import EncoderSpec, Fitted, Totals
 from streamclf.features.numbers import NumberEncoder, NumberRows
+from streamclf.features.room import warn_if_capped
 from streamclf.features.tables.encoder import TableEncoder
-from streamclf.features.tables.planning import are_wide_numbers, choose_groups, groups_for_distances
+from streamclf.features.tables.planning import (
+    are_wide_numbers,
+    can_have_bins,
+    can_have_pairs,
+    choose_groups,
+    groups_for_distances,
+)
 from streamclf.features.tables.prepared import texts_of
 from streamclf.features.tables.sample import refined, take_sample
 from streamclf.features.tables.terms import Plan, Terms
@@ -24,9 +30,6 @@ from streamclf.features.tokens import Tokens
 from streamclf.kernels.counting import Counts
 from streamclf.options import RowOptions, TextOptions
 from streamclf.spaces import NUMBER, TEXT, FeatureSpace, Heading
-from streamclf.wording import readable_size
-
-log = logging.getLogger(__name__)
 
 _FOR_CATEGORIES = ("min_df", "max_features", "hash_bits")  # of the text options
 _NO_SOURCES = np.empty(0, np.uint32)
@@ -90,8 +93,10 @@ def _refuse_idle_options(outline: TableEncoder, spec: EncoderSpec) -> None:
         spec.text.refuse("applies to text, and this table has none", *idle)
     if not outline.number_columns:
         spec.rows.refuse("applies to numbers, and this table has none", "scale")
-        if spec.rows.bins:
-            spec.rows.refuse("applies to numbers, and this table has none", "bins")
+    if spec.rows.bins and not any(map(can_have_bins, outline.kinds)):
+        spec.rows.refuse("applies to numbers and dates, and no column holds single ones", "bins")
+    if spec.rows.pairs and not can_have_pairs(outline.kinds, spec.rows.bins):
+        spec.rows.refuse("needs two columns of categories, booleans or binned numbers", "pairs")
 
 
 def _fit_numbers(
@@ -103,7 +108,14 @@ def _fit_numbers(
     if scale is None and not earlier and (spec.for_export or not outline.is_numeric):
         scale = True  # or a salary would drown every category
     exact = outline.purpose == "distances" and not (outline.plan or outline.text_columns)
-    wanted = spec._replace(text=TextOptions(), rows=RowOptions(scale=scale), for_distances=exact)
+    kinds = [outline.kinds[at] for at in outline.number_columns]
+    are_moments = np.repeat([own.is_moment for own in kinds], [own.width for own in kinds])
+    wanted = spec._replace(
+        text=TextOptions(),
+        rows=RowOptions(scale=scale),
+        for_distances=exact,
+        always_scaled=tuple(np.flatnonzero(are_moments).tolist()),
+    )
     space = FeatureSpace("numbers", width=width)
     part = totals.part(partial(_numbers_in, outline), space, width, width * totals.rows)
     encoder = NumberEncoder.fit(part, wanted, earlier).encoder
@@ -125,9 +137,7 @@ def _fit_terms(
         max(limit, len(known.keys)),
         known.keys if len(known.keys) else None,
     )
-    if room < min(survivors.eligible, spec.text.max_features or survivors.eligible):
-        message = "--memory %s caps the table's terms: it keeps the commonest %s of %s."
-        log.warning(message, readable_size(spec.memory), f"{room:,}", f"{survivors.eligible:,}")
+    warn_if_capped("the table's dictionary", spec, room, survivors.eligible, len(known.keys))
     columns, counts = known.look_up(survivors.counts.keys), known.counts.astype(np.int64)
     counts[columns[columns >= 0]] += survivors.counts.counts[columns >= 0]
     new = select(survivors.counts, columns < 0)

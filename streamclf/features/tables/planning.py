@@ -12,7 +12,7 @@ from streamclf.features.tables.sample import Sample, are_whole, quantile_edges
 from streamclf.features.tables.screening import Screen
 from streamclf.features.tables.views import HALF_A_DIFFERENCE, Group, View, cells_of, for_kernels
 from streamclf.options import RowOptions
-from streamclf.spaces import BOOLEAN, CATEGORIES, CATEGORY, DATE, NUMBER, Kind
+from streamclf.spaces import BOOLEAN, CATEGORIES, CATEGORY, VECTOR, Kind
 
 _MOST_NUMBERS = 128  # more are pixels or an embedding, whose columns mean little one by one
 _FEWEST_ROWS = 100  # for bins and pairs that nobody asked for
@@ -56,7 +56,7 @@ def _offer_of_numbers(column: int, kind: Kind, values: Array, bins: int | None) 
     ladder = _bins(column, known, sizes) if sizes else []
     usual, finer = (ladder[-1:], []) if bins else (ladder[:2], ladder[2:])
     crossed = ladder[:1]
-    if kind.name == DATE.name:
+    if kind.is_moment:
         usual = usual + [View(column, part) for part in _USUAL_PARTS]
         # Within one year, the weather of a date would pass for the custom of every year.
         has_years = len(known) and np.ptp(known) > _TWO_YEARS
@@ -72,9 +72,10 @@ def _offer(column: int, kind: Kind, sample: Sample, bins: int | None) -> Offer:
     if kind.name in (CATEGORY.name, CATEGORIES.name):
         view = View(column, "category")
         return Offer([view], [], [view] * (kind != CATEGORIES))
-    if kind in (NUMBER, BOOLEAN) or kind.name == DATE.name:
+    if kind.is_one_number:
         return _offer_of_numbers(column, kind, sample.numbers[:, column], bins)
-    return Offer([], [], [])
+    has_gaps = kind.name == VECTOR.name and np.isnan(sample.numbers[:, column]).any()
+    return Offer([View(column, "gap")] if has_gaps else [], [], [])
 
 
 class _Search:
@@ -85,6 +86,9 @@ class _Search:
         cells = cells_of(sample.numbers, sample.prints, for_kernels(views))
         rows = _without_copies(sample)
         self._cells = dict(zip(views, cells.take(rows, axis=1), strict=True))
+        for view in views:
+            if view.way == "gap":  # its cells differ only in the top bit, which the screen loses
+                self._cells[view] >>= np.uint64(63)
         self._sizes = {
             view: len(view.edges) + 2 if view.edges else len(np.unique(own))
             for view, own in self._cells.items()
@@ -216,6 +220,19 @@ def most_groups(columns: int, options: RowOptions) -> int:
     )
 
 
+def can_have_bins(kind: Kind) -> bool:
+    return kind.is_one_number and kind != BOOLEAN
+
+
+def can_have_pairs(kinds: Sequence[Kind], bins: int | None) -> bool:
+    """Numbers are paired by their bins, and the parts of one date with each other."""
+    paired = [
+        kind.name in (CATEGORY.name, BOOLEAN.name) or (can_have_bins(kind) and bins != 0)
+        for kind in kinds
+    ]
+    return sum(paired) > 1 or any(kind.is_moment for kind in kinds)
+
+
 def groups_for_distances(kinds: Sequence[Kind]) -> dict[Group, float]:
     columns = [at for at, own in enumerate(kinds) if own.name in (CATEGORY.name, CATEGORIES.name)]
     return {(View(column, "category"),): HALF_A_DIFFERENCE for column in columns}
@@ -227,9 +244,7 @@ def choose_groups(
     """None at all for numbers that a linear model explains as well, or that are but the start
     of a stream, whose quantiles may lie anywhere.
     """
-    linear = [
-        at for at, kind in enumerate(kinds) if kind in (NUMBER, BOOLEAN) or kind.name == DATE.name
-    ]
+    linear = [at for at, kind in enumerate(kinds) if kind.is_one_number]
     bins, most_pairs = options.bins, _DEFAULT_PAIRS if options.pairs is None else options.pairs
     is_wide, is_asked = len(linear) > _MOST_NUMBERS, bool(options.bins or options.pairs)
     may_be_plain = all(kind.is_numeric for kind in kinds) and not is_asked

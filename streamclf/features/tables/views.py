@@ -8,6 +8,7 @@ import numpy as np
 
 from streamclf.arrays import Array, offsets_of
 from streamclf.kernels import tables as kernels
+from streamclf.spaces import Kind
 
 WAYS = {
     "category": kernels.CATEGORY,
@@ -106,5 +107,5 @@ def describe_cell(view: View, cell: int, name: str, kind: str, text: str) -> str
     if view.way == "value":
         return f"{name} = {str(bool(cell)).lower() if kind == 'boolean' else cell}"
     if view.way == "bin":
-        return f"{name} {_bin(view.edges, cell, kind == 'date or time')}"
+        return f"{name} {_bin(view.edges, cell, Kind(kind).is_moment)}"
     return f"{name} {_part_of_date(view.way, cell)}"

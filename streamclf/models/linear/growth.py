@@ -8,6 +8,7 @@ from streamclf.arrays import Array, SparseRows, owners_of
 from streamclf.errors import JobError
 from streamclf.features.counts import count_keys
 from streamclf.features.growing import Growing
+from streamclf.features.room import memory_advice
 from streamclf.kernels.losses import Targets
 from streamclf.kernels.rows import take_rows
 from streamclf.kernels.vocabulary import find_missing
@@ -90,7 +91,7 @@ class GrowingWeights:
         if 4 * head * classes > room:
             raise JobError(
                 f"The weights for {classes:,} classes would take"
-                f" {readable_size(4 * head * classes)}, too much for this --memory. Raise it."
+                f" {readable_size(4 * head * classes)}. {memory_advice(4 * head * classes)}"
             )
         return head
 

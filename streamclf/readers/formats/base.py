@@ -129,10 +129,13 @@ def hive_column(source: Source, name: str, rows: int) -> pa.Array:
 def find_columns(stream: Stream, names: Sequence[str], hint: str = "") -> dict[str, int]:
     """The place of each wanted column, but for those that only a Hive key provides."""
     source, own = stream.source, set(map(plain, names))
+    wanted = stream.request.columns
     unique = {name: place for place, name in enumerate(names)}
     unique = unique if len(unique) == len(names) else {}  # saves a search for each of many columns
     return {
-        name: unique[name] if name in unique else find_column(name, names, source.name, hint)
-        for name in stream.request.columns
+        name: unique[name]
+        if name in unique
+        else find_column(name, names, source.name, hint, wanted)
+        for name in wanted
         if plain(name) in own or not has_hive_key(source, name)
     }

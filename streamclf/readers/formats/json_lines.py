@@ -159,7 +159,7 @@ class JsonLines(Parser):
                 unseen = [name for name in unseen if plain(name) not in known]
             yield piece
         if names and unseen:
-            raise no_column(unseen[0], list(names), self.source.name)
+            raise no_column(unseen[0], list(names), self.source.name, used=self._wanted)
 
     def _extract(self, piece: Piece) -> tuple[Extraction, dict[str, list[str]]]:
         found = Extraction(*self.lines_of(piece), self._usual_names)

@@ -14,7 +14,7 @@ from streamclf.errors import DataError
 from streamclf.readers import numerals
 from streamclf.readers.columns import Cells, is_text
 from streamclf.readers.labels import items_of
-from streamclf.readers.tables.census import Seen
+from streamclf.readers.tables.census import VARIED_NUMBERS, Seen
 from streamclf.readers.tables.dates import floats, iso_seconds, read_dates, seconds_of
 
 _LONGEST_VALUE = 64  # bytes of a number or a date
@@ -24,6 +24,7 @@ _BLANKS = Strings.of(
 )
 _LONGEST_BLANK = max(map(len, numerals.MISSING))
 _BOOLEANS = Strings.of(["true", "false"])
+_WHOLE_BOUNDS = r"^([(\[]-?\d+)\.0(, \S+[)\]])$", r"^([(\[]\S+, -?\d+)\.0([)\]])$"  # of intervals
 
 
 def _is_in(texts: pa.Array, wanted: Strings) -> Array:
@@ -47,12 +48,14 @@ def spelled(column: pa.Array) -> pa.Array:
 def distinct(texts: pa.Array) -> tuple[pa.Array, Array]:
     """The values, each in one spelling, and each cell's place among them; -1 if it is blank.
 
-    pandas writes the code 7 as 7.0 once its column has a gap, and true as True.
+    pandas writes the code 7 as 7.0 once its column has a gap, (0, 7] likewise, and true as True.
     """
     encoded = texts.dictionary_encode()
     values = pc.utf8_trim_whitespace(encoded.dictionary)
     if numerals.holds(values, b"."):
         values = pc.replace_substring_regex(values, r"^(-?\d+)\.0$", r"\1")
+        for bound in _WHOLE_BOUNDS:
+            values = pc.replace_substring_regex(values, bound, r"\1\2")
     short = _only(values, np.diff(Strings.from_arrow(values).offsets) <= len("false"))
     if (is_boolean := _is_in(lowered := pc.ascii_lower(short), _BOOLEANS)).any():
         values = pc.if_else(to_arrow(is_boolean), lowered, values)
@@ -150,6 +153,24 @@ class Column:
             readings[:, np.flatnonzero(may_be)] = read_dates(values.filter(to_arrow(may_be)))
         return readings
 
+    @cached_property
+    def are_clocks(self) -> Array:
+        """Which cells start with a time of day, and so have no date."""
+        if self.is_written and self.plain_dates is None:
+            found = numerals.matching(self._short_values, r"^\d\d?:\d\d")
+            return (np.append(found, False) & ~np.isnan(self._date_readings[0]))[self.distinct[1]]
+        if pa.types.is_time(self.values.type):
+            return to_numpy(self.values.is_valid())
+        return np.zeros(self.cells.rows, bool)
+
+    @property
+    def has_only_booleans(self) -> bool:
+        if not self.is_written:
+            return pa.types.is_boolean(self.values.type) and bool(self.seen.looks.total())
+        if not numerals.holds(self.values, b"tTfF") or self.plain_numbers is not None:
+            return False
+        return set(+self.seen.looks) == {"boolean"}
+
     def dates(self, day_first: bool | None) -> tuple[Array, Array]:
         """The seconds, and which cells are neither a date nor blank."""
         if self.plain_dates is not None:
@@ -182,10 +203,15 @@ class Column:
         return whole.take(to_arrow(places % len(texts), places >= 0))
 
     def items(self) -> tuple[pa.Array, Lists]:
-        """The distinct items of the lists, and the lists of their places; -1 for an empty one."""
+        """The distinct items of the lists, and the lists of their places; -1 for an empty one.
+
+        An item that is null or blank is no item.
+        """
         assert self.as_lists is not None
         values, places = distinct(self._spelled(self.as_lists.flatten()))
         lengths = np.nan_to_num(floats(self.as_lists.value_lengths())).astype(np.int64)
+        if not (is_item := places >= 0).all():
+            lengths, places = np.diff(offsets_of(is_item)[offsets_of(lengths)]), places[is_item]
         places = np.insert(places, offsets_of(lengths)[:-1][lengths == 0], -1)
         return values, Lists(offsets_of(lengths.clip(1)), places)
 
@@ -238,6 +264,10 @@ class Column:
             "date": by_month | by_day,
         }
         looks["word"] = ~(self._is_blank[:-1] | np.any(list(looks.values()), axis=0))
+        seen.words, seen.numbers = (
+            values.take(to_arrow(np.flatnonzero(looks[look])[:most])).to_pylist()
+            for look, most in (("word", 2), ("number", VARIED_NUMBERS))
+        )
         orders = {
             "day first": by_day & ~by_month,
             "month first": by_month & ~by_day,
@@ -253,6 +283,9 @@ class Column:
         seen = Seen(self.cells.rows)
         if (numbers := self.plain_numbers) is not None:
             look = "boolean" if pa.types.is_boolean(self.values.type) else "number"
+            look = "duration" if pa.types.is_duration(self.values.type) else look
+            first = np.unique(numbers[: 2 * VARIED_NUMBERS])
+            seen.numbers = [f"{own:.15g}" for own in first[~np.isnan(first)].tolist()]
             seen.looks[look] = int(np.count_nonzero(~np.isnan(numbers)))
         elif (dates := self.plain_dates) is not None:
             seen.looks["date"] = int(np.count_nonzero(~np.isnan(dates)))
@@ -260,4 +293,6 @@ class Column:
             self._see_lists(self.as_lists, seen)
         else:
             self._see_texts(seen)
+        if seen.looks["date"]:
+            seen.clocks = int(np.count_nonzero(self.are_clocks))
         return seen

@@ -11,22 +11,19 @@ from streamclf.readers import columns
 from streamclf.readers.batch import Request
 from streamclf.readers.columns import Cells
 from streamclf.readers.tables.census import SHOWN_STRAYS, Census, unclear_order
+from streamclf.readers.tables.changes import changed, check_kind, reject_amounts
 from streamclf.readers.tables.column import Column
 from streamclf.spaces import (
+    BOOLEAN,
     CATEGORIES,
-    CATEGORY,
+    CLOCK,
     CODES,
     DATE,
-    FREE_TEXT,
     NUMBER,
     UNSETTLED,
     VECTOR,
     Kind,
 )
-
-
-def _changed(column: Column, kind: Kind, found: str) -> Exception:
-    return column.refusal(f"holds {found}, and its kind in training was: {kind}.")
 
 
 class _Builder:
@@ -49,22 +46,21 @@ class _Builder:
         is_vector = kind.name == VECTOR.name
         if is_vector and column.as_vectors is not None:
             converted = replace(cells, columns={column.name: column.as_vectors})
-            numbers = columns.column_numbers(converted, column.name, kind.width)
-        elif column.plain_numbers is None:
-            numbers = columns.column_numbers(cells, column.name)
+            numbers = columns.numbers_of_kind(converted, column.name, kind)
+        elif is_vector or column.plain_numbers is None:
+            numbers = columns.numbers_of_kind(cells, column.name, kind)
         else:
             numbers = column.plain_numbers[:, None]
-        if numbers.shape[1] != kind.width:
-            raise _changed(column, kind, f"{numbers.shape[1]} numbers in a row")
         numbers = np.asarray(columns.without_infinities(cells, numbers))
+        self._numbers[place] = numbers[:, 0]  # of a vector, this tells whether it is missing
         if is_vector:
             self._vectors[place] = numbers
-        else:
-            self._numbers[place] = numbers[:, 0]
+        elif kind == BOOLEAN:
+            reject_amounts(cells, column.name, numbers[:, 0])
 
     def _add_dates(self, place: int, column: Column, kind: Kind, cells: Cells) -> None:
         if not column.is_written and column.plain_dates is None and column.seen.looks.total():
-            raise _changed(column, kind, str(column.values.type))
+            raise changed(column, kind, str(column.values.type))
         day_first = kind.day_first
         if day_first is None and column.plain_dates is None:  # training saw no such dates
             orders = column.seen.orders
@@ -76,22 +72,25 @@ class _Builder:
         for row in np.flatnonzero(are_strays).tolist():
             cause = f"{column.text_at(row)!r} in column {column.name!r} is not a date"
             cells.problems.setdefault(row, cause + order * (kind.day_first is not None))
+        are_others = ~np.isnan(self._numbers[place]) & (column.are_clocks != (kind == CLOCK))
+        found, usual = ("a date", "times of day") if kind == CLOCK else ("a time of day", "dates")
+        cells.reject(are_others, f"column {column.name!r} holds {found} in place of {usual}")
 
     def _add_texts(self, place: int, column: Column, kind: Kind) -> None:
         if kind == CATEGORIES and column.as_lists is not None:
             values, lists = column.items()
             self._lists[place] = lists._replace(codes=self._codes_for(values, lists.codes))
         elif not column.is_written and column.as_lists is not None:
-            raise _changed(column, kind, "lists")
+            raise changed(column, kind, "lists")
         else:
             self._codes[place] = self._codes_for(*column.distinct)
 
     def add(self, place: int, column: Column, kind: Kind, cells: Cells) -> None:
         """Cells that are not of the kind become the problems of `cells`."""
-        if kind.is_numeric:
-            self._add_numbers(place, column, kind, cells)
-        elif kind.name == DATE.name:
+        if kind.is_moment:
             self._add_dates(place, column, kind, cells)
+        elif kind.has_numbers:
+            self._add_numbers(place, column, kind, cells)
         else:
             self._add_texts(place, column, kind)
 
@@ -104,20 +103,12 @@ class _Builder:
         return Table(self._numbers.T.copy(), codes, texts, self._lists, self._vectors)
 
 
-def _check_still_words(column: Column, kind: Kind) -> None:
-    """One odd cell is merely a value that training never saw."""
-    if column.is_written and (kind == FREE_TEXT or column.cells.rows == 1):
-        return
-    for what, values in ("numbers", column.plain_numbers), ("dates", column.plain_dates):
-        if values is not None and np.count_nonzero(~np.isnan(values)) > column.is_written:
-            raise _changed(column, kind, what)
-
-
 def _add_as_it_looks(builder: _Builder, place: int, column: Column, is_category: bool) -> None:
     """Whether its strays are mistakes depends on all the rows, so they are only noted."""
     seen, cells = column.seen, column.cells
     kind = seen.kind(is_category)
     if kind == UNSETTLED:  # blank, though its NA may turn out to be North America
+        seen.has_blank_block = True
         if column.is_written:
             builder.add(place, column, CODES, cells)
         return
@@ -159,8 +150,8 @@ def read_table(cells: Cells, request: Request) -> tuple[Table, Census]:
             _add_as_it_looks(builder, place, column, name in request.categories)
             census.columns[name] = column.seen
             continue
-        if kind in (CATEGORY, FREE_TEXT) and name not in request.text:
-            _check_still_words(column, kind)
+        if name not in request.text:
+            check_kind(column, kind)
         builder.add(place, column, kind, cells)
     return builder.table(), census
 

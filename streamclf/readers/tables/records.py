@@ -13,15 +13,20 @@ import numpy as np
 
 from streamclf.arrays import Strings, Table
 from streamclf.readers.columns import LARGEST_NUMBER
-from streamclf.spaces import BOOLEAN, CATEGORIES, DATE, NUMBER, VECTOR, Kind
+from streamclf.spaces import BOOLEAN, CATEGORIES, CLOCK, DATE, VECTOR, Kind
 
 _START = datetime(1970, 1, 1)
 _NUMBERS = int, float, np.integer, np.floating, np.bool_
 _LARGEST_CODE = 2**53
 
 
-def _number(value: Any) -> float:
+def _number(value: Any, kind: Kind) -> float:
+    if isinstance(value, np.timedelta64):  # which NumPy counts among its integers
+        raise ValueError(value)
     if not isinstance(value, _NUMBERS) or abs(float(value)) > LARGEST_NUMBER:
+        raise ValueError(value)
+    is_unlike = value not in (0, 1) if kind == BOOLEAN else isinstance(value, bool | np.bool_)
+    if is_unlike:
         raise ValueError(value)
     return float(value)
 
@@ -41,6 +46,8 @@ def _text(value: Any, kind: Kind) -> str:
         return str(value)
     if type(value) is not str or value != value.strip():
         raise ValueError(value)
+    if value.startswith(("(", "[")) and ".0" in value:
+        raise ValueError(value)  # an interval has several spellings
     if value.endswith(".0") or (len(value) <= len("false") and value.lower() in ("true", "false")):
         raise ValueError(value)  # these have several spellings
     return value
@@ -54,14 +61,14 @@ def table_of_records(records: Sequence[Sequence[Any]], kinds: Sequence[Kind]) ->
         for record in records:
             for value, kind in zip(record, kinds, strict=True):
                 number, code = math.nan, 0
-                if kind.name in (CATEGORIES.name, VECTOR.name):
+                if kind.name in (CATEGORIES.name, VECTOR.name, CLOCK.name):
                     return None
                 if value is None or (type(value) is float and value != value):
                     pass
-                elif kind.name in (NUMBER.name, BOOLEAN.name):
-                    number = _number(value)
                 elif kind.name == DATE.name:
                     number = _seconds(value)
+                elif kind.has_numbers:
+                    number = _number(value, kind)
                 else:
                     code = len(texts)
                     texts.append(_text(value, kind))
