@@ -17,6 +17,9 @@ from streamclf.models.linear.team import LESSON_BYTES
 from streamclf.store.workspace import Files
 
 _LANES_WITHOUT_SETTLING = 4
+_LONE_ROUND = (
+    4  # times as long: it ends in a checkpoint only, which no other lane waits for
+)
 _SETTLING_ROWS, _MOST_SETTLING = 100_000, 0.1  # a moment's work, however many lanes wait
 
 
@@ -39,6 +42,7 @@ class Trainer:
         self._load_with_start = self.load + job.budget.load_of_lane(weight_bytes)
         # Long enough that moving weights costs little; short enough that a failure loses little.
         lane_bytes = max(4 * weight_bytes, 16 * job.budget.chunk_bytes)
+        lane_bytes *= _LONE_ROUND if lanes == 1 else 1
         rounds = -(-chunks.size // (lanes * lane_bytes))
         self.rounds = max(min(rounds, len(chunks.slabs) // lanes), 1)
         self._cuts = _shard_cuts(tasks.layout, job.budget.chunk_bytes // 16)
