@@ -90,7 +90,11 @@ class KNeighborsClassifier(Classifier):
 
     def _spec(self, corpus: Corpus, earlier: Model | None = None, **details: Any) -> FitSpec:
         spec = super()._spec(corpus, earlier, **details)
-        if not self._options(NeighborOptions).no_label:
+        options = self._options(NeighborOptions)
+        # Otherwise texts that differ only in words of their own would count as duplicates.
+        keeps_all = options.no_label or options.max_distance is not None
+        spec = replace(spec, needs=replace(spec.needs, keeps_single_terms=keeps_all))
+        if not options.no_label:
             return spec
         corpus.columns.refuse("and --no-label exclude each other", "label", "label_separator")
         if getattr(corpus, "classes", None):

@@ -22,6 +22,7 @@ class Needs:
 
     classifies: bool = True  # so it needs classes, and has no use for rows without a label
     stores_rows: bool = False  # with their ids, and unweighted
+    keeps_single_terms: bool = False  # those of one document, however large the corpus
     weights_per_feature: Callable[[int], int] = _no_weights  # given the number of classes
 
 

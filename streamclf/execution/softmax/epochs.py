@@ -69,6 +69,8 @@ def run_epochs(
     rates = np.linspace(recipe.rate, 0, recipe.epochs + 1)
     rates = np.full_like(rates, recipe.rate / 2) if constant_rate else rates
     epochs = stop_after or recipe.epochs
+    # A penalty is applied once an epoch, which makes the loss swing until the rate has fallen.
+    early_stopping &= not recipe.is_penalised
     state: Snapshot = start
     kept = Outcome(start, 0, [])
     with job.phase("Training", rows * epochs, "rows"):
