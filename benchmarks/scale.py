@@ -128,9 +128,11 @@ def watch(*command):
 def tasks(*arguments):
     """The most that each phase lets run at once. Each lingers, as if it had a core of its own."""
     from streamclf.cli import app
+    from streamclf.execution.runtime import job
     from streamclf.execution.runtime.phases import Phases
     from streamclf.execution.runtime.turns import Turns
 
+    job.machine_cores = lambda: 64
     take, begin, running, most, phase = Turns.take, Phases.__call__, set(), Counter(), [""]
 
     @contextmanager

@@ -180,3 +180,9 @@ def test_own_neighbours_on_a_cluster(cli, tmp_path):
         for k in (3, 500):  # one block that the workers divide; and whole blocks for each
             command = "neighbors", "m", "--max-distance", 0.4, "-k", k
             assert cli(*command, *remote).stdout == cli(*command).stdout
+
+
+def test_texts_that_differ_only_in_words_of_their_own_are_no_duplicates(monkeypatch):
+    monkeypatch.setattr("streamclf.features.dictionary._SINGLETONS_UP_TO", 0)
+    index = sc.KNeighborsClassifier(k=1, no_label=True).fit(["the qqa qqb", "the zza zzb"])
+    assert index.kneighbors()[0].min() > 0.5

@@ -93,7 +93,10 @@ def test_encoded_text_takes_under_half_the_room_of_its_matrix(written):
     assert 0 < written["rows"] < 8 * sc.Vectorizer().fit_transform(texts).nnz / 2
 
 
-def test_the_model_is_the_same_when_blocks_share_runs(corpus_file, block_bytes, tmp_path):
+def test_the_model_is_the_same_when_blocks_share_runs(
+    corpus_file, block_bytes, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("streamclf.execution.runtime.job.machine_cores", lambda: 64)
     block_bytes(2000)
     for workers in (1, 64):  # one thread takes many blocks at a time, and 64 take one each
         model = sc.SoftmaxClassifier(workers=workers, epochs=2)

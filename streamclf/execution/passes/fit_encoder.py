@@ -139,8 +139,11 @@ def fit_encoder(job: Job, scan: Scan, spec: FitSpec, classes: int, group: str = 
     if earlier:
         earlier.check(space)
     room = job.budget.max_features(spec.needs.weights_per_feature(classes))
+    text = spec.text
+    if spec.needs.keeps_single_terms and space == TEXT and not text.hash_bits:
+        text = text.replace(min_df=text.min_df or 1)
     wanted = EncoderSpec(
-        spec.text,
+        text,
         spec.rows,
         room,
         job.budget.total,

@@ -167,7 +167,9 @@ def commonest_keys(
     keys are never pruned, and come first at the limit.
     """
     group = f"{runs.group}-kept"
-    depth = depth_for(keys * BYTES_PER_KEY, job.budget.task_bytes / 2)
+    depth = depth_for(
+        keys * BYTES_PER_KEY, min(job.budget.task_bytes, 1.5 * job.budget.chunk_bytes)
+    )
     shards = Files(group, [str(number) for number in range(1 << depth)])
     with job.phase(title, 1 << depth, "shards"):
         slabs = sort_out(job, runs, depth, _combine)

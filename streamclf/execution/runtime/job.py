@@ -27,7 +27,7 @@ from streamclf.store.workspace import MemoryWorkspace, Workspace
 
 Value = TypeVar("Value")
 Load = float | Callable[[Any], float] | None  # a task's part of the memory; by default, a block's
-_TASKS_A_THREAD = 4  # at least, so that the last ones keep few others waiting
+_FEWEST_BATCHES = 8  # so that the last keeps few threads waiting; more would mean more small reads
 _MOST_TASKS = 4096  # in one step, so that the scheduler's work does not grow with the corpus
 
 
@@ -67,7 +67,9 @@ class Job:
             self.here = Threads(machine_cores() if cluster else self.run.workers or machine_cores())
             self.executor: Executor = cluster or self.here
             budget = Budget.choose(self.run.memory, self.executor.memory_limit)
-            own = Resources(budget.total, self.executor.threads, self.executor.processes)
+            # Threads beyond the cores can only wait for files, so no work is divided for them.
+            threads = cluster.threads if cluster else min(self.here.threads, machine_cores())
+            own = Resources(budget.total, threads, self.executor.processes)
             self._check_inputs()
             if cluster:
                 stack.enter_context(cluster.keeping_freed_memory())
@@ -110,7 +112,8 @@ class Job:
     def batched(self, items: Sequence[Value], most: int) -> list[Sequence[Value]]:
         """Neighbours together, up to `most`, in batches of which each thread gets as many."""
         threads = self.resources.threads
-        count = min(threads * max(-(-len(items) // (threads * most)), _TASKS_A_THREAD), len(items))
+        wanted = max(-(-len(items) // most), _FEWEST_BATCHES)
+        count = min(-(-wanted // threads) * threads, len(items))
         cuts = [len(items) * number // count for number in range(count + 1)]
         return [items[first:last] for first, last in pairwise(cuts)]
 

@@ -17,9 +17,7 @@ from streamclf.models.linear.team import LESSON_BYTES
 from streamclf.store.workspace import Files
 
 _LANES_WITHOUT_SETTLING = 4
-_LONE_ROUND = (
-    4  # times as long: it ends in a checkpoint only, which no other lane waits for
-)
+_LONE_ROUND = 4  # times as long: it ends in a checkpoint only, which no other lane waits for
 _SETTLING_ROWS, _MOST_SETTLING = 100_000, 0.1  # a moment's work, however many lanes wait
 
 
