@@ -9,6 +9,7 @@ from itertools import pairwise
 import numpy as np
 
 from streamclf.arrays import Array, aligned
+from streamclf.budget import machine_cores
 from streamclf.execution.reduce.shuffle import Slab
 from streamclf.execution.runtime.broadcast import Broadcast
 from streamclf.execution.runtime.job import Job
@@ -88,7 +89,9 @@ class _Counting:
 
     def __call__(self, task: tuple[str, Sequence[Slab]]) -> None:
         (name, slabs), layout = task, Layout.of(self.layout.get())
-        threads = max(min(current_turns().threads, self.most_threads, len(slabs)), 1)
+        threads = max(
+            min(current_turns().threads, machine_cores(), self.most_threads, len(slabs)), 1
+        )
         portions = [slabs[first::threads] for first in range(threads)]
         with ThreadPoolExecutor(threads) as pool:
             tallies = list(pool.map(partial(self._count, layout), portions))
