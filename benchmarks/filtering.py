@@ -130,9 +130,9 @@ def filtering(bench):
     ratios = {}
     for dim, timing in zip(peers, timings, strict=True):
         job = f"filter: fastText, bigrams, {dim} dimensions"
-        bench.record("F1", job, timing, rows_kept=timing.reported("rows_kept"))
+        bench.record("filtering", job, timing, rows_kept=timing.reported("rows_kept"))
         ratios[f"ratio_{dim}"] = timing.seconds / own.seconds
-    bench.record("F1", "filter: streamclf", own, rows_kept=_rows_kept(bench), **ratios)
+    bench.record("filtering", "filter: streamclf", own, rows_kept=_rows_kept(bench), **ratios)
 
 
 def filtering_tenfold(bench):
@@ -144,8 +144,8 @@ def filtering_tenfold(bench):
         small, large = bench.race(
             *(streamclf(*command, data, *rule, "-o", "kept/", "--memory", "1GB") for data in sizes)
         )
-        bench.record("F1", f"{job}, 1x", small)
-        bench.record("F1", f"{job}, 10x", large, times=large.seconds / small.seconds)
+        bench.record("filtering", f"{job}, 1x", small)
+        bench.record("filtering", f"{job}, 10x", large, times=large.seconds / small.seconds)
 
 
 if __name__ == "__main__":

@@ -32,7 +32,7 @@ def sort_keys(runs, depth):
     return keys, slabs, reads
 
 
-@pytest.mark.parametrize(("runs", "depth"), [(1, 0), (3, 11), (64, 6), (257, 0), (300, 7)])
+@pytest.mark.parametrize(("runs", "depth"), [(1, 0), (3, 11), (64, 6), (513, 0), (530, 3)])
 def test_every_key_reaches_its_slab_through_bounded_fan_in(runs, depth):
     keys, slabs, reads = sort_keys(runs, depth)
     assert np.concatenate(slabs).tolist() == sorted(keys.ravel().tolist())
@@ -41,7 +41,7 @@ def test_every_key_reaches_its_slab_through_bounded_fan_in(runs, depth):
     assert max(reads) <= shuffle.FAN_IN
 
 
-@pytest.mark.parametrize(("runs", "depth"), [(512, 8)])
+@pytest.mark.parametrize(("runs", "depth"), [(1024, 8)])
 def test_reads_stay_in_step_with_the_input(runs, depth):
     assert sum(sort_keys(runs, depth)[2]) < 40 * runs
 

@@ -29,7 +29,7 @@ _SAMPLED_SPLITS = 16
 _STORED_TERM_BYTES = 30  # in a model file, beside its weights
 _CELLS_IN_A_GROUP = 100  # between a column's bins and a pair of categories
 _SPILLED_TOKEN_BYTES, _PACKED_ENTRY_BYTES, _EXAMPLE_BYTES = 2.7, 3, 32
-_BLOCKS_MIXED_AT_ONCE = 8192  # more take a second copy
+_BLOCKS_MIXED_AT_ONCE = 2500  # as bytes of spills; more take a second copy
 _IDLE_BYTES = 200e6  # of a process whose kernels are compiled already
 _MOST_GROWTH = 100  # from a stored byte to scratch space, for a corpus that needs no closer look
 

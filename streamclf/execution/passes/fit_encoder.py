@@ -108,7 +108,8 @@ class _CorpusTotals:
         work = partial(_count, job.workspace, (scan.group, group), count, most_keys)
         with job.phase("Counting", len(scan.blocks), "blocks"):
             tasks = job.batched(list(enumerate(scan.blocks)), SOURCES)
-            written = job.map(work, tasks, step=group, load=self._load())
+            load = max(self._load(), 1 / job.budget.busy_threads)
+            written = job.map(work, tasks, step=group, load=load)
         sizes = {run: size for runs in written for run, size in runs.items()}
         runs, keys = Files(group, list(sizes)), sum(sizes.values())
         return commonest_keys(job, "Building the dictionary", runs, keys, prune, limit, favoured)

@@ -18,7 +18,7 @@ from streamclf.kernels.simd import WINDOW
 from streamclf.store.container import ArrayFile
 from streamclf.store.workspace import Files, Workspace
 
-FAN_IN = 256
+FAN_IN = 512
 FENCE_BITS = 10
 _PARTS = 1 << FENCE_BITS
 

@@ -158,6 +158,8 @@ def learn(job: Job, dataset: Dataset, spec: FitSpec, options: SoftmaxOptions) ->
     state = outcome.state
     if holdout.rows and is_trained_again(rows, len(dataset.model.classes)):
         job.phase.inform("Training again with the held-out rows.")
+        # The first weights have served, and the next need their room.
+        outcome = outcome._replace(state=(state := trainer.snapshot(start)))
         dataset = with_all_rows(job, "final", dataset)
         trainer = make_trainer(job, "final", dataset, spec, options, all_rows=True)
         state = run_epochs(trainer, start, rows, stop_after=outcome.epochs).state
