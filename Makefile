@@ -28,7 +28,7 @@ test: $(VENV)/installed-test
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest $(addprefix tests/test_,tokeniser.py features.py json_lines.py delimited.py sources.py formats.py descent.py feature_spaces.py neighbors.py)
+	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest $(addprefix tests/test_,tokeniser.py features.py json_lines.py delimited.py sources.py formats.py descent.py feature_spaces.py neighbors.py packing.py term_weights.py)
 	$(BIN)/pytest
 
 # Words in the names of tests or their files, which between them use every dependency.

@@ -33,15 +33,10 @@ def sparse_rows(rows):
     return SparseRows(offsets_of([len(row) for row in rows]), columns, values)
 
 
-def packed(packing, rows):
-    own = packing.pack(rows)
-    return own._replace(data=np.append(own.data, np.zeros(8, np.uint8)))
-
-
 @given(st.lists(st.lists(entries, max_size=9), min_size=1, max_size=9), st.data())
 def test_any_rows_come_back_in_any_order(rows, data):
     chosen = data.draw(st.lists(st.integers(0, len(rows) - 1)))
-    found = Packing(LEVELS).unpack(packed(Packing(LEVELS), sparse_rows(rows)), np.int64(chosen))
+    found = Packing(LEVELS).unpack(Packing(LEVELS).pack(sparse_rows(rows)), np.int64(chosen))
     expected = sparse_rows([rows[row] for row in chosen])
     assert [part.tobytes() for part in found] == [part.tobytes() for part in expected]
 
@@ -49,7 +44,7 @@ def test_any_rows_come_back_in_any_order(rows, data):
 def test_counted_rows_come_back_weighted_and_of_unit_length():
     rows = sparse_rows([[(0, 1), (2, 7.5)], [], [(1, 0.6)]])
     packing = Packing(LEVELS, np.float32([2, 3, 4]))
-    found = packing.unpack(packed(packing, rows), np.arange(3)).to_scipy(3).toarray()
+    found = packing.unpack(packing.pack(rows), np.arange(3)).to_scipy(3).toarray()
     np.testing.assert_allclose(found, normalize([[2, 0, 30], [0, 0, 0], [0, 1.8, 0]]), rtol=1e-6)
 
 

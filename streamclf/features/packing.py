@@ -34,6 +34,8 @@ class Packing(NamedTuple):
     def unpack(self, rows: StoredRows, chosen: Array) -> Rows:
         if not isinstance(rows, PackedRows):
             return take_rows(rows, chosen)
+        if len(rows.data) < rows.byte_offsets[-1] + 8:  # chunks are read with that slack
+            rows = rows._replace(data=np.pad(rows.data, (0, 8)))
         offsets = offsets_of(rows.offsets[1:][chosen] - rows.offsets[chosen])
         out = SparseRows(offsets, np.empty(offsets[-1], np.uint32), np.empty(offsets[-1], "f4"))
         packing.unpack_rows(rows, chosen, self._level_bits, _as_bits(out))
