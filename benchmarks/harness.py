@@ -105,7 +105,7 @@ class Bench:
         figures = {name: round(v, 4) if isinstance(v, float) else v for name, v in figures.items()}
         self.results.append({"target": target, "job": job, **figures})
         print(
-            f"{target:9}{job:58}",
+            f"{target:17}{job:58}",
             *(f"{name}={value}" for name, value in figures.items()),
             flush=True,
         )
