@@ -28,9 +28,9 @@ def five_folds(bench):
     once, folds = bench.race(
         streamclf("train", *data, "-o", "once.model"), streamclf("crossval", *data, "--json")
     )
-    bench.record("V1", "reddit: train", once)
+    bench.record("crossval", "reddit: train", once)
     figures = {"times_train": folds.seconds / once.seconds, "accuracy": folds.reported("accuracy")}
-    bench.record("V1", "reddit: crossval, five folds", folds, **figures)
+    bench.record("crossval", "reddit: crossval, five folds", folds, **figures)
 
 
 def wrong_labels(bench):
@@ -42,4 +42,4 @@ def wrong_labels(bench):
         replaced = np.load(folder / "replaced.npy")
         lowest = np.argsort(chances, kind="stable")[: len(replaced)]
         found = float(np.isin(lowest, replaced).mean())
-        bench.record("V2", f"banking77, 4% replaced, draw {seed}", timing, found=found)
+        bench.record("crossval", f"banking77, 4% replaced, draw {seed}", timing, found=found)
