@@ -8,15 +8,22 @@ _OBJECT, _OBJECT_END, _ARRAY, _ARRAY_END = b"{}[]"
 
 
 @step
+def closing_quote(data: Array, opening: int, size: int) -> int:
+    """Its place; `size` or more if the string is not closed."""
+    at = opening + 1
+    while at < size and data[at] != _QUOTE:
+        at += 2 if data[at] == _BACKSLASH else 1
+    return at
+
+
+@step
 def _item_end(data: Array, at: int, size: int) -> int:
     """The place after the value that starts at `at`; -1 if it may go on past `size`."""
     depth, start = 0, at
     while at < size:
         byte = data[at]
         if byte == _QUOTE:
-            at += 1
-            while at < size and data[at] != _QUOTE:
-                at += 2 if data[at] == _BACKSLASH else 1
+            at = closing_quote(data, at, size)
         elif byte in (_OBJECT, _ARRAY):
             depth += 1
         elif depth and byte in (_OBJECT_END, _ARRAY_END):

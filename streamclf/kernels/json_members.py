@@ -2,8 +2,9 @@
 
 from streamclf.arrays import Array, Strings
 from streamclf.kernels.jit import kernel
+from streamclf.kernels.json_array import closing_quote
 
-_SPACE, _QUOTE, _BACKSLASH, _COMMA, _COLON = b' "\\,:'
+_SPACE, _QUOTE, _COMMA, _COLON = b' ",:'
 _OBJECT, _OBJECT_END, _ARRAY, _ARRAY_END = b"{}[]"
 
 
@@ -30,9 +31,7 @@ def find_members(containers: Strings, offsets: Array, bounds: Array) -> int:
             elif byte > _SPACE:
                 is_filled = True
             if byte == _QUOTE:
-                at += 1
-                while at < stop and data[at] != _QUOTE:
-                    at += 2 if data[at] == _BACKSLASH else 1
+                at = closing_quote(data, at, stop)
             elif byte in (_OBJECT, _ARRAY):
                 depth += 1
             elif byte in (_OBJECT_END, _ARRAY_END):
