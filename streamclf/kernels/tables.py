@@ -124,7 +124,11 @@ def put_beside(part: SparseRows, ends: Array, rows: SparseRows) -> None:
 
 @step
 def _slot_of(one: np.uint64, other: np.uint64) -> np.uint64:
-    """Fibonacci hashing, at a third of a fingerprint's cost."""
+    """Fibonacci hashing, at a third of a fingerprint's cost.
+
+    A product carries bits only upward, so the top one, which marks `NO_CELL`, is first copied down.
+    """
+    one, other = one ^ one >> np.uint64(32), other ^ other >> np.uint64(32)
     return (one * GOLDEN + other) * GOLDEN >> np.uint64(40)
 
 

@@ -86,9 +86,6 @@ class _Search:
         cells = cells_of(sample.numbers, sample.prints, for_kernels(views))
         rows = _without_copies(sample)
         self._cells = dict(zip(views, cells.take(rows, axis=1), strict=True))
-        for view in views:
-            if view.way == "gap":  # its cells differ only in the top bit, which the screen loses
-                self._cells[view] >>= np.uint64(63)
         self._sizes = {
             view: len(view.edges) + 2 if view.edges else len(np.unique(own))
             for view, own in self._cells.items()
