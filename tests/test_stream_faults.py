@@ -69,6 +69,25 @@ def test_the_rows_before_a_bad_one_are_saved(cli, model_file, block_bytes, bad, 
     assert (training["rows"], training["rows_skipped"]) == (3000, 1)
 
 
+@pytest.mark.parametrize("suffix", ["jsonl", "csv"])
+@pytest.mark.parametrize("before", [7, 2000])
+def test_the_rows_before_a_byte_that_is_not_utf8_are_saved(cli, model_file, suffix, before):
+    rows, bad = ROWS.encode().splitlines(keepends=True), b'{"text": "caf\xe9", "label": "c0"}\n'
+    if suffix == "csv":
+        rows = [f'"{text}\né",{label}\n'.encode() for text, label in zip(*STREAM, strict=True)]
+        rows[0], bad = b"text,label\n" + rows[0], b'"a\ncaf\xe9",c0\n'
+    data = b"".join([*rows[:before], bad, *rows[before:]])
+    place = "line {}: byte 0xe9".format(data[: data.index(b"\xe9")].count(b"\n") + 1)
+    arguments = "--online", "--from", str(model_file), "--save-every", "1000000", "-o"
+    Path(f"a.{suffix}").write_bytes(data)
+    assert place in cli("train", f"a.{suffix}", *arguments, "m", status=1).stderr
+    assert sc.load("m").model_.training["rows"] == before
+    if before == 2000:
+        command = [*COMMAND, "train", "-", *arguments, "n"]
+        assert place in subprocess.run(command, input=data, capture_output=True).stderr.decode()
+        assert sc.load("n").model_.training["rows"] == before
+
+
 def test_a_list_of_one_label_is_that_label(model_file):
     Path("a.jsonl").write_text('{"text": "w1", "label": ["c0"]}\n')
     model = online().fit(sc.read("a.jsonl"), start_from=model_file).model_

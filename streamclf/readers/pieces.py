@@ -60,10 +60,20 @@ class Piece(NamedTuple):
     cut: Any  # what the cutter learned about the rows
 
     def check_utf8(self) -> None:
-        try:
-            Strings(np.array([0, self.size]), self.data).to_arrow().validate(full=True)
-        except pa.ArrowInvalid:
+        if utf8_size(self.data, self.size) < self.size:
             decode(self.data[: self.size].tobytes(), self.origin)
+
+
+def utf8_size(data: Array, size: int) -> int:
+    """How many of the first bytes are valid. Arrow is quicker, and Python knows the place."""
+    try:
+        Strings(np.array([0, size]), data).to_arrow().validate(full=True)
+    except pa.ArrowInvalid:
+        try:
+            data[:size].tobytes().decode()
+        except UnicodeDecodeError as error:
+            return error.start
+    return size
 
 
 def padded(*parts: Any) -> tuple[Array, int]:

@@ -9,6 +9,7 @@ from itertools import groupby, pairwise
 import numpy as np
 
 from streamclf.arrays import Strings, to_arrow
+from streamclf.errors import DataError
 from streamclf.options import ColumnOptions, FileOptions
 from streamclf.readers import formats
 from streamclf.readers.assembly import assemble
@@ -34,19 +35,27 @@ def _with_label(part: Part, name: str, label: str) -> Cells:
     return cells
 
 
-def _grouped(parts: Iterable[Part], room: int) -> Iterator[list[Part]]:
-    """Small parts together, in lists of up to `room` bytes. A large one is not kept waiting."""
+def _grouped(parts: Iterable[Part], room: int, keeps_earlier: bool) -> Iterator[list[Part]]:
+    """Small parts together, in lists of up to `room` bytes. A large one is not kept waiting.
+
+    With `keeps_earlier`, an error in reading comes only after the parts before it.
+    """
     held: list[Part] = []
     size = 0
-    for part in parts:
-        if held and size + part.size > room:
+    try:
+        for part in parts:
+            if held and size + part.size > room:
+                yield held
+                held, size = [], 0
+            held.append(part)
+            size += part.size
+            if 2 * part.size > room:
+                yield held
+                held, size = [], 0
+    except DataError:
+        if held and keeps_earlier:
             yield held
-            held, size = [], 0
-        held.append(part)
-        size += part.size
-        if 2 * part.size > room:
-            yield held
-            held, size = [], 0
+        raise
     if held:
         yield held
 
@@ -79,7 +88,7 @@ class FileSplit:
             for span in self.spans:  # files differ in their layouts
                 yield from replace(self, spans=(span,)).blocks(request)
             return
-        for parts in _grouped(self._parts(request), room):
+        for parts in _grouped(self._parts(request), room, request.hands_on_faults):
             size = sum(p.size for p in parts)
             consumed = sum(p.consumed for p in parts)
             yield Block(partial(_parse_block, parts, request, self.options), size, consumed)

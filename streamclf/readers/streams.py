@@ -7,13 +7,25 @@ from typing import Any, Self
 
 import numpy as np
 
+from streamclf.arrays import Array
 from streamclf.errors import DataError
 from streamclf.kernels.records import count_lines
 from streamclf.options import FileOptions
 from streamclf.readers.assembly import too_large
 from streamclf.readers.batch import ROW_BYTES, Request
 from streamclf.readers.copies.originals import Layout
-from streamclf.readers.pieces import NEWLINE, SLACK, Cutter, Origin, Piece, Span, decode, padded
+from streamclf.readers.pieces import (
+    NEWLINE,
+    SLACK,
+    Cutter,
+    Origin,
+    Piece,
+    Span,
+    cut_at_line,
+    decode,
+    padded,
+    utf8_size,
+)
 from streamclf.readers.sources import Source
 from streamclf.readers.sources.content import Content
 from streamclf.readers.sources.foreign import check_is_text
@@ -216,15 +228,27 @@ class Stream:
             # Reads double while a row goes on, so that a long one costs linear time.
             data, size = padded(rest, *self._read_parts(max(piece_bytes, len(rest))))
             final, origin = size == len(rest), Origin(self.source, self._start, lines)
+            rest, fault = data[:size], self._first_fault(data, size, final)
+            if fault is not None:
+                (data, size), final = padded(data[:fault]), False
             whole, cut = cutter(data, size, final)
-            rest = data[whole:size].copy()
+            rest = rest[whole:].copy()
             if whole:
                 data[whole : whole + SLACK] = NEWLINE
                 count = count_lines(data, whole)
                 yield Piece(data, whole, count, origin, self.consumed(), cut)
                 lines += count if data[whole - 1] in (NEWLINE, ord("\r")) else count - 1
+            if fault is not None:
+                decode(rest.tobytes(), origin._replace(lines=lines))  # which raises
             if len(rest) > self.request.max_row_bytes:
                 raise too_large(origin._replace(lines=lines).place(0), self.request)
+
+    def _first_fault(self, data: Array, size: int, final: bool) -> int | None:
+        """The place of a byte that is not UTF-8, if the rows before it are wanted all the same."""
+        if not self.request.hands_on_faults:
+            return None
+        lines = cut_at_line(data, size, final)[0]  # a later character may not be whole yet
+        return valid if (valid := utf8_size(data, lines)) < lines else None
 
     def _read_parts(self, size: int) -> list[bytes]:
         """The head is topped up to a whole block, unless that would mean waiting on a pipe."""
