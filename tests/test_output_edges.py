@@ -122,6 +122,9 @@ def test_a_named_index_is_kept(model, kept, block_bytes):
     ranged.to_parquet("a.parquet", row_group_size=25)
     model.filter(sc.read("a.parquet"), "k.parquet", keep="c1")
     pd.testing.assert_frame_equal(pd.read_parquet("k.parquet"), ranged.iloc[kept.n])
+    ranged.to_feather("a.feather", chunksize=25)
+    model.filter(sc.read("a.feather"), "k.feather", keep="c1")
+    pd.testing.assert_frame_equal(pd.read_feather("k.feather"), ranged.iloc[kept.n])
 
 
 def test_a_shard_of_one_broken_line_can_be_skipped(cli, model_file, shards):

@@ -12,6 +12,7 @@ import pyarrow as pa
 from streamclf.arrays import Rows, SparseRows, Strings, is_list, to_arrow
 from streamclf.errors import DataError
 from streamclf.readers.columns import flattened, is_text, plain
+from streamclf.readers.tables.periods import with_periods_as_dates
 
 _NAME_TYPE = b"name_type"  # of a label's column, whose name Arrow holds as text
 
@@ -142,7 +143,7 @@ def named_columns(data: Any) -> Mapping[str, Any] | None:
     if isinstance(first, Mapping):
         return _columns_of_records(data)
     if isinstance(data, pa.Table | pa.RecordBatch):
-        table = flattened(pa.table(data))
+        table = flattened(with_periods_as_dates(pa.table(data)))
         return dict(zip(table.column_names, table.columns, strict=True))
     if hasattr(data, "columns"):
         if len(set(data.columns)) < len(data.columns):

@@ -20,27 +20,32 @@ def rows_of(table: pa.Table, chosen: Array) -> pa.Table:
         return pa.concat_tables(slices or [table[:0]]).combine_chunks()
 
 
-def with_stored_index(table: pa.Table, first_row: int, rows_in_file: int) -> pa.Table:
-    """pandas notes a RangeIndex as a start and a step, which would not fit some of the rows.
-
-    So one that has a name becomes a column, as any other index is.
-    """
-    metadata = table.schema.metadata or {}
-    if b'"range"' not in metadata.get(b"pandas", b""):
-        return table
-    notes = json.loads(metadata[b"pandas"])
-    index = next(iter(notes.get("index_columns", ())), None)
+def named_range(schema: pa.Schema) -> range | None:
+    """The values of a pandas RangeIndex that has a name. They are noted, and not stored."""
+    if b'"range"' not in (schema.metadata or {}).get(b"pandas", b""):
+        return None
+    index = next(iter(schema.pandas_metadata.get("index_columns", ())), None)
     if not isinstance(index, dict) or index["name"] is None:
+        return None
+    return range(index["start"], index["stop"], index["step"])
+
+
+def with_stored_index(table: pa.Table, first_row: int, rows_in_file: int | None) -> pa.Table:
+    """A `named_range` would not fit some of the rows, so it becomes a column like any index.
+
+    `rows_in_file` is None if they cannot be counted beforehand.
+    """
+    whole = named_range(table.schema)
+    if whole is None or rows_in_file not in (None, len(whole)):  # pandas ignores such a note too
         return table
-    whole = range(index["start"], index["stop"], index["step"])
-    if len(whole) != rows_in_file:  # the note is of a larger frame, and pandas ignores it
-        return table
-    own, name = whole[first_row : first_row + len(table)], index["name"]
+    metadata, notes = table.schema.metadata, table.schema.pandas_metadata
+    values = whole.start + whole.step * np.arange(first_row, first_row + len(table))
+    name = notes["index_columns"][0]["name"]
     field = "__index_level_0__" if str(name) in table.column_names else str(name)
     types = {"pandas_type": "int64", "numpy_type": "int64", "metadata": None}
     notes["index_columns"] = [field]
     notes["columns"].append({"name": name, "field_name": field, **types})
-    table = table.append_column(field, to_arrow(np.arange(own.start, own.stop, own.step)))
+    table = table.append_column(field, to_arrow(values))
     return table.replace_schema_metadata(metadata | {b"pandas": json.dumps(notes)})
 
 

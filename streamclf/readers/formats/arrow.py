@@ -17,13 +17,19 @@ from streamclf.arrays import Array, is_list, offsets_of, to_numpy
 from streamclf.errors import DataError
 from streamclf.readers.columns import Cells, flattened, refuse_spark_vectors
 from streamclf.readers.copies.originals import Layout
-from streamclf.readers.copies.tables import TableOriginals, described
+from streamclf.readers.copies.tables import (
+    TableOriginals,
+    described,
+    named_range,
+    with_stored_index,
+)
 from streamclf.readers.formats.base import COLUMN_OPTIONS, Format, Part, find_columns
 from streamclf.readers.formats.shelf import Shelf
 from streamclf.readers.labels import without_unlabelled
 from streamclf.readers.sources import Source
 from streamclf.readers.sources.foreign import refuse_foreign
 from streamclf.readers.streams import Stream
+from streamclf.readers.tables.periods import with_periods_as_dates
 from streamclf.wording import readable_size
 
 _FILE_MAGIC = b"ARROW1"
@@ -45,7 +51,7 @@ def stored_names(stream: Stream, schema: pa.Schema) -> dict[str, str]:
 
 
 def flat(table: pa.Table) -> pa.Table:
-    return flattened(without_unlabelled(table))
+    return flattened(with_periods_as_dates(without_unlabelled(table)))
 
 
 def as_table(batch: pa.RecordBatch) -> pa.Table:
@@ -228,9 +234,22 @@ def _layout(stream: Stream, schema: pa.Schema) -> Layout:
     return table_layout(stream, "arrow", schema, compression=next(codecs, None), is_file=is_file)
 
 
+def _rows_to_index(stream: Stream, schema: pa.Schema) -> int | None:
+    """Arrow does not state how many rows a file has, so they are counted where it matters."""
+    if stream.source.is_pipe or named_range(schema) is None:
+        return None
+    with Stream.of_head(stream.source, stream.options, stream.request) as again:
+        return sum(map(len, _open(again)[1]))
+
+
+def copied_schema(schema: pa.Schema, rows: int | None) -> pa.Schema:
+    return with_stored_index(pa.Table.from_batches([], schema), 0, rows).schema
+
+
 def _without_rows(stream: Stream) -> TableOriginals:
     with reading_as("Arrow", stream):
         schema = _open(stream)[0]
+        schema = copied_schema(schema, _rows_to_index(stream, schema))
         return no_rows(_layout(stream, schema), schema)
 
 
@@ -264,9 +283,11 @@ def _read(stream: Stream) -> Iterator[Part]:
     with reading_as("Arrow", stream), ExitStack() as room:
         schema, batches = _open(stream, room)
         names, row, unreported = stored_names(stream, schema), 0, stream.source.size or 0
-        layout = _layout(stream, schema) if stream.request.copies else None
+        rows = _rows_to_index(stream, schema) if stream.request.copies else None
+        layout = _layout(stream, copied_schema(schema, rows)) if stream.request.copies else None
         for table, size in _tables(stream, batches, names, room, layout):
             consumed = min(size, unreported)
+            table = with_stored_index(table, row, rows) if layout else table
             yield from parts_of(stream, table, names, row, consumed, layout)
             row, unreported = row + len(table), unreported - consumed
 

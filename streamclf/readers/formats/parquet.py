@@ -15,6 +15,7 @@ from streamclf.readers.copies.tables import with_stored_index
 from streamclf.readers.formats.arrow import (
     as_table,
     column_names,
+    copied_schema,
     flat,
     no_rows,
     parts_of,
@@ -54,8 +55,7 @@ def _columns(stream: Stream) -> list[str]:
 
 
 def _copied_schema(file: Any) -> pa.Schema:
-    empty = pa.Table.from_batches([], file.schema_arrow)
-    return with_stored_index(empty, 0, file.metadata.num_rows).schema
+    return copied_schema(file.schema_arrow, file.metadata.num_rows)
 
 
 def _layout(stream: Stream, file: Any) -> Layout:
