@@ -12,7 +12,7 @@ import psutil
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from helpers import json_lines, make_corpus, wait_until
+from helpers import json_lines, make_corpus
 from test_cluster import local_cluster
 from test_object_store import s3  # noqa: F401
 
@@ -159,12 +159,18 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_bytes(model_file):
             return any("remote/." in file.path for file in psutil.Process(pid).open_files())
 
         def kill_a_writer():
-            wait_until(lambda: killed.extend(filter(is_writing, pids)) or killed, seconds=60)
-            os.kill(killed[0], signal.SIGKILL)
+            while not (killed or is_over.wait(0.002)):  # however long the kernels take to compile
+                killed.extend(filter(is_writing, pids))
+            for pid in killed[:1]:
+                os.kill(pid, signal.SIGKILL)
 
+        is_over = threading.Event()
         (killer := threading.Thread(target=kill_a_writer)).start()
-        remote = run("remote", scheduler=cluster.scheduler_address)
-        killer.join()
+        try:
+            remote = run("remote", scheduler=cluster.scheduler_address)
+        finally:
+            is_over.set()
+            killer.join()
     assert killed and remote == run("local", workers=3)
     assert contents("remote").keys() == {*contents("crawl"), "_SUCCESS"}
     assert sum(len(json_lines(zstd.decompress(own))) for own in remote[0].values()) == 54_000
