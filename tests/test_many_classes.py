@@ -65,7 +65,7 @@ def test_an_uncalibrated_shortlist_gives_the_exact_softmax():
 @pytest.mark.parametrize("multilabel", [False, True])
 def test_short_answers_agree_with_the_whole_matrix(multilabel):
     (model, _), (rows, _) = random_model(multilabel), random_rows(200)
-    evidence = replace(model, calibration=Calibration(1.2, 0.1)).examine(rows)
+    evidence = replace(model, calibration=Calibration(1.2, 0.1, discount=0.5)).examine(rows)
     matrix = evidence.answer(Question(matrix=True)).matrix
     assert multilabel or matrix.sum(axis=1) == pytest.approx(1, rel=1e-4)
     pairs, floor = (np.arange(200), np.arange(200)), np.quantile(matrix, 0.8)

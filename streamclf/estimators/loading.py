@@ -7,6 +7,8 @@ from streamclf.estimators.neighbors import KNeighborsClassifier
 from streamclf.estimators.serving import served
 from streamclf.estimators.softmax import SoftmaxClassifier
 from streamclf.estimators.vectorizer import Vectorizer
+from streamclf.features.registry import Vectorising
+from streamclf.models.model import Model
 from streamclf.options.keywords import ForLoad
 from streamclf.options.values import Path
 from streamclf.store.model import load_model, open_model
@@ -27,6 +29,12 @@ def load(path: Path, **options: Unpack[ForLoad]) -> Loaded:
     return _ESTIMATORS[kind_of(model)]._of(model, **options)
 
 
+def _chosen_text_options(model: Model) -> dict[str, Any]:
+    """With the defaults that the corpus got. A list of stop words stays under its name."""
+    settled = model.encoder.options.values() if isinstance(model.encoder, Vectorising) else {}
+    return {name: value for name, value in settled.items() if name != "stop_words"}
+
+
 def describe(location: str) -> dict[str, Any]:
     """What a model file holds, after checking all of it."""
     model, file = load_model(model_file_of(location)), open_model(model_file_of(location))
@@ -44,6 +52,6 @@ def describe(location: str) -> dict[str, Any]:
         "multilabel": model.classes.multilabel,
         "columns": meta["columns"],
         "classifier": {n: v for n, v in (meta["classifier"] or {}).items() if n not in unshown},
-        "options": model.options,
+        "options": model.options | _chosen_text_options(model),
         "training": model.training,
     }

@@ -9,6 +9,7 @@ from streamclf.features.encoder import Arrays, EncoderSpec, Totals
 from streamclf.features.tokens import Tokens
 from streamclf.kernels.unicode import UNSPACED
 from streamclf.options import TextOptions
+from streamclf.options.text import PIECE_LENGTHS
 
 # Term weights tell SGD what it would otherwise need many rows to find out. Beyond this many it has
 # them, and counting the classes, which one process does, would only hold a cluster up.
@@ -17,11 +18,11 @@ _MOST_ROWS_WEIGHED = 20_000_000
 # text than this, most words are common enough to be learned on their own.
 _MOST_TOKENS_PIECED = 1_000_000
 _PIECED_TOKEN_BYTES = 1500  # of the budget
-_PIECE_LENGTHS = 2, 5
 # However large a corpus of names is, each of very many classes has too few words to learn from. A
-# name's spelling is then the evidence, and its runs of characters weigh as much as its words.
-_MOST_TOKENS_IN_A_NAME, _MOST_TOKENS_OF_A_CLASS, _FEWEST_NAMED_CLASSES = 8, 100, 5000
-_NAME_PIECE_LENGTHS = 2, 4
+# name's spelling is then the evidence, in whatever script and with whatever accents and spaces.
+_MOST_TOKENS_IN_A_NAME, _MOST_TOKENS_OF_A_CLASS, _FEWEST_NAMED_CLASSES = 8, 100, 1000
+# Two letters say nothing about so many classes, and together the runs should outweigh the words.
+_NAME_PIECE_LENGTHS, _NAME_PIECE_WEIGHT = (3, 5), 2.0
 
 
 def _count_unspaced(tokens: Tokens) -> Arrays:
@@ -42,6 +43,15 @@ def _are_names(totals: Totals, classes: int) -> bool:
     return classes > _FEWEST_NAMED_CLASSES and totals.entries <= most
 
 
+def _for_names(text: TextOptions) -> TextOptions:
+    return text.replace(
+        char_ngrams=text.char_ngrams or _NAME_PIECE_LENGTHS,
+        char_weight=text.char_weight if "char_weight" in text.given else _NAME_PIECE_WEIGHT,
+        romanize=text.romanize is not False,
+        min_df=None if text.hash_bits else text.min_df or 1,  # a class may have a single row
+    )
+
+
 def may_add_terms(text: TextOptions) -> bool:
     """Whoever asks for plain TF-IDF, or for single words, gets just those."""
     return text.term_weights != "none" and text.ngrams > 1
@@ -51,6 +61,7 @@ def settled(text: TextOptions) -> TextOptions:
     """With whatever was left open turned off."""
     return text.replace(
         char_ngrams=text.char_ngrams or (),
+        romanize=bool(text.romanize),
         punctuation=bool(text.punctuation),
         term_weights=text.term_weights or "none",
     )
@@ -66,11 +77,11 @@ def with_defaults(spec: EncoderSpec, totals: Totals) -> TextOptions:
         text = text.replace(term_weights="class")
     if text.punctuation is None and may_add_terms(text):
         text = text.replace(punctuation=True)
-    if text.char_ngrams is None and may_add_terms(text) and _are_names(totals, spec.classes):
-        text = text.replace(char_ngrams=_NAME_PIECE_LENGTHS, char_weight=1.0)
-        if text.min_df is None and not text.hash_bits:  # a class may have one row in a script
-            text = text.replace(min_df=1)
+    may_add_pieces = text.char_ngrams is None and may_add_terms(text)
+    has_pieces = may_add_pieces or (text.char_ngrams and text.term_weights != "none")
+    if has_pieces and _are_names(totals, spec.classes):
+        return settled(_for_names(text))
     is_small = totals.entries <= min(_MOST_TOKENS_PIECED, spec.memory // _PIECED_TOKEN_BYTES)
-    if text.char_ngrams is None and may_add_terms(text) and is_small and _is_spaced(totals):
-        text = text.replace(char_ngrams=_PIECE_LENGTHS)
+    if may_add_pieces and is_small and _is_spaced(totals):
+        text = text.replace(char_ngrams=PIECE_LENGTHS)
     return settled(text)

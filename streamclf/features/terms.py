@@ -7,6 +7,7 @@ import numpy as np
 from streamclf.arrays import Array, Strings
 from streamclf.features.counts import add_up, count_keys
 from streamclf.features.hashes import bucket_keys, bucket_shift, first_in_bucket
+from streamclf.features.romanizing import romanized
 from streamclf.features.stop_words import stopped_tokens
 from streamclf.features.tokens import Tokens
 from streamclf.kernels import spelling
@@ -15,6 +16,7 @@ from streamclf.kernels.counting import Counts
 from streamclf.kernels.unicode import PUNCTUATION, UNSPACED
 from streamclf.options import TextOptions
 
+_PIECED_IN_A_WORD, _PIECED_IN_A_ROW = 64, 1024  # characters; those after them begin no piece
 _NO_WORDS = np.empty(0, np.uint32)
 
 
@@ -45,15 +47,16 @@ class CountedTerms:
         return add_up([of_words, count_keys(keys[len(documents) :])])
 
 
-def _pieces(words: Strings, lengths: tuple[int, ...] | None) -> kernels.Pieces:
-    offsets = np.zeros(len(words.offsets), np.int64)
-    if not lengths:
-        return kernels.Pieces(offsets, np.empty(0, np.uint64), np.empty((0, 2), np.uint32))
-    count = len(words.offsets) - 1
-    starts = min(int(words.offsets[-1]) + count, count * kernels.PIECED_CHARACTERS)
-    room = starts * (lengths[1] - lengths[0] + 1)
-    pieces = kernels.Pieces(offsets, np.empty(room, np.uint64), np.empty((room, 2), np.uint32))
-    kernels.cut_pieces(words, *lengths, pieces)
+def _pieces(tokens: Tokens, options: TextOptions) -> kernels.Pieces:
+    of_rows = bool(options.romanize)
+    words = romanized(tokens) if of_rows else tokens.spelling
+    count, most = len(words.offsets) - 1, _PIECED_IN_A_ROW if of_rows else _PIECED_IN_A_WORD
+    shortest, longest = options.char_ngrams or (1, 0)
+    room = min(int(words.offsets[-1]) + count, count * most) * (longest - shortest + 1)
+    arrays = np.zeros(count + 1, np.int64), np.empty(room, np.uint64), np.empty((room, 2), "u4")
+    pieces = kernels.Pieces(*arrays, words.data, of_rows)
+    if options.char_ngrams:
+        kernels.cut_pieces(words, shortest, longest, most, pieces)
     return pieces
 
 
@@ -84,7 +87,10 @@ def _room(tokens: Tokens, runs: int, pieces: kernels.Pieces) -> tuple[int, int]:
         return room, room
     longest = int((tokens.offsets[1:] - tokens.offsets[:-1]).max(initial=0))
     room, row_room = len(tokens.word_ids) * runs, longest * runs
-    if len(pieces.keys):
+    if pieces.of_rows:
+        room += int(pieces.offsets[-1])
+        row_room += int(np.diff(pieces.offsets).max(initial=0))
+    elif len(pieces.keys):
         per_word = np.diff(pieces.offsets)
         room += int(per_word[tokens.word_ids].sum())
         row_room += min(int(pieces.offsets[-1]), longest * int(per_word.max()))
@@ -104,7 +110,7 @@ def _word_terms(tokens: Tokens, hash_bits: int | None, room: int) -> kernels.Ter
 def count_terms(tokens: Tokens, options: TextOptions) -> CountedTerms:
     tokens, shapes = _without_unwanted(tokens, options), _shapes(options)
     words = kernels.Words(tokens.spelling, tokens.prints, tokens.kinds == UNSPACED)
-    pieces = _pieces(tokens.spelling, options.char_ngrams)
+    pieces = _pieces(tokens, options)
     runs = shapes.unspaced_ngrams if words.unspaced.any() else shapes.ngrams
     room, row_room = _room(tokens, runs, pieces)
 

@@ -47,7 +47,7 @@ def spell(origins: Array, word_ids: Array, words: Words, pieces: Pieces, names: 
             names.data[end] = ord("[")
             start = np.int64(pieces.spans[place, 0])
             stop = np.int64(pieces.spans[place, 1])
-            end = _append(data, start, stop, limit - 1, names.data, end + 1)
+            end = _append(pieces.letters, start, stop, limit - 1, names.data, end + 1)
             names.data[end] = ord("]")
             end += 1
         for token in range(place, place + length):

@@ -8,7 +8,6 @@ from streamclf.arrays import Array, Strings
 from streamclf.kernels.hashing import extend, fingerprint, home
 from streamclf.kernels.jit import kernel, step
 
-PIECED_CHARACTERS = 64  # of one word; the rest of a longer one gives no pieces
 _PIECE_SEED = np.uint64(0xD1B54A32D192ED03)
 # A term's shape is its length in words (0 for a piece), plus UNSPACED_RUN if they are unspaced.
 SHAPE_BITS = 4
@@ -26,11 +25,13 @@ class Words(NamedTuple):
 
 
 class Pieces(NamedTuple):
-    """The character n-grams of each distinct word, as spans of its spelling."""
+    """The character n-grams of each distinct word, or of each row, as spans of its spelling."""
 
-    offsets: Array  # int64 [words + 1]
+    offsets: Array  # int64 [words + 1], or [rows + 1]
     keys: Array  # uint64
     spans: Array  # uint32 [pieces, 2]
+    letters: Array  # uint8: what the spans are of
+    of_rows: bool
 
 
 class Shapes(NamedTuple):
@@ -66,12 +67,15 @@ def _next_character(data: Array, at: int) -> int:
 
 
 @kernel
-def cut_pieces(spelling: Strings, shortest: int, longest: int, pieces: Pieces) -> int:
-    """Every run of `shortest` to `longest` characters in a word with a space on either side."""
+def cut_pieces(spelling: Strings, shortest: int, longest: int, starts: int, pieces: Pieces) -> int:
+    """Every run of `shortest` to `longest` characters in a word with a space on either side.
+
+    Only the first `starts` characters of a word begin one.
+    """
     data, count = spelling.data, 0
     for word in range(len(spelling.offsets) - 1):
         start, end = spelling.offsets[word], spelling.offsets[word + 1] + 1
-        for _ in range(PIECED_CHARACTERS):
+        for _ in range(starts):
             stop, length = start, 0
             while stop < end and length < longest:
                 stop, length = _next_character(data, stop), length + 1
@@ -194,8 +198,9 @@ def count_terms(
         if has_runs:
             ends = _tally_runs(own, start, words, shapes, seen, first, ends, terms, bags)
         if len(pieces.keys):
-            for word in own:
-                for piece in range(pieces.offsets[word], pieces.offsets[word + 1]):
+            for token in range(1 if pieces.of_rows else len(own)):
+                owner = row if pieces.of_rows else np.int64(own[token])
+                for piece in range(pieces.offsets[owner], pieces.offsets[owner + 1]):
                     key = pieces.keys[piece] & shapes.key_mask
                     ends = _tally(key, piece << SHAPE_BITS, seen, first, ends, terms, bags)
         bags.offsets[row + 1] = ends[0]

@@ -23,7 +23,7 @@ class SoftmaxOptions(Group):
     class_weight: str | dict[str, float] | None = option(
         None, v.class_weights, "balanced|A=X,B=Y", "Weights of the classes."
     )
-    holdout: float = option(0.1, v.real(0, 0.5), "SHARE", "Most rows held out; 0 for none.")
+    holdout: float = option(0.2, v.real(0, 0.5), "SHARE", "Most rows held out; 0 for none.")
     early_stopping: bool = option(True, v.switch, "", "Run every epoch, whatever is held out.")
     calibrate: bool = option(True, v.switch, "", "Leave probabilities as trained.")
     max_model_size: int | None = option(None, v.size, "SIZE", "Shrink the model file to fit.")

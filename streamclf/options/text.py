@@ -1,13 +1,15 @@
 """The options that turn text into terms."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal, Self, TypedDict
 
 from streamclf.errors import OptionError
 from streamclf.options import values as v
 from streamclf.options.group import Group, option
 from streamclf.options.values import Path
+
+PIECE_LENGTHS = 2, 5  # of runs of characters, unless the user names others
 
 
 def _lengths_or_none(value: Any) -> tuple[int, ...]:
@@ -28,6 +30,12 @@ class TextOptions(Group):
     ngram_weight: float = option(0.6, v.real(0, 1e3, above=True), "X", "Weight of a run of words.")
     char_weight: float = option(
         0.25, v.real(0, 1e3, above=True), "X", "Weight of a run of letters."
+    )
+    romanize: bool | None = option(
+        None,
+        v.switch,
+        "",
+        "Cut those runs from the whole text in Latin letters. Default: for names.",
     )
     keep_case: bool = option(False, v.switch, "", "Tell upper from lower case.")
     punctuation: bool | None = option(
@@ -56,11 +64,21 @@ class TextOptions(Group):
         "Weigh terms by what they say about the class. Default: for softmax.",
     )
 
+    @classmethod
+    def pick(cls, values: Mapping[str, Any]) -> Self:
+        """Whoever says how to treat runs of characters wants them."""
+        wants_pieces = values.get("romanize") or values.get("char_weight") is not None
+        if wants_pieces and values.get("char_ngrams") is None:
+            values = {**values, "char_ngrams": PIECE_LENGTHS}
+        return super().pick(values)
+
     def check(self) -> None:
         if not self.ngrams and not self.char_ngrams:
             raise OptionError("--ngrams 0 leaves no features; add --char-ngrams.")
         if not self.char_ngrams:
             self.refuse("needs --char-ngrams", "char_weight")
+            if self.romanize:
+                self.refuse("needs --char-ngrams", "romanize")
         if self.ngrams < 2:
             self.refuse("needs --ngrams 2 or more", "ngram_weight")
         if self.hash_bits:
@@ -75,6 +93,7 @@ class TextKeywords(TypedDict, total=False):
     char_ngrams: str | int | tuple[int, int] | None
     ngram_weight: float | None
     char_weight: float | None
+    romanize: bool | None
     keep_case: bool
     punctuation: bool | None
     stop_words: Path | Iterable[str] | None

@@ -80,13 +80,15 @@ def _store(job: Job, name: str, examples: Examples) -> Files:
 
 
 def _groups_of_rare_classes(blocks: Sequence[MixedBlock], model: Model) -> set[int]:
-    """Those that would take half or more of a class out of training."""
+    """Those that would take too much of a class out of training."""
     if model.classes.multilabel and is_trained_again(model.training["rows"], len(model.classes)):
         return set()  # most rows have some rare label, and all of them reach the final model
     pairs, lost = [pair for block in blocks for pair in block.group_classes], Counter[int]()
     for _, label, rows in pairs:
         lost[label] += rows
-    return {group for group, label, _ in pairs if 2 * lost[label] >= model.classes.rows[label]}
+    # Among very many classes the rare ones are the rule, and held-out rows must stand for them.
+    most = 1 if len(model.classes) > MOST_EXACT_CLASSES else 0.5
+    return {group for group, label, _ in pairs if lost[label] >= most * model.classes.rows[label]}
 
 
 def _with_few_copies(examples: Examples, most: int) -> Array:

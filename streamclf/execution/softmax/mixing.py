@@ -24,6 +24,7 @@ from streamclf.features.randomness import is_among, scramble
 from streamclf.kernels.losses import Targets
 from streamclf.models.classes import Classes
 from streamclf.models.linear.examples import Examples
+from streamclf.models.linear.layout import MOST_EXACT_CLASSES
 from streamclf.records import record
 from streamclf.store.workspace import Files, Workspace
 
@@ -124,11 +125,14 @@ class Mixer:
     run_bytes: int
     folds_of: FoldsOf | None = None  # if given, each fold's rows get runs of their own
 
-    def _groups(self, encoded: EncodedBlock) -> Array:
+    def _groups(self, encoded: EncodedBlock, targets: Targets) -> Array:
         """See `Examples.groups`."""
         if self.share in (0, 1):
             return np.full(len(encoded.spill.places), self.share, np.uint32)
         prints = encoded.spill.inputs.row_prints()
+        if len(encoded.model.classes) > MOST_EXACT_CLASSES:
+            # Namesakes are no copies. New rows will meet them in training, so held-out ones must.
+            np.add.at(prints, owners_of(targets.offsets), scramble(targets.classes, self.seed))
         is_held = is_among(prints, self.share, self.seed + _HELD_OUT_SEED)
         return np.where(is_held, prints.astype(np.uint32) | 1, 0)
 
@@ -137,7 +141,7 @@ class Mixer:
         owners, count = owners_of(targets.offsets), len(targets.weights)
         known = targets.classes < len(classes)
         targets = weighted(targets, classes, self.class_weight)
-        groups = self._groups(encoded)
+        groups = self._groups(encoded, targets)
         groups[owners[~known]] = groups[targets.weights == 0] = 0
         keys = mixing_keys(encoded.block, np.arange(count), self.seed)
         return Examples(encoded.rows, targets, keys, groups)

@@ -74,10 +74,18 @@ def make_trainer(
     return Trainer(job, name, tasks, dataset.chunks, dataset.lanes)
 
 
+def _trained_rows(tasks: LaneTasks, model: Model) -> list[int]:
+    """Of each class. A bias that stays as it starts must not know the held-out rows' labels."""
+    if not (tasks.loss.shortlists and tasks.left_out):
+        return model.classes.rows
+    held = tasks.left_out.read(tasks.workspace).targets.classes
+    return (model.classes.rows - np.bincount(held, minlength=len(model.classes))).tolist()
+
+
 def starting_state(tasks: LaneTasks, model: Model, earlier: Model | None) -> State:
     bias = None
     if not earlier or tasks.loss.shortlists:
-        bias = tasks.loss.starting_bias(model.classes.rows, model.training["rows"])
+        bias = tasks.loss.starting_bias(_trained_rows(tasks, model), model.training["rows"])
     if earlier:
         assert isinstance(earlier.classifier, Softmax)
         numbers = model.classes.numbers_of(earlier.classes.names)
@@ -114,13 +122,14 @@ def _training(trainer: Trainer, dataset: Dataset, outcome: Outcome, spec: FitSpe
 
 
 def prepare_for_training(
-    job: Job, ground: Groundwork, spec: FitSpec, options: SoftmaxOptions
+    job: Job, ground: Groundwork, spec: FitSpec, options: SoftmaxOptions, as_if_rows: int = 0
 ) -> Dataset:
+    """With `as_if_rows`, it holds out the share that a corpus of so many rows would."""
     if options.max_model_size and not ground.model.encoder.unit_rows:
         raise OptionError("--max-model-size prunes terms, so it applies to text only.")
     if spec.earlier and ground.model.classes.multilabel != spec.earlier.classes.multilabel:
         raise DataError("The new data has lists of labels, and the earlier model one for each row.")
-    share = held_out_share(ground.scan.stats.rows, options, len(ground.model.classes))
+    share = held_out_share(as_if_rows or ground.scan.stats.rows, options, len(ground.model.classes))
     share = 0 if spec.incremental else share
     return prepare(job, "rows", ground, spec, options, share)
 

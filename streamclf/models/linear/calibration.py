@@ -27,6 +27,7 @@ _FEWEST_ROWS = 40  # fewer are too easily all right, which any sharpening would 
 # lowering their mean confidence by no more than its price.
 _PRICE_OF_CAUTION = 0.01
 _CLEAR_SHARES = (0.5, 0.4, 0.3, 0.2, 0.1, 0.05, 0.02)
+_MOST_DISCOUNT = 10  # by which the classes beyond a shortlist have next to nothing left
 _NUDGE, _NEWTON_STEPS = 0.03, 6
 _DAMPINGS = (0, 0.001, 0.01, 0.1, 1, 10)  # tried in turn, until a step goes downhill
 _GOLDEN = (math.sqrt(5) - 1) / 2
@@ -44,6 +45,9 @@ class Calibration(NamedTuple):
     Sigmoids take `scores * scale + shift - top * pull`, since a row that suits no label well still
     tends to have one. Where that is positive, it is multiplied by `1 - bend`: the countless absent
     labels set a scale that would overrate the likely ones.
+
+    Classes beyond a shortlist have their probability divided by `exp(discount)`. A scale that suits
+    the leading classes would give those countless others far too much between them.
     """
 
     scale: float = 1.0
@@ -51,13 +55,15 @@ class Calibration(NamedTuple):
     shift: float = 0.0
     pull: float = 0.0
     clear_lead: float = 0.0
+    discount: float = 0.0
 
     def towards(self, other: Calibration, share: float) -> Calibration:
         """That `share` of the way to another, with each number rounded to what it can tell."""
         scale = self.scale ** (1 - share) * other.scale**share
-        rest = (a + share * (b - a) for a, b in zip(self[1:4], other[1:4], strict=True))
         clear = (other.clear_lead or self.clear_lead) if share else self.clear_lead
-        return Calibration(*(float(f"{value:.4g}") for value in (scale, *rest, clear)))
+        between = Calibration(*(a + share * (b - a) for a, b in zip(self, other, strict=True)))
+        between = between._replace(scale=scale, clear_lead=clear)
+        return Calibration(*(float(f"{value:.4g}") for value in between))
 
 
 UNCALIBRATED = Calibration()
@@ -164,9 +170,9 @@ def fit_softmax(loss: Loss, held_out: HeldOut, fallback: Calibration) -> Calibra
     leads = (own[every, first] - own.mean(axis=1)).clip(1e-6)
     typical = float(np.median(leads))
 
-    def calibration(log_scale: float, bend: float) -> Calibration:
-        """Measured from a typical lead, the two parameters hardly affect each other."""
-        return Calibration(math.exp(log_scale) * typical**bend, bend)
+    def calibration(log_scale: float, bend: float, discount: float = 0.0) -> Calibration:
+        """Measured from a typical lead, scale and bend hardly affect each other."""
+        return Calibration(math.exp(log_scale) * typical**bend, bend, discount=discount)
 
     def fault(trial: Calibration) -> float:
         probabilities = loss.probabilities(scores, classes, trial)
@@ -177,8 +183,11 @@ def fit_softmax(loss: Loss, held_out: HeldOut, fallback: Calibration) -> Calibra
     rough = _least(lambda value: fault(calibration(value, 0.0)), -2.3, 2.3)
     bend = _least(lambda value: fault(calibration(rough, value)), -0.8, 0.8)
     log_scale = _least(lambda value: fault(calibration(value, bend)), rough - 0.4, rough + 0.4)
-    best = calibration(log_scale, bend)
-    best = _as_far_as_proven(fault, fallback, best, held_out.effective_rows)
+    numbers = [log_scale, bend]
+    if loss.shortlists:
+        start, bounds = np.array([*numbers, 1]), np.array([[-3, -0.8, 0], [3, 0.8, _MOST_DISCOUNT]])
+        numbers = _least_of_several(lambda *own: fault(calibration(*own)), start, bounds).tolist()
+    best = _as_far_as_proven(fault, fallback, calibration(*numbers), held_out.effective_rows)
     return _with_caution(loss, held_out, best, leads)
 
 
@@ -188,10 +197,13 @@ def fit_sigmoids(loss: Loss, held_out: HeldOut, fallback: Calibration) -> Calibr
     held_out = HeldOut(scores, classes, targets, held_out.is_right[: len(scores)])
     typical = float(np.median(scores[:, :classes].max(axis=1)))
 
-    def calibration(log_scale: float, lift: float, bend: float, pull: float) -> Calibration:
-        """Only the lift moves a typical top score, so that the four hardly affect each other."""
+    def calibration(
+        log_scale: float, lift: float, bend: float, pull: float, discount: float = 0.0
+    ) -> Calibration:
+        """Only the lift moves a typical top score, so that they hardly affect each other."""
         scale = math.exp(log_scale)
-        return Calibration(scale, bend, 4 * lift + typical * (1 - scale + pull), pull)
+        shift = 4 * lift + typical * (1 - scale + pull)
+        return Calibration(scale, bend, shift, pull, discount=discount)
 
     def fault(trial: Calibration) -> float:
         probabilities = loss.probabilities(scores, classes, trial)
@@ -200,6 +212,8 @@ def fit_sigmoids(loss: Loss, held_out: HeldOut, fallback: Calibration) -> Calibr
         return total / (1 + _FIRST_CHOICE_WEIGHT)
 
     start, bounds = np.array([0, 0, 0.3, 0.2]), np.array([[-2.3, -1, 0, 0], [2.3, 1, 0.85, 0.8]])
+    if loss.shortlists:
+        start, bounds = np.append(start, 1), np.column_stack([bounds, [0, _MOST_DISCOUNT]])
     best = _least_of_several(lambda *own: fault(calibration(*own)), start, bounds).tolist()
     return _as_far_as_proven(fault, fallback, calibration(*best), held_out.effective_rows)
 

@@ -19,7 +19,7 @@ _HEAD_BYTES = 10 * 10**6  # every row reads much of the head, so it should stay 
 _SMALLEST_HEAD = 256
 MOST_EXACT_CLASSES = 5000  # that every row scores
 SHORTLIST = 32  # with more, so many of a row's classes are calibrated one by one
-_CANDIDATE_WORK = 48_000  # weights that a row visits at most; a typical one, a tenth of that
+_CANDIDATE_WORK = 16_000  # weights that a row visits at most; a typical one, a tenth of that
 _LIST_LENGTHS, _LIST_LENGTH_PER_LABEL = (200, 8192), 64
 
 

@@ -114,7 +114,7 @@ class SigmoidLoss(Loss):
 
     def pace(self, classes: int, epochs: int) -> Pace:
         # The bias starts right, and quick steps would only shake it.
-        return Pace(12 / epochs ** (1 / 3), 0.3, 0.005, 1e-3)
+        return Pace(6 / epochs ** (1 / 3), 1.2, 0.005, 1e-3)
 
     def starting_bias(self, class_rows: Sequence[int], rows: int) -> Array:
         """Most labels are absent from most rows, which the bias can know at once."""
@@ -126,15 +126,16 @@ class ShortlistLoss(Loss):
     """Scores are [rows, SHORTLIST + a vector]: the best, and then the log-sum-exp of all others.
 
     Probabilities have a last column for those others. Each of them is as much less likely than the
-    shortlist's last class as its score says, so the order of all classes is that of their scores.
+    shortlist's last class as its score says, less a discount, so the order of all classes is that
+    of their scores.
     """
 
     shortlists = True
     epochs: ClassVar[int]  # by default, but for a huge corpus
 
-    def _with_rest(self, leading: Array, scores: Array) -> Array:
-        rest = leading[:, -1] * np.exp(scores[:, SHORTLIST] - scores[:, SHORTLIST - 1])
-        return np.column_stack([leading, rest])
+    def _with_rest(self, leading: Array, scores: Array, calibration: Calibration) -> Array:
+        gaps = scores[:, SHORTLIST] - scores[:, SHORTLIST - 1]
+        return np.column_stack([leading, leading[:, -1] * np.exp(gaps - calibration.discount)])
 
     def starting_bias(self, class_rows: Sequence[int], rows: int) -> Array:
         """For good. A common class has more weights too, so its share would count twice in full."""
@@ -152,11 +153,11 @@ def _best(scores: Array) -> Array:
 class ShortlistSoftmax(ShortlistLoss):
     kind, code = "shortlist-softmax", kernels.SOFTMAX
     margin = 20
-    epochs = 5  # it learns only from rows that it gets wrong
+    epochs = 3  # it learns only from rows that it gets wrong
 
     def probabilities(self, scores: Array, classes: int, calibration: Calibration) -> Array:
         leading = SoftmaxLoss().probabilities(_best(scores), classes, calibration)
-        every = self._with_rest(leading, scores)
+        every = self._with_rest(leading, scores, calibration)
         return every / (1 + every[:, SHORTLIST:])
 
     def mean(self, probabilities: Array, targets: Targets) -> float:
@@ -176,7 +177,7 @@ class ShortlistSigmoids(ShortlistLoss):
 
     def probabilities(self, scores: Array, classes: int, calibration: Calibration) -> Array:
         leading = SigmoidLoss().probabilities(_best(scores), classes, calibration)
-        return self._with_rest(leading, scores)
+        return self._with_rest(leading, scores, calibration)
 
     def mean(self, probabilities: Array, targets: Targets) -> float:
         """The rest are each so unlikely that -log(1 - p) is p."""

@@ -102,7 +102,7 @@ class ShortlistEvidence(LinearEvidence):
     def _beyond(self, found: _Found, leading: Array, scores: Array, rows: Array | slice) -> Array:
         """The probabilities of [rows, any] scores that are not shortlisted."""
         last, gaps = leading[rows, -2:-1], scores - found.best.scores[rows, SHORTLIST - 1, None]
-        return last * np.exp(np.minimum(gaps, 0))
+        return last * np.exp(np.minimum(gaps, 0) - self.softmax.calibration.discount)
 
     def _distributions(self) -> Iterator[Distribution]:
         for stretch in stretches(row_count(self.rows), self.softmax.layout.classes):
