@@ -65,7 +65,9 @@ def test_an_uncalibrated_shortlist_gives_the_exact_softmax():
 @pytest.mark.parametrize("multilabel", [False, True])
 def test_short_answers_agree_with_the_whole_matrix(multilabel):
     (model, _), (rows, _) = random_model(multilabel), random_rows(200)
-    evidence = replace(model, calibration=Calibration(1.2, 0.1, discount=0.5)).examine(rows)
+    evidence = replace(
+        model, calibration=Calibration(1.2, 0.1, discount=0.5, noise=0 if multilabel else 0.2)
+    ).examine(rows)
     matrix = evidence.answer(Question(matrix=True)).matrix
     assert multilabel or matrix.sum(axis=1) == pytest.approx(1, rel=1e-4)
     pairs, floor = (np.arange(200), np.arange(200)), np.quantile(matrix, 0.8)
@@ -132,7 +134,7 @@ def test_it_switches_on(trained, tmp_path):
     assert model._model.classifier.loss.kind == "shortlist-softmax"
     test = write(tmp_path / "test.jsonl", *products(1, range(CLASSES), 1))
     result = model.evaluate(sc.read(test), report=tmp_path / "report.html")
-    assert result["accuracy"] > 0.74
+    assert result["accuracy"] > 0.74 and result["calibration_error"] < 0.04
     assert (tmp_path / "report.html").read_text().count("<tr") < 1400
     assert "w7x" in model.top_terms(1)["p7"][0][0]
     assert model.predict_proba(["w7x0 w7x1", ""]).sum(axis=1) == pytest.approx(1, rel=1e-3)

@@ -74,18 +74,10 @@ def make_trainer(
     return Trainer(job, name, tasks, dataset.chunks, dataset.lanes)
 
 
-def _trained_rows(tasks: LaneTasks, model: Model) -> list[int]:
-    """Of each class. A bias that stays as it starts must not know the held-out rows' labels."""
-    if not (tasks.loss.shortlists and tasks.left_out):
-        return model.classes.rows
-    held = tasks.left_out.read(tasks.workspace).targets.classes
-    return (model.classes.rows - np.bincount(held, minlength=len(model.classes))).tolist()
-
-
 def starting_state(tasks: LaneTasks, model: Model, earlier: Model | None) -> State:
     bias = None
     if not earlier or tasks.loss.shortlists:
-        bias = tasks.loss.starting_bias(_trained_rows(tasks, model), model.training["rows"])
+        bias = tasks.loss.starting_bias(model.classes.rows, model.training["rows"])
     if earlier:
         assert isinstance(earlier.classifier, Softmax)
         numbers = model.classes.numbers_of(earlier.classes.names)

@@ -27,8 +27,10 @@ _FEWEST_ROWS = 40  # fewer are too easily all right, which any sharpening would 
 # lowering their mean confidence by no more than its price.
 _PRICE_OF_CAUTION = 0.01
 _CLEAR_SHARES = (0.5, 0.4, 0.3, 0.2, 0.1, 0.05, 0.02)
+_MOST_LOG_SCALE = 2.3  # a factor of ten, either way
+_LEAST_NOISE, _MOST_NOISE = 1e-4, 0.9
 _MOST_DISCOUNT = 10  # by which the classes beyond a shortlist have next to nothing left
-_NUDGE, _NEWTON_STEPS = 0.03, 6
+_NUDGE, _NEWTON_STEPS = 0.03, 10
 _DAMPINGS = (0, 0.001, 0.01, 0.1, 1, 10)  # tried in turn, until a step goes downhill
 _GOLDEN = (math.sqrt(5) - 1) / 2
 
@@ -47,7 +49,8 @@ class Calibration(NamedTuple):
     labels set a scale that would overrate the likely ones.
 
     Classes beyond a shortlist have their probability divided by `exp(discount)`. A scale that suits
-    the leading classes would give those countless others far too much between them.
+    the leading classes would give those countless others far too much between them. Instead,
+    a shortlist's softmax spreads the share `noise` evenly, for labels that nothing foretells.
     """
 
     scale: float = 1.0
@@ -56,6 +59,7 @@ class Calibration(NamedTuple):
     pull: float = 0.0
     clear_lead: float = 0.0
     discount: float = 0.0
+    noise: float = 0.0
 
     def towards(self, other: Calibration, share: float) -> Calibration:
         """That `share` of the way to another, with each number rounded to what it can tell."""
@@ -170,9 +174,12 @@ def fit_softmax(loss: Loss, held_out: HeldOut, fallback: Calibration) -> Calibra
     leads = (own[every, first] - own.mean(axis=1)).clip(1e-6)
     typical = float(np.median(leads))
 
-    def calibration(log_scale: float, bend: float, discount: float = 0.0) -> Calibration:
+    def calibration(
+        log_scale: float, bend: float, discount: float = 0.0, log_noise: float = -math.inf
+    ) -> Calibration:
         """Measured from a typical lead, scale and bend hardly affect each other."""
-        return Calibration(math.exp(log_scale) * typical**bend, bend, discount=discount)
+        scale, noise = math.exp(log_scale) * typical**bend, math.exp(log_noise)
+        return Calibration(scale, bend, discount=discount, noise=noise)
 
     def fault(trial: Calibration) -> float:
         probabilities = loss.probabilities(scores, classes, trial)
@@ -180,12 +187,21 @@ def fit_softmax(loss: Loss, held_out: HeldOut, fallback: Calibration) -> Calibra
         on_top = held_out.first_choice_loss(probabilities[every, first])
         return (on_top + loss.mean(probabilities, targets)) / 2 + stiffness
 
-    rough = _least(lambda value: fault(calibration(value, 0.0)), -2.3, 2.3)
+    # A penalty can leave leads far below the log of the classes, which a likely class needs.
+    highest = _MOST_LOG_SCALE + max(math.log(math.log(classes) / typical), 0)
+    rough = _least(lambda value: fault(calibration(value, 0.0)), -_MOST_LOG_SCALE, highest)
     bend = _least(lambda value: fault(calibration(rough, value)), -0.8, 0.8)
     log_scale = _least(lambda value: fault(calibration(value, bend)), rough - 0.4, rough + 0.4)
     numbers = [log_scale, bend]
     if loss.shortlists:
-        start, bounds = np.array([*numbers, 1]), np.array([[-3, -0.8, 0], [3, 0.8, _MOST_DISCOUNT]])
+        unlisted = np.mean(targets.classes == classes).clip(_LEAST_NOISE, _MOST_NOISE)
+        start = np.array([*numbers, 1, math.log(unlisted)])
+        bounds = np.array(
+            [
+                [-_MOST_LOG_SCALE, -0.8, 0, math.log(_LEAST_NOISE)],
+                [highest, 0.8, _MOST_DISCOUNT, math.log(_MOST_NOISE)],
+            ]
+        )
         numbers = _least_of_several(lambda *own: fault(calibration(*own)), start, bounds).tolist()
     best = _as_far_as_proven(fault, fallback, calibration(*numbers), held_out.effective_rows)
     return _with_caution(loss, held_out, best, leads)

@@ -158,7 +158,9 @@ class ShortlistSoftmax(ShortlistLoss):
     def probabilities(self, scores: Array, classes: int, calibration: Calibration) -> Array:
         leading = SoftmaxLoss().probabilities(_best(scores), classes, calibration)
         every = self._with_rest(leading, scores, calibration)
-        return every / (1 + every[:, SHORTLIST:])
+        every *= (1 - calibration.noise) / (1 + every[:, SHORTLIST:])
+        every[:, SHORTLIST] += calibration.noise  # nearly all of which falls to the rest
+        return every
 
     def mean(self, probabilities: Array, targets: Targets) -> float:
         return _loss_of_present_labels(probabilities, targets)

@@ -99,6 +99,9 @@ class ShortlistEvidence(LinearEvidence):
         softmax = self.softmax
         return softmax.loss.probabilities(found.summary, SHORTLIST, softmax.calibration)
 
+    def _with_noise(self, probabilities: Array) -> Array:
+        return probabilities + self.softmax.calibration.noise / self.softmax.layout.classes
+
     def _beyond(self, found: _Found, leading: Array, scores: Array, rows: Array | slice) -> Array:
         """The probabilities of [rows, any] scores that are not shortlisted."""
         last, gaps = leading[rows, -2:-1], scores - found.best.scores[rows, SHORTLIST - 1, None]
@@ -113,12 +116,14 @@ class ShortlistEvidence(LinearEvidence):
             every = self._beyond(found, leading, scores, slice(None))
             np.put_along_axis(every, found.best.classes, leading[:, :SHORTLIST], axis=1)
             preference = np.exp(scores - scores.max(axis=1, keepdims=True), dtype=float)
-            yield Distribution(stretch, every, preference, np.diff(rows.offsets) > 0)
+            yield Distribution(
+                stretch, self._with_noise(every), preference, np.diff(rows.offsets) > 0
+            )
 
     def _of_pairs(self, found: _Found, leading: Array, absence: bool) -> tuple[Array, Array]:
         owners, places = owners_of(found.asked.offsets), found.places
         beyond = self._beyond(found, leading, found.asked.values[:, None], owners)[:, 0]
-        of_pairs = np.where(places < SHORTLIST, leading[owners, places], beyond)
+        of_pairs = self._with_noise(np.where(places < SHORTLIST, leading[owners, places], beyond))
         if not absence:
             return of_pairs, np.empty(0)
         logs = np.log((1 - leading).clip(SMALLEST_PROBABILITY), dtype=float)
@@ -136,7 +141,7 @@ class ShortlistEvidence(LinearEvidence):
         found = _Found.of(self.softmax, rows, width, pairs)
         leading = self._calibrated(found)
         later = self._beyond(found, leading, found.best.scores[:, SHORTLIST:], slice(None))
-        probabilities = np.hstack([leading[:, :SHORTLIST], later])
+        probabilities = self._with_noise(np.hstack([leading[:, :SHORTLIST], later]))
         lengths = np.full(len(leading), question.top)
         if question.floor is not None:
             likely = (probabilities >= np.float32(question.floor)).sum(axis=1)
