@@ -1,5 +1,6 @@
 """Line charts as SVG."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -8,11 +9,20 @@ import numpy as np
 from streamclf.arrays import Array
 
 _LEFT, _RIGHT, _TOP, _BOTTOM = 76, 506, 10, 240
+_NARROWEST = 0.005  # of an axis. On less, mere noise would look like a trend
 
 
 class Axis(NamedTuple):
     title: str
     ticks: Sequence[float] = (0, 0.25, 0.5, 0.75, 1)
+
+
+def round_ticks(low: float, high: float) -> list[float]:
+    """About five, from at most `low` to at least `high`, in steps of 1, 2 or 5 in one digit."""
+    least = max(high - low, _NARROWEST) / 5
+    unit = 10 ** math.floor(math.log10(least))
+    step = next(unit * size for size in (1, 2, 5, 10) if unit * size >= least)
+    return [step * count for count in range(math.floor(low / step), math.floor(high / step) + 2)]
 
 
 class Chart(NamedTuple):

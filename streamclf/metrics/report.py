@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from streamclf.arrays import Array
-from streamclf.metrics.charts import Axis, Chart
+from streamclf.metrics.charts import Axis, Chart, round_ticks
 from streamclf.metrics.curves import Points
 from streamclf.metrics.folds import suspects_table
 from streamclf.metrics.intervals import of_share
@@ -17,6 +17,7 @@ from streamclf.metrics.tally import FAINTEST_LABEL, Tally
 from streamclf.metrics.thresholds import describe
 
 _MATRIX_CLASSES, _TABLE_CLASSES = 24, 1200
+_ROOMY_CLASSES = 5  # so few leave room in the matrix for level headings
 _CURVE_POINTS = 150  # about one for every three pixels
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 
@@ -52,17 +53,28 @@ def _learning_curve(history: Sequence[Mapping[str, float]]) -> str:
     losses = [each["loss"] for each in history]
     epochs = range(1, len(history) + 1)
     step = len(history) // 10 + 1
-    margin = (max(losses) - min(losses)) / 10 + 1e-3
-    ticks = np.linspace(min(losses) - margin, max(losses) + margin, 5).tolist()
+    ticks = round_ticks(min(losses), max(losses))
     chart = Chart(Axis("epoch", range(0, len(history) + step, step)), Axis("log loss", ticks))
     svg = chart.svg(chart.line(epochs, losses), chart.dots(epochs, losses))
-    return _section("Learning curve", "Log loss on held-out rows during training.", svg)
+    return _section(
+        "Learning curve", "Log loss on held-out rows in training; lower is better.", svg
+    )
+
+
+def _band(chart: Chart, xs: Array, shares: Array, counts: Array) -> str:
+    """The intervals of shares of so many rows."""
+    lows, highs = np.transpose(list(map(of_share, shares, counts)))
+    return chart.band(xs, lows, highs)
 
 
 def _calibration(tally: Tally) -> str:
     rows, claimed, right = tally.bins[:, tally.bins[0] >= min(5, tally.bins[0].max())]
-    chart, points = Chart(Axis("predicted probability"), Axis("accuracy")), [claimed, right] / rows
-    svg = chart.svg(chart.line([0, 1], [0, 1], "ideal"), chart.line(*points), chart.dots(*points))
+    chart, (xs, ys) = (
+        Chart(Axis("predicted probability"), Axis("accuracy")),
+        [claimed, right] / rows,
+    )
+    band, ideal = _band(chart, xs, ys, rows), chart.line([0, 1], [0, 1], "ideal")
+    svg = chart.svg(band, ideal, chart.line(xs, ys), chart.dots(xs, ys))
     return _section(
         "Calibration", "The share of predictions that were right. The dashed line is ideal.", svg
     )
@@ -77,8 +89,7 @@ def _curve(titles: tuple[str, str], points: Points, xs: Array, chosen: float | N
     xs, ys, thresholds = xs[places], points.precision[places], points.thresholds[places]
     lowest = next(floor for floor in (0.96, 0.8, 0.6, 0) if ys.min() >= floor)
     chart = Chart(Axis(titles[0]), Axis(titles[1], np.linspace(lowest, 1, 5).tolist()))
-    lows, highs = np.transpose(list(map(of_share, ys, points.kept[places])))
-    shapes = [chart.band(xs, lows, highs), chart.line([0, *xs], [ys[0], *ys])]
+    shapes = [_band(chart, xs, ys, points.kept[places]), chart.line([0, *xs], [ys[0], *ys])]
     shapes.append(chart.dots(xs, ys) if len(xs) < _CURVE_POINTS / 5 else "")
     for x, y, threshold in zip(xs, ys, thresholds, strict=True):
         tip = f"threshold {threshold:.7g}: {titles[0]} {x:.3f}, {titles[1]} {y:.3f}"
@@ -89,28 +100,48 @@ def _curve(titles: tuple[str, str], points: Points, xs: Array, chosen: float | N
 def _threshold_curves(result: Mapping[str, Any], tally: Tally) -> str:
     choice, label = result.get("threshold", {}), result.get("positive_label")
     chosen = choice.get("threshold")
-    of_labels = "recall" in choice
+    marks = (chosen, None) if "recall" in choice else (None, chosen)
     found, confident = tally.found.points(), tally.confident.points()
-    wanted = tally.truths.total() if label is None else tally.truths[label,]
-    subject = (
-        f"all labels, down to probability {FAINTEST_LABEL}"
-        if label is None
-        else f"“{_text(label)}”"
-    )
-    note = f"For {subject}."
-    marks = (chosen, None) if of_labels else (None, chosen)
+    if label is None:
+        wanted, note = (
+            tally.truths.total(),
+            f"For all labels, down to probability {FAINTEST_LABEL}.",
+        )
+    else:
+        wanted, note = tally.truths[label,], f"For “{_text(label)}”."
     recall = wanted and _curve(("recall", "precision"), found, found.right / wanted, marks[0])
     coverage = _curve(("coverage", "accuracy"), confident, confident.kept / tally.rows, marks[1])
     return _section("Precision and recall", note, recall or "<p>Nothing to draw.</p>") + _section(
         "Accuracy and coverage",
-        "For the rows whose likeliest label reaches a threshold.",
+        "Coverage is the share of rows whose answer reaches a threshold.",
         coverage,
     )
 
 
+def _in_words(figure: str) -> str:
+    return figure.replace("_", " ").replace("f1", "F1").replace("roc auc", "ROC AUC")
+
+
 def _tile(name: str, value: float, interval: Sequence[float] | None) -> str:
     bounds = f"<small>{_text(interval[0])} to {_text(interval[1])}</small>" if interval else ""
-    return f"<div><b>{_text(value)}</b>{name.replace('_', ' ')}{bounds}</div>"
+    return f"<div><b>{_text(value)}</b>{_in_words(name)}{bounds}</div>"
+
+
+def _figures(result: Mapping[str, Any]) -> str:
+    """And the chosen threshold."""
+    tiles = (
+        _tile(name, value, result["intervals"].get(name))
+        for name, value in result.items()
+        if isinstance(value, int | float) and (value or not name.startswith("rows_"))
+    )
+    note = "Ranges and bands are 95% confidence intervals. Point at a curve to see its thresholds."
+    if result.get("roc_auc") is not None:
+        note = f"ROC AUC and average precision are for “{_text(result['positive_label'])}”. {note}"
+    page = f'<div class="figures">{"".join(tiles)}</div><p class="note">{note}</p>'
+    if not (choice := result.get("threshold")):
+        return page
+    dot = " A red dot marks it on its curve." * choice["reached"]
+    return f'{page}<p class="choice">{_text(describe(choice))}{dot}</p>'
 
 
 def _matrix(result: Mapping[str, Any], tally: Tally) -> str:
@@ -135,11 +166,9 @@ def _matrix(result: Mapping[str, Any], tally: Tally) -> str:
     body = "".join(
         f"<tr><th>{_text(t[:32])}</th>{''.join(cell(t, p) for p in names)}</tr>" for t in names
     )
-    return _section(
-        "Confusion matrix",
-        note,
-        f'<table class="matrix"><thead><tr><th></th>{head}</tr></thead>{body}</table>',
-    )
+    kind = "matrix roomy" if len(names) <= _ROOMY_CLASSES else "matrix"
+    table = f'<table class="{kind}"><thead><tr><th></th>{head}</tr></thead>{body}</table>'
+    return _section("Confusion matrix", note, table)
 
 
 def _classes(result: Mapping[str, Any], terms: Mapping[str, Sequence[tuple[str, float]]]) -> str:
@@ -160,7 +189,7 @@ def _mistakes(tally: Tally) -> str:
     mistakes = [(m.row, m.label, m.predicted, m.probability, m.text) for m in tally.mistakes]
     return _section(
         "Most confident mistakes",
-        "These rows may be labelled wrongly. They count from 0.",
+        "These rows may be labelled wrongly. Rows are numbered from 0.",
         _table(["Row", "Label", "Predicted", "Probability", "Text"], mistakes),
     )
 
@@ -170,9 +199,10 @@ def _folds(result: Mapping[str, Any]) -> str:
     rows = [["rows", "", *(fold["rows"] for fold in folds)]]
     for name, own in result["spread"].items():
         values = ("" if fold.get(name) is None else fold[name] for fold in folds)
-        rows.append([name.replace("_", " "), "{mean:.3f} ± {deviation:.3f}".format(**own), *values])
+        rows.append([_in_words(name), "{mean:.3f} ± {deviation:.3f}".format(**own), *values])
     heading = ["", "Mean ± standard deviation", *(f"Fold {fold['fold']}" for fold in folds)]
-    note = "Each fold was answered by a model that was not trained on it."
+    trained_on = "all earlier rows" if "rows_only_trained_on" in result else "the other folds"
+    note = f"Each fold was answered by a model that was trained on {trained_on}."
     return _section("Folds", note, _table(heading, rows))
 
 
@@ -181,7 +211,7 @@ def _suspects(result: Mapping[str, Any]) -> str:
     return _section(
         "Labels most likely wrong",
         "The rows whose labels were least likely to a model that had not seen them."
-        " They count from 0.",
+        " Rows are numbered from 0.",
         _table([name.capitalize() for name in heading], rows) if rows else "<p>There are none.</p>",
     )
 
@@ -193,26 +223,16 @@ def render_report(
     terms: Mapping[str, Sequence[tuple[str, float]]],
 ) -> str:
     """The rows must have been tallied with a focus `for_report`. The result may have `folds`."""
-    single = {
-        n: v
-        for n, v in result.items()
-        if isinstance(v, int | float) and (v or not n.startswith("rows_"))
-    }
-    tiles = "".join(_tile(n, value, result["intervals"].get(n)) for n, value in single.items())
-    choice = result.get("threshold")
     has_folds = "folds" in result
     title = "Cross-validation" if has_folds else "Evaluation"
     learning = "" if has_folds else _learning_curve(history)
     is_multilabel = "micro_f1" in result  # a row of several labels has no cell in a matrix
+    matrix = "" if is_multilabel else _matrix(result, tally)
+    charts = _threshold_curves(result, tally) + learning + _calibration(tally) + matrix
     sections = [
-        f'<div class="figures">{tiles}</div>',
-        '<p class="note">Ranges and bands are 95% confidence intervals.'
-        " Point at a curve to see its thresholds.</p>",
-        f'<p class="choice">{_text(describe(choice))}</p>' if choice else "",
+        _figures(result),
         _folds(result) + _suspects(result) if has_folds else "",
-        f'<div class="charts">{_threshold_curves(result, tally)}</div>',
-        f'<div class="charts">{learning}{_calibration(tally)}</div>',
-        "" if is_multilabel else _matrix(result, tally),
+        f'<div class="charts">{charts}</div>',
         _classes(result, terms),
         "" if has_folds else _mistakes(tally),
     ]

@@ -96,6 +96,8 @@ def describe(choice: dict[str, Any]) -> str:
     threshold = np.format_float_positional(point["threshold"], trim="-")
     shown = [f"{own} {_percent(point, own)}" for own in ("precision", "recall") if own in point]
     kept = f"{point['rows_kept']:,} rows, or {_percent(point, 'coverage')}"
+    if "recall" not in point:  # of each row's one answer
+        shown = [f"an accuracy of {_percent(point, 'precision')}"]
     outcome = f"It gives {' and '.join(shown)}, and keeps {kept}."
     if choice["reached"]:
         return f"Threshold {threshold} reaches {wish}. {outcome}"
