@@ -33,6 +33,7 @@ _KEYWORDS = {
     "--class": "classes",
     "--from": "start_from",
     "--dry-run": "estimate()",
+    "--no-label": "no_label=True",
     "--skip-bad-rows": "skip_bad_rows=True",
 }
 _CHOICES = (
@@ -52,7 +53,7 @@ def _as_keyword(match: re.Match[str]) -> str:
     if not flag:
         return match[0]
     name = _KEYWORDS.get(flag) or flag[2:].replace("-", "_")
-    if name.startswith("no_"):
+    if name.startswith("no_") and flag not in _KEYWORDS:
         return f"{name[3:]}=False" + match[0].removeprefix(flag)
     if choice or literal:
         return f"{name}={literal or repr(choice)}"
