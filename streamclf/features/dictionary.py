@@ -99,7 +99,7 @@ def choose_terms(totals: Totals, spec: EncoderSpec, earlier: TextEncoder | None)
         max(room if keeps_candidates else limit, known),
         earlier.keys if earlier else None,
     )
-    if not len(survivors.counts.keys) and not earlier:
+    if not (len(survivors.counts.keys) or earlier or spec.may_lack_values):
         raise DataError(f"The dictionary is empty: {_why_empty(options, least, survivors)}.")
     warn_if_capped("the dictionary", spec, room, survivors.eligible, known)
 

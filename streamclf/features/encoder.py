@@ -89,6 +89,7 @@ class EncoderSpec(NamedTuple):
     for_export: bool = False  # the rows are written out, for any use
     classes: int = 0
     always_scaled: tuple[int, ...] = ()  # columns of dates, whose seconds are nobody's choice
+    may_lack_values: bool = False  # these are some rows of a table that was checked as a whole
 
 
 class Fitted(NamedTuple):
@@ -149,6 +150,10 @@ class Encoder(ABC):
     def input_width(self) -> int:
         """The columns of a matrix or a table that it takes."""
         return self.width
+
+    def row_prints(self, prepared: Prepared) -> Array:
+        """A fingerprint of what it reads of each row, which the row's copies share."""
+        return prepared.row_prints()
 
     def with_names(self, parts: Sequence[Arrays], each: MapFunction) -> "Encoder":
         return self

@@ -125,7 +125,9 @@ class _CorpusTotals:
             return reduce_files(job, files, combine)
 
 
-def fit_encoder(job: Job, scan: Scan, spec: FitSpec, classes: int, group: str = "counts") -> Fitted:
+def fit_encoder(
+    job: Job, scan: Scan, spec: FitSpec, classes: int, group: str = "counts", is_fold: bool = False
+) -> Fitted:
     space, earlier = scan.stats.space, spec.earlier.encoder if spec.earlier else None
     if not (spec.needs.classifies or earlier) and space not in (TEXT, TABLE):
         raise DataError(f"A vectoriser needs text or a table, but was given {space}.")
@@ -152,6 +154,7 @@ def fit_encoder(job: Job, scan: Scan, spec: FitSpec, classes: int, group: str = 
         spec.incremental,
         not spec.needs.classifies,
         classes,
+        may_lack_values=is_fold and space == TABLE,
     )
     totals = _CorpusTotals(job, scan, group, growth_of(spec.text))
     return (type(earlier) if earlier else encoder_for(space, spec.rows)).fit(

@@ -129,7 +129,7 @@ class Mixer:
         """See `Examples.groups`."""
         if self.share in (0, 1):
             return np.full(len(encoded.spill.places), self.share, np.uint32)
-        prints = encoded.spill.inputs.row_prints()
+        prints = encoded.model.encoder.row_prints(encoded.spill.inputs)
         if len(encoded.model.classes) > MOST_EXACT_CLASSES:
             # Namesakes are no copies. New rows will meet them in training, so held-out ones must.
             np.add.at(prints, owners_of(targets.offsets), scramble(targets.classes, self.seed))

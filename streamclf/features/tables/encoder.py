@@ -31,6 +31,7 @@ from streamclf.features.tables.terms import Plan, Terms
 from streamclf.features.tables.views import HALF_A_DIFFERENCE
 from streamclf.features.text import TextEncoder
 from streamclf.kernels import tables as kernels
+from streamclf.kernels.hashing import GOLDEN
 from streamclf.options import TextOptions
 from streamclf.spaces import FREE_TEXT, TABLE, TEXT, FeatureSpace, Kind
 
@@ -154,6 +155,17 @@ class TableEncoder(Encoder):
             return only_columns(inputs, list(self.kept or ())) if is_wider else inputs
         assert not isinstance(inputs, Strings)
         return table_of_matrix(inputs, [kind.width for kind in self.kinds])
+
+    def row_prints(self, prepared: Any) -> Array:
+        """An id that was left out tells no rows apart, and nor does the case of a text."""
+        if not isinstance(prepared, TableRows):
+            return super().row_prints(prepared)
+        table = self.table_of(prepared.table)
+        others = [at for at, kind in enumerate(self.kinds) if kind != FREE_TEXT]
+        prints = TableRows(only_columns(table, others) if self.texts else table).row_prints()
+        for text, at in zip(self.texts, self.text_columns, strict=True):
+            prints = prints * GOLDEN + text.prepare(texts_of(table, at), text.options).row_prints()
+        return prints
 
     def _scaled(self, table: Table) -> Array:
         if not self.numbers:

@@ -180,7 +180,8 @@ def fit_table(totals: Totals, spec: EncoderSpec, earlier: TableEncoder | None) -
         words = [float(text.document_frequency.sum()) / text.documents for text in earlier.texts]
     else:
         outline, words = _outline(totals, spec)
-        _refuse_idle_options(outline, spec)
+        if not spec.may_lack_values:
+            _refuse_idle_options(outline, spec)
     numbers = _fit_numbers(totals, spec, outline, outline.numbers)
     room = max(spec.most_features - (numbers.width if numbers else 0), 0)
     terms, own = _fit_terms(
