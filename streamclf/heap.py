@@ -59,7 +59,7 @@ def trim_arrow() -> None:
     pyarrow.default_memory_pool().release_unused()
 
 
-def _trim() -> None:
+def trim() -> None:
     trim_arrow()
     _call("malloc_trim", 0)
 
@@ -67,7 +67,7 @@ def _trim() -> None:
 def trim_if_high() -> None:
     """Each thread's heap stays as large as it ever was, if one small object lies at its end."""
     if _ceiling and psutil.Process().memory_info().rss > _ceiling:
-        _trim()
+        trim()
 
 
 def return_freed_memory() -> None:
@@ -81,4 +81,4 @@ def return_freed_memory() -> None:
     for setting in _SETTINGS:
         value = os.environ.get(setting.variable, "")
         _call("mallopt", setting.parameter, int(value) if value.isdecimal() else _DEFAULT)
-    _trim()
+    trim()

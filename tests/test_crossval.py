@@ -5,8 +5,11 @@ import json
 from collections import Counter, defaultdict
 from datetime import date, timedelta
 
+import dask.bag as db
+import dask.dataframe as dd
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
 from distributed import Client, LocalCluster
@@ -19,6 +22,7 @@ from streamclf.execution.crossval import units
 from streamclf.execution.crossval.dealing import Dealt
 from streamclf.execution.crossval.roster import Roster
 from streamclf.execution.reduce import shuffle
+from streamclf.store.workspace import Workspace
 
 QUICK = {"epochs": 2, "char_ngrams": "none"}
 FIELDS = ["row", "fold", "label", "label_probability", "predicted_label", "probability"]
@@ -133,6 +137,21 @@ def test_random_labels_cannot_be_learned_from_copies_or_rare_words():
     assert 0.44 < result["roc_auc"] < 0.56
 
 
+@pytest.mark.parametrize("change", ["id", "case", "case alone"])
+def test_copies_in_a_table_are_told_by_what_the_model_reads(change):
+    table, _ = make_table(1200)
+    labels = np.random.default_rng(1).integers(2, size=1200).tolist() * 2
+    shouted = table.set_column(2, "note", pc.utf8_upper(table["note"]))
+    table = pa.concat_tables([table, table if change == "id" else shouted])
+    table = table.select(["note"]) if change == "case alone" else table
+    table = table.append_column("id", pa.array(range(2400))) if change != "case" else table
+    _, rows = run(table, labels, classifier="knn", folds=2)
+    assert (rows["fold"][:1200] == rows["fold"][1200:]).all()
+    # Training holds rows out by the same rule, or it would see that it had learned these labels.
+    model = sc.SoftmaxClassifier(**QUICK).fit(table, labels)
+    assert max(epoch["accuracy"] for epoch in model.history_) < 0.65
+
+
 def test_a_tables_fold_is_answered_as_by_a_model_of_the_other_rows():
     table, labels = make_table(1500)
     result, rows = run(table, labels, folds=2, **QUICK)
@@ -184,6 +203,44 @@ def test_groups_that_copies_tie_all_together_are_parted_with_a_warning(caplog):
     assert "copies may be in several" in caplog.text
 
 
+@pytest.mark.parametrize("keyword", ["group", "time"])
+@pytest.mark.parametrize("kind", ["frame", "index", "bag", "iterator"])
+def test_a_column_that_no_part_has_is_named(kind, keyword):
+    texts, labels = make_corpus(40)
+    frame = pa.table({"text": texts, "label": labels, "author": range(40)}).to_pandas()
+    data = {
+        "frame": lambda: dd.from_pandas(frame, 2),
+        "index": lambda: dd.from_pandas(frame.set_index(frame.pop("author").rename("autor")), 2),
+        "bag": lambda: db.from_sequence(frame.to_dict("records"), npartitions=2),
+        "iterator": lambda: iter(frame.to_dict("records")),
+    }[kind]()
+    with pytest.raises(sc.DataError, match="no column 'autor'; found 'text', 'label'"):
+        sc.crossval(data, **{keyword: "autor"})
+
+
+def test_a_group_may_be_missing_from_some_partitions_but_not_from_all_rows():
+    texts, labels = make_corpus(80, classes=2)
+    records = [{"text": text, "label": label} for text, label in zip(texts, labels, strict=True)]
+    with pytest.raises(sc.DataError, match="'author' is blank or missing in every row"):
+        sc.crossval([own | {"author": " "} for own in records], group="author")
+    records[40:] = [own | {"author": n // 10} for n, own in enumerate(records[40:])]
+    _, rows = run(db.from_sequence(records, npartitions=2), group="author", folds=2, **QUICK)
+    assert all(len(set(own)) == 1 for own in rows["fold"][40:].reshape(4, 10))
+
+
+@pytest.mark.parametrize("kind", [int, bool])
+def test_values_in_memory_keep_their_type_and_may_stand_beside_a_corpus(kind, tmp_path):
+    texts, labels = make_corpus(100, classes=2, signal=0)
+    labels, groups = [kind(1000 * (own == "c1")) for own in labels], np.arange(100) // 10
+    corpus = sc.read(pa.table({"text": texts, "label": labels}))
+    result, rows = run(corpus, group=groups, folds=2, report="a.html", **QUICK)
+    assert {len(own) for own in folds_by(groups, rows["fold"]).values()} == {1}
+    first = result["suspects"][0]
+    assert first["label"] == labels[first["row"]]
+    assert type(first["label"]) is type(first["predicted_label"]) is kind
+    assert f"<td>{kind(1000)}</td>" in (tmp_path / "a.html").read_text()
+
+
 def test_rows_that_are_alike_by_nature_are_no_copies(caplog):
     table, labels = make_table(16 * units._COMMONPLACE * 4)
     assert sc.crossval(table.select(["shop", "day"]), labels, folds=2)["accuracy"] > 0.8
@@ -218,6 +275,19 @@ def test_time_tests_on_later_rows_only(written, tmp_path):
     )
     expected = model.predict_proba(np.array(texts)[folds == 1]).max(axis=1)
     np.testing.assert_allclose(rows["probability"][folds == 1].astype(float), expected, 1e-4)
+
+
+@pytest.mark.parametrize("classifier", ["softmax", "knn"])
+@pytest.mark.parametrize("columns", [{"text": "note", "features": "amount"}, {"features": "all"}])
+def test_a_text_column_may_begin_after_the_first_period(columns, classifier):
+    texts, labels = make_corpus(300, classes=2, signal=0.6)
+    days = np.random.default_rng(0).permutation(300)
+    table = pa.table({"note": np.where(days < 110, "", texts), "amount": days % 3, "label": labels})
+    options = {"classifier": classifier, "folds": 2, "ngrams": 1}
+    result = sc.crossval(sc.read(table, **columns), time=days, **options)
+    without_text, with_text = (fold["accuracy"] for fold in result["folds"])
+    assert without_text < 0.65
+    assert with_text > 0.8 or classifier == "knn"  # to which the blank texts are the nearest
 
 
 def test_only_rows_without_a_time_are_skipped(tmp_path):
@@ -275,6 +345,29 @@ def test_every_row_has_a_record(cli, tmp_path, block_bytes):
     rows = list(csv.DictReader((tmp_path / "a.csv").read_text().splitlines()))
     assert [bool(row["fold"]) for row in rows] == [False] * 100 + [True] * 200 + [False]
     assert [row["key"] for row in rows[:3]] == ["'=a", "1", "2"]
+
+
+def test_only_vectors_that_owe_nothing_to_the_labels_are_taken(corpus):
+    sc.Vectorizer().write(corpus[0], "texts", corpus[1])
+    assert sc.crossval(sc.read("texts"), folds=2, epochs=2)["accuracy"] > 0.8
+    table, labels = make_table(200)
+    sc.Vectorizer().write(table, "table", labels)
+    with pytest.raises(sc.OptionError, match="vectorize's output of a table"):
+        sc.crossval(sc.read("table"))
+
+
+def test_scratch_space_must_hold_a_folds_copy_too(corpus_file, monkeypatch):
+    corpus = sc.read(corpus_file)
+    for_training = sc.SoftmaxClassifier(**QUICK).estimate(corpus)["scratch_bytes"]
+    monkeypatch.setattr(Workspace, "free_bytes", lambda _: for_training + 1)
+    sc.SoftmaxClassifier(**QUICK).fit(corpus)
+    with pytest.raises(sc.JobError, match="of scratch space"):
+        sc.crossval(corpus, **QUICK)
+
+
+def test_an_index_without_labels_is_refused_by_its_keyword(corpus):
+    with pytest.raises(sc.OptionError, match=r"^no_label=True does not apply to crossval"):
+        sc.crossval(*corpus, classifier="knn", no_label=True)
 
 
 def test_a_cluster_gives_the_same_answers(tmp_path, block_bytes):

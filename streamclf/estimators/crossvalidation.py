@@ -53,12 +53,15 @@ def _estimator(kind: str, options: Mapping[str, Any]) -> SoftmaxClassifier | KNe
     return chosen(**{name: own for name, own in options.items() if name in chosen._defaults()})
 
 
-def _column_name(given: Any, keyword: str, data: Any, corpus: Corpus) -> Any:
+def _column_name(given: Any, keyword: str, corpus: Corpus) -> Any:
     """Values for each row become a column."""
     if given is None or isinstance(given, str | int):
         return given
-    if corpus is data or not isinstance(corpus, MemoryCorpus):
-        raise OptionError(f"--{keyword} must name a column, unless the data is passed in memory.")
+    if not isinstance(corpus, MemoryCorpus):
+        raise OptionError(
+            f"--{keyword} must be the name of a column, for files, iterators and Dask collections."
+            " Only data that is all in memory may have a value for each row in its place."
+        )
     corpus.add_beside(name := f"{keyword} argument", given)
     return name
 
@@ -116,7 +119,7 @@ def crossval(
     from streamclf.execution.crossval.run import cross_validate  # which other jobs do without
 
     estimator, corpus = _estimator(classifier, options), as_corpus(X, y, sample_weight)
-    marks = {n: _column_name(own, n, X, corpus) for n, own in [("group", group), ("time", time)]}
+    marks = {n: _column_name(own, n, corpus) for n, own in [("group", group), ("time", time)]}
     division = FoldOptions.pick({"folds": folds, **marks})
     goal = ThresholdOptions(positive, precision, recall)
     location = None if output in (None, "-") else estimator._destination(output or "")

@@ -42,9 +42,9 @@ class Suspect(NamedTuple):
 
     row: int
     fold: int
-    label: str | list[str]
+    label: Any  # or a list of them, of the type that they had in memory
     label_probability: float
-    predicted_label: str
+    predicted_label: Any
     probability: float
 
 
@@ -70,8 +70,12 @@ def suspects_table(suspects: Sequence[Mapping[str, Any]]) -> tuple[list[str], li
 
     def cell(name: str, value: Any) -> Any:
         if name == "label_probability":  # which a few decimals would show as 0
-            return f"{value:.2g}"
-        return ", ".join(value) if isinstance(value, list) else "" if value is None else value
+            return f"{value:#.2g}"
+        if name in ("row", "probability"):
+            return value
+        # Labels and ids may be numbers, but are no amounts to round or to group by thousands.
+        items = value if isinstance(value, list) else [value]
+        return ", ".join(str(item) for item in items if item is not None)
 
     heading = [name.replace("_", " ") for name in names]
     return heading, [[cell(name, own[name]) for name in names] for own in suspects]

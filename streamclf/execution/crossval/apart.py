@@ -23,6 +23,7 @@ from streamclf.execution.passes.spec import FitSpec
 from streamclf.execution.passes.spill import Spill
 from streamclf.execution.runtime.job import Job
 from streamclf.features.tables.encoder import TableEncoder
+from streamclf.models.classes import Classes
 from streamclf.models.model import Model, Training
 from streamclf.store.workspace import Workspace
 
@@ -30,16 +31,15 @@ Fit = Callable[[Job, Groundwork], Model]
 _BLOCKS_IN_A_TASK = 8
 
 
-def for_training(model: Model, class_rows: Sequence[int], rows: int) -> Model:
+def for_training(classes: Classes, class_rows: Sequence[int]) -> Classes:
     """Every fold numbers the classes alike, but counts only the rows that it trains on."""
-    classes = replace(model.classes, rows=list(class_rows))
     present = [name for name, count in zip(classes.names, class_rows, strict=True) if count]
     if len(present) < 2 and not classes.multilabel:
         raise DataError(
-            f"All {rows:,} rows that it trains on have the label {present[0]!r}. The other labels"
-            " need more rows, in more groups or at earlier times."
+            f"All {sum(class_rows):,} rows that it trains on have the label {present[0]!r}. The"
+            " other labels need more rows, in more groups or at earlier times."
         )
-    return replace(model, classes=classes, training=model.training | Training(rows=rows))
+    return replace(classes, rows=list(class_rows))
 
 
 @dataclass(frozen=True)
@@ -86,19 +86,22 @@ class _Spills:
         return partial(_encoded, workspace, self.group, model)
 
 
-@dataclass(frozen=True)
 class Apart:
-    workspace: Workspace
-    ground: Groundwork
-    spec: FitSpec
-    fit: Fit
-    only_earlier: bool  # folds are trained on
-
     shared_groups = ()
 
+    def __init__(
+        self, workspace: Workspace, ground: Groundwork, spec: FitSpec, fit: Fit, only_earlier: bool
+    ) -> None:
+        """A fold is trained on all the others, or `only_earlier` ones."""
+        self._scan, self._spec, self._fit = ground.scan, spec, fit
+        self._workspace, self._only_earlier = workspace, only_earlier
+        # Not the model itself, whose encoder would take memory that a fold's own needs.
+        self._classes, self._training = ground.model.classes, ground.model.training
+        self._model = partial(Model, columns=ground.model.columns, options=ground.model.options)
+
     def _training_scan(self, job: Job, fold: int) -> Scan:
-        scan = self.ground.scan
-        copying = _Copying(self.workspace, job.workspace, scan.group, fold, self.only_earlier)
+        scan = self._scan
+        copying = _Copying(self._workspace, job.workspace, scan.group, fold, self._only_earlier)
         with job.phase("Dividing the rows"):
             stats = CorpusStats.total(job.map(copying, job.batched(scan.blocks, _BLOCKS_IN_A_TASK)))
         stats.spaces, stats.width = scan.stats.spaces, scan.stats.width
@@ -109,16 +112,16 @@ class Apart:
         return scan._replace(stats=stats, blocks=blocks)
 
     def train(self, job: Job, fold: int) -> Trained:
-        scan, whole = self._training_scan(job, fold), self.ground
-        classes, counted = whole.model.classes, +scan.stats.label_rows
+        scan, classes = self._training_scan(job, fold), self._classes
+        counted = +scan.stats.label_rows
         rows = np.bincount(classes.numbers_of(list(counted)), list(counted.values()), len(classes))
-        model = for_training(whole.model, rows.astype(int).tolist(), scan.stats.rows)
-        encoder, naming_sources = fit_encoder(job, scan, self.spec, len(classes))
-        model = self.fit(
-            job, Groundwork(scan, None, replace(model, encoder=encoder), naming_sources)
-        )
+        classes = for_training(classes, rows.astype(int).tolist())
+        encoder, naming_sources = fit_encoder(job, scan, self._spec, len(classes), is_fold=True)
+        training = self._training | Training(rows=scan.stats.rows)
+        model = self._model(encoder, classes=classes, training=training)
+        model = self._fit(job, Groundwork(scan, None, model, naming_sources))
         if isinstance(encoder, TableEncoder):  # the finished one forgets the spills' other columns
             model = replace(model, encoder=encoder)
-        batches = job.batched(whole.scan.blocks, _BLOCKS_IN_A_TASK)
+        batches = job.batched(self._scan.blocks, _BLOCKS_IN_A_TASK)
         portions = [_Spills(scan.group, blocks) for blocks in batches]
         return Trained(broadcast_model(job, f"fold{fold}", model), portions)

@@ -13,7 +13,7 @@ import numpy as np
 
 from streamclf.arrays import Array, owners_of
 from streamclf.execution.crossval.roster import Roster
-from streamclf.execution.passes.first_pass import SpilledBlock
+from streamclf.execution.passes.first_pass import Scan, SpilledBlock
 from streamclf.execution.reduce.shuffle import (
     Run,
     Slab,
@@ -92,7 +92,6 @@ class _Units:
     units_of: UnitsOf
     classes: Classes
     seed: int
-    shift: int  # turns a block's number into an evenly spread key
 
     def _keys(self, block: SpilledBlock) -> Array:
         units = self.units_of(Roster(self.workspace, block.name), block)
@@ -128,19 +127,14 @@ class _Units:
 
 
 def deal_out(
-    job: Job,
-    blocks: Sequence[SpilledBlock],
-    units_of: UnitsOf,
-    classes: Classes,
-    rows: int,
-    count: int,
-    seed: int,
+    job: Job, scan: Scan, classes: Classes, count: int, seed: int, units_of: UnitsOf
 ) -> Dealt:
-    """Gives every one of the `rows` one of `count` folds, in its block's roster."""
+    """Gives every row one of `count` folds, in its block's roster."""
+    blocks = scan.blocks
     workspace, bits = job.workspace, max((len(blocks) - 1).bit_length(), 1)
-    units = _Units(workspace, units_of, classes, seed, 64 - bits)
+    units = _Units(workspace, units_of, classes, seed)
     slabs = sorted_by_key(job, "units", blocks, units.entries)
-    rarity = 1 / np.maximum([*classes.rows, rows], 1)
+    rarity = 1 / np.maximum([*classes.rows, scan.stats.rows], 1)
     dealt, sizes = np.zeros((len(rarity), count), np.int64), np.zeros(count, np.int64)
     found = entries = 0
     # One slab after another, since each makes up for what the earlier ones left uneven.
@@ -150,7 +144,7 @@ def deal_out(
         unit_rows = np.add.reduceat(own["rows"], starts[:-1], dtype=np.int64)
         largest_first = np.argsort(-unit_rows, kind="stable")
         deal(starts, own["classes"], own["rows"], largest_first, rarity, dealt, sizes, folds)
-        keys = own["blocks"].astype(np.uint64) << np.uint64(units.shift)
+        keys = own["blocks"].astype(np.uint64) << np.uint64(64 - bits)  # evenly spread
         run = _in_order({"keys": keys, "units": own["keys"], "folds": folds})
         write_run(workspace, f"dealt/{number}", run)
         found, entries = found + len(unit_rows), entries + len(folds)

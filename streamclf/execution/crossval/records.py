@@ -106,7 +106,7 @@ def encoded_records(
     return ordered_map(lambda own: writer.encode(records.table(*own)), filled, job.stream_threads)
 
 
-def _text_column(ground: Groundwork) -> int | None:
+def text_column(ground: Groundwork) -> int | None:
     """The place of the input to quote: in a table, that of the free text with the most terms."""
     scan, encoder = ground.scan, ground.model.encoder
     if scan.stats.space == TEXT:
@@ -132,10 +132,14 @@ def _united(parts: Iterator[dict[int, str]]) -> dict[int, str]:
 
 
 def described(
-    job: Job, corpus: Corpus, request: Request, ground: Groundwork, suspects: Sequence[Suspect]
+    job: Job,
+    corpus: Corpus,
+    request: Request,
+    scan: Scan,
+    column: int | None,
+    suspects: Sequence[Suspect],
 ) -> list[dict[str, Any]]:
-    """With their ids. The splits that hold them are read again for their texts, if they can be."""
-    scan, column = ground.scan, _text_column(ground)
+    """With their ids. Their splits are read again for the text in `column`, if they can be."""
     wanted: dict[str, dict[int, int]] = defaultdict(dict)  # by block and row: the place in it
     starts = [block.first_row for block in scan.blocks]
     for row, *_ in suspects:

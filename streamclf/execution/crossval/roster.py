@@ -18,11 +18,10 @@ from streamclf.store.workspace import Workspace
 NO_FOLD = -1  # of the earliest rows, which are only trained on
 
 
-def _group_prints(groups: Groups, places: Array, prints: Array) -> Array:
-    """A row without a group is in one with its copies."""
-    codes = groups.codes[places]
+def _group_prints(groups: Groups) -> Array:
+    """0 for a row without a group."""
     names = text_prints(Table.of_numbers(np.empty((0, 0)))._replace(texts=groups.names))
-    return np.where(codes < 0, prints, np.append(names, np.uint64(0))[codes])
+    return np.append(names, np.uint64(0))[groups.codes]
 
 
 @dataclass(frozen=True)
@@ -32,18 +31,18 @@ class RosterScanner(Scanner):
     def __call__(self, batch: Batch, name: str) -> CorpusStats:
         spill, stats = self.examine(batch, name)
         assert spill.labels
-        prints, places = spill.inputs.row_prints(), spill.places
-        arrays = {"places": places.astype(np.uint32), "prints": prints}
-        arrays |= {"offsets": spill.labels.offsets.astype(np.uint32), "codes": spill.labels.codes}
+        places, labels = spill.places, spill.labels
+        arrays = {"places": places.astype(np.uint32)}
+        arrays |= {"offsets": labels.offsets.astype(np.uint32), "codes": labels.codes}
         if batch.groups:
-            arrays["groups"] = _group_prints(batch.groups, places, prints)
+            arrays["groups"] = _group_prints(batch.groups)[places]
         if batch.times is not None:
             arrays["times"] = batch.times[places]
         if batch.ids is not None:
             arrays |= {f"ids/{key}": array for key, array in pack_ids(batch.ids).items()}
             if len(batch) and not (len(places) or pa.types.is_signed_integer(batch.ids.type)):
                 stats.id_types = ["text"]  # rows that are not used are written out too
-        self.workspace.write(f"rosters/{name}", arrays, spill.labels.names)
+        self.workspace.write(f"rosters/{name}", arrays, labels.names)
         if len(places):
             spill._replace(ids={}).write(self.workspace, f"{self.group}/{name}")
         return stats
@@ -57,7 +56,7 @@ class Roster:
     block: str
 
     def __getitem__(self, name: str) -> Array:
-        """places, prints, groups or times."""
+        """places, groups or times."""
         return self.workspace.open(f"rosters/{self.block}").read("", [name])[name]
 
     def labels(self, classes: Classes) -> tuple[Array, Array]:
@@ -69,6 +68,20 @@ class Roster:
     def ids(self, id_type: str) -> pa.Array:
         ids = unpack_ids(self.workspace.open(f"rosters/{self.block}").read("ids/"))
         return ids.cast(pa.int64()) if id_type == "integer" else ids
+
+    @property
+    def prints(self) -> Array:
+        """Copies of a row have the same."""
+        return self.workspace.open(f"prints/{self.block}").read()["prints"]
+
+    def set_prints(self, prints: Array) -> None:
+        self.workspace.write(f"prints/{self.block}", {"prints": prints})
+
+    @property
+    def groups(self) -> Array:
+        """A row without a group is in one with its copies."""
+        named = self["groups"]
+        return np.where(named, named, self.prints)
 
     @property
     def folds(self) -> Array:

@@ -74,11 +74,12 @@ class _Testing:
     keeps_answers: bool
 
     def _suspects(self, verdicts: Verdicts, truth: Truth, numbers: Array) -> Iterator[Suspect]:
+        typed = self.model.get().classes.typed
         for at in verdicts.most_doubtful(truth.multilabel).tolist():
             own = truth.classes[slice(*np.searchsorted(truth.rows, [at, at + 1]))]
-            labels = [truth.names[number] for number in own]
+            labels = typed[own].tolist()
             given = labels if truth.multilabel else labels[0], float(verdicts.label_probability[at])
-            instead = truth.names[verdicts.predicted[at]], float(verdicts.probability[at])
+            instead = typed.item(verdicts.predicted[at]), float(verdicts.probability[at])
             yield Suspect(int(numbers[at]), self.fold, *given, *instead)
 
     def _test_block(self, encode: Encode, block: SpilledBlock) -> Iterator[Findings]:

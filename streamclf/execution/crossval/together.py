@@ -6,7 +6,7 @@ rows and SGD are then given only the other folds' runs.
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -30,7 +30,7 @@ from streamclf.execution.softmax.train import learn
 from streamclf.features.encoder import Arrays
 from streamclf.features.packing import Packing
 from streamclf.features.text import TextEncoder
-from streamclf.models.model import Model
+from streamclf.models.model import Model, Training
 from streamclf.options import SoftmaxOptions
 from streamclf.spaces import TEXT
 from streamclf.store.workspace import Files, Workspace
@@ -74,8 +74,7 @@ class Together:
         self._spec, self._options, self._dealt = spec, options, dealt
         scan = ground.scan
         self._spilled = {block.name: block for block in scan.blocks}
-        most_rows = scan.stats.rows - int(dealt.rows.min())
-        share = held_out_share(most_rows, options, len(ground.model.classes))
+        share = held_out_share(scan.stats.rows, options, len(ground.model.classes))
         unnamed, folds_of = ground._replace(naming_sources=None), partial(_folds_of, job.workspace)
         self._blocks, encoding, self._packing = encode(
             job, _GROUP, scan, unnamed, spec, options, share, folds_of
@@ -86,7 +85,9 @@ class Together:
     def train(self, job: Job, fold: int) -> Trained:
         spec, options, (_, class_rows, rows) = self._spec, self._options, self._dealt
         counts = class_rows.sum(axis=1) - class_rows[:, fold]
-        model = for_training(self._model, counts.tolist(), int(rows.sum() - rows[fold]))
+        classes = for_training(self._model.classes, counts.tolist())
+        training = self._model.training | Training(rows=int(rows.sum() - rows[fold]))
+        model = replace(self._model, classes=classes, training=training)
         others = [block for block in self._blocks if block.fold != fold]
         # The tested rows are in the dictionary too, so held-out rows must not pose as unseen.
         dataset = ready(job, _GROUP, others, model, self._packing, spec, options, fitted=False)

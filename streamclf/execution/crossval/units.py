@@ -1,12 +1,14 @@
 """Settles which rows must stay together: copies, and the rows of one group."""
 
 import logging
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
 from streamclf.arrays import Array
 from streamclf.errors import DataError
+from streamclf.execution.broadcasting import broadcast_model
 from streamclf.execution.crossval.dealing import (
     Dealt,
     Numbered,
@@ -18,11 +20,13 @@ from streamclf.execution.crossval.dealing import (
 from streamclf.execution.crossval.roster import Roster
 from streamclf.execution.passes.first_pass import Scan, SpilledBlock
 from streamclf.execution.passes.groundwork import Groundwork
+from streamclf.execution.passes.spill import Spill
 from streamclf.execution.reduce.shuffle import Slab, delete_slabs, read_slab
 from streamclf.execution.runtime.broadcast import Broadcast
 from streamclf.execution.runtime.job import Job
 from streamclf.features.encoder import Arrays
 from streamclf.features.randomness import scramble
+from streamclf.models.model import Model
 from streamclf.options.folds import FoldOptions
 from streamclf.spaces import FREE_TEXT
 from streamclf.store.workspace import Workspace
@@ -35,9 +39,29 @@ _COMMONPLACE = 10
 _LOPSIDED = 2  # times as many rows in the largest fold as in the smallest
 _TIE_BYTES = 128  # that each takes while groups are being joined
 
+Deal = Callable[[UnitsOf], Dealt]  # each call replaces the folds in the rosters
+
+
+def _fingerprint(
+    workspace: Workspace, spills: str, model: Broadcast[Model], block: SpilledBlock
+) -> None:
+    inputs = Spill.read(workspace, f"{spills}/{block.name}").inputs
+    Roster(workspace, block.name).set_prints(model.get().encoder.row_prints(inputs))
+
+
+def _find_copies(job: Job, ground: Groundwork) -> None:
+    """Pass 1 cannot: only the encoder knows which columns of a table are ids, and which text."""
+    scan, model = ground.scan, broadcast_model(job, "prints", ground.model)
+    load = job.budget.load_of_block(max(block.size for block in scan.blocks))
+    job.map(partial(_fingerprint, job.workspace, scan.group, model), scan.blocks, load=load)
+
+
+def _names_a_group(workspace: Workspace, block: SpilledBlock) -> bool:
+    return bool(Roster(workspace, block.name)["groups"].any())
+
 
 def _copies(roster: Roster, block: SpilledBlock) -> Array:
-    return roster["prints"]
+    return roster.prints
 
 
 def _single_rows(roster: Roster, block: SpilledBlock) -> Array:
@@ -45,11 +69,11 @@ def _single_rows(roster: Roster, block: SpilledBlock) -> Array:
 
 
 def _groups(roster: Roster, block: SpilledBlock) -> Array:
-    return roster["groups"]
+    return roster.groups
 
 
 def _joined_groups(joined: Broadcast[Arrays], roster: Roster, block: SpilledBlock) -> Array:
-    own, groups, leaders = roster["groups"], joined.get()["groups"], joined.get()["leaders"]
+    own, groups, leaders = roster.groups, joined.get()["groups"], joined.get()["leaders"]
     places = np.searchsorted(groups, own).clip(max=len(groups) - 1)
     return np.where(groups[places] == own, leaders[places], own)
 
@@ -62,7 +86,7 @@ def _distinct_pairs(keys: Array, groups: Array) -> Arrays:
 
 def _groups_by_copy(workspace: Workspace, numbered: Numbered) -> Arrays:
     roster = Roster(workspace, numbered[1].name)
-    return _distinct_pairs(scramble(roster["prints"], 0), roster["groups"])
+    return _distinct_pairs(scramble(roster.prints, 0), roster.groups)
 
 
 def _ties(workspace: Workspace, most: int, slab: Slab) -> Array | None:
@@ -96,7 +120,7 @@ def _is_lopsided(dealt: Dealt) -> bool:
     return bool(dealt.rows.max() > _LOPSIDED * dealt.rows.min())
 
 
-def _by_group(job: Job, scan: Scan, deal: "partial[Dealt]") -> Dealt:
+def _by_group(job: Job, scan: Scan, deal: Deal) -> Dealt:
     """Groups that share a copy stay together too, unless that leaves too few to divide."""
     tied = _tied_groups(job, scan)
     if tied and not len(tied["groups"]):
@@ -117,7 +141,7 @@ def _by_group(job: Job, scan: Scan, deal: "partial[Dealt]") -> Dealt:
     return apart
 
 
-def _by_copy(job: Job, ground: Groundwork, deal: "partial[Dealt]") -> Dealt:
+def _by_copy(ground: Groundwork, deal: Deal) -> Dealt:
     dealt, model = deal(_copies), ground.model
     has_text = model.encoder.unit_rows or FREE_TEXT in model.kinds
     if has_text or ground.scan.stats.rows < _COMMONPLACE * dealt.units:
@@ -127,16 +151,17 @@ def _by_copy(job: Job, ground: Groundwork, deal: "partial[Dealt]") -> Dealt:
     return deal(_single_rows)
 
 
-def _deal(job: Job, ground: Groundwork, count: int, seed: int, units_of: UnitsOf) -> Dealt:
-    scan = ground.scan
-    return deal_out(job, scan.blocks, units_of, ground.model.classes, scan.stats.rows, count, seed)
-
-
 def stratify(job: Job, ground: Groundwork, options: FoldOptions, seed: int) -> Dealt:
     """Gives every row a fold, in its block's roster."""
-    count = options.folds
-    deal = partial(_deal, job, ground, count, seed)
-    dealt = _by_group(job, ground.scan, deal) if options.group else _by_copy(job, ground, deal)
+    scan, count = ground.scan, options.folds
+    if options.group and not any(job.map(partial(_names_a_group, job.workspace), scan.blocks)):
+        raise DataError(
+            f"Column {options.group!r} is blank or missing in every row, so --group has nothing to"
+            " keep together. Name another column, or leave out --group."
+        )
+    _find_copies(job, ground)
+    deal = partial(deal_out, job, scan, ground.model.classes, count, seed)
+    dealt = _by_group(job, scan, deal) if options.group else _by_copy(ground, deal)
     if dealt.units < count:
         need = f"{count} different rows, and the data"
         need = f"{count} groups, and column {options.group!r}" if options.group else need

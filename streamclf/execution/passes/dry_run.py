@@ -30,6 +30,7 @@ _STORED_TERM_BYTES = 30  # in a model file, beside its weights
 _CELLS_IN_A_GROUP = 100  # between a column's bins and a pair of categories
 _SPILLED_TOKEN_BYTES, _PACKED_ENTRY_BYTES, _EXAMPLE_BYTES = 2.7, 3, 32
 _BLOCKS_MIXED_AT_ONCE = 2500  # as bytes of spills; more take a second copy
+_FOLD_ROW_BYTES = 48  # a row's label, fingerprint, group or time, fold and answer
 _IDLE_BYTES = 200e6  # of a process whose kernels are compiled already
 _MOST_GROWTH = 100  # from a stored byte to scratch space, for a corpus that needs no closer look
 
@@ -112,7 +113,9 @@ def _least_memory(job: Job, inputs: list[Any], spec: FitSpec, classes: int) -> f
     return memory_for(size) if size > job.budget.half else 0
 
 
-def _figures(job: Job, corpus: Corpus, request: Request, spec: FitSpec) -> dict[str, Any]:
+def _figures(
+    job: Job, corpus: Corpus, request: Request, spec: FitSpec, for_folds: bool = False
+) -> dict[str, Any]:
     batches, consumed = _sample(corpus, request)
     if not sum(map(len, batches)):
         raise DataError("The training data has no rows.")
@@ -138,6 +141,8 @@ def _figures(job: Job, corpus: Corpus, request: Request, spec: FitSpec) -> dict[
     # Counts are about as large as the spills and lie beside them. Rows then replace the spills.
     copies = 2 if spilled > _BLOCKS_MIXED_AT_ONCE * request.block_bytes else 1
     scratch = max(2 * spilled, copies * (encoded + _EXAMPLE_BYTES * rows))
+    if for_folds:  # all the rows stay on disk, while each fold trains on a copy of most
+        scratch += spilled + _FOLD_ROW_BYTES * rows
     in_work = min(20 * spilled, 16 * job.executor.threads * budget.block_bytes)
     in_use = min(_IDLE_BYTES + in_work + model * (lanes + 1), budget.total)
     return {
@@ -158,11 +163,13 @@ def estimate(job: Job, corpus: Corpus, request: Request, spec: FitSpec) -> dict[
     return figures
 
 
-def check_scratch_space(job: Job, corpus: Corpus, request: Request, spec: FitSpec) -> None:
+def check_scratch_space(
+    job: Job, corpus: Corpus, request: Request, spec: FitSpec, *, for_folds: bool = False
+) -> None:
     free = job.workspace.free_bytes()
     if free is None or not corpus.size or corpus.size * _MOST_GROWTH * request.growth < free:
         return
-    needed = _figures(job, corpus, request, spec)["scratch_bytes"]
+    needed = _figures(job, corpus, request, spec, for_folds)["scratch_bytes"]
     if needed > free:
         raise JobError(
             f"The job needs about {readable_size(needed)} of scratch space, and"
