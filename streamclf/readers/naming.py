@@ -69,7 +69,8 @@ def _all_features(
         name for name in names if plain(name) not in others and not is_saved_index(name)
     )
     if not features and not named.text:
-        raise DataError("--features all found no column beside the label.")
+        cause = "no column beside the label" if names else "no column: the data is empty"
+        raise DataError(f"--features all found {cause}.")
     return features
 
 

@@ -12,7 +12,7 @@ from streamclf.arrays import Array, Strings, to_arrow
 from streamclf.readers.columns import Cells, find_column, plain
 from streamclf.readers.copies.originals import Layout, Originals
 from streamclf.readers.copies.text import Fields, TextOriginals
-from streamclf.readers.pieces import Piece, cut_at_line
+from streamclf.readers.pieces import NEWLINE, Piece, cut_at_line
 from streamclf.readers.sources import Source
 from streamclf.readers.streams import Stream
 
@@ -87,7 +87,8 @@ class Parser:
         raise NotImplementedError
 
     def _parse_utf8(self, piece: Piece) -> Cells:
-        piece.check_utf8()
+        if not (self.request.hands_on_faults and piece.data[piece.size - 1] == NEWLINE):
+            piece.check_utf8()  # or else the stream has done so
         return self.parse(piece)
 
     @classmethod

@@ -63,9 +63,8 @@ class Delimited(Parser):
 
     def _find_notations(self, head: bytes, decimal: str | None) -> dict[str, Notation]:
         """A column's own first numbers decide; failing that, the other columns', if they agree."""
-        names = [
-            n for n in (*self.request.features, self.request.weight) if n and n in self._places
-        ]
+        numbers = *self.request.features, self.request.weight, self.request.time
+        names = [name for name in numbers if name and name in self._places]
         if decimal or not names:
             return dict.fromkeys(names, Notation("," if decimal == "comma" else ".", True, True))
         # Semicolons suggest decimal commas. Elsewhere `1,3` in another column may be a list.
