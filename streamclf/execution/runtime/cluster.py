@@ -205,7 +205,9 @@ class Cluster:
             for _ in futures:
                 future = self._next_finished(finished)
                 self._last_active = time.monotonic()
-                yield places[future.key], future.result()[0]
+                outcome = future.result()[0]
+                future.release()  # or Dask would run it again, unawaited, if its worker were lost
+                yield places[future.key], outcome
         finally:
             for future in futures:
                 future.release()
