@@ -179,7 +179,8 @@ def write_inner_indexes(name, shift, ends=100):
         file.writelines(f"{n % 2} {a + shift}:1 {b + shift}:1\n" for n, (a, b) in enumerate(pairs))
 
 
-def test_libsvm_files_that_count_differently_and_never_use_index_0(cli):
+def test_libsvm_files_that_count_differently_and_never_use_index_0(cli, block_bytes):
+    block_bytes(500)
     write_inner_indexes("zero.svm", 0)
     write_inner_indexes("one.svm", 1)
     for trained, other, shift in ("zero.svm", "one.svm", -1), ("one.svm", "zero.svm", 1):
@@ -187,6 +188,7 @@ def test_libsvm_files_that_count_differently_and_never_use_index_0(cli):
         refused = cli("predict", "m", other, status=1)
         assert f"--index-shift {shift};" in refused.stderr
         assert not refused.stdout
+        assert not cli("filter", "m", other, "--keep", 1, "-o", "-", status=1).stdout
         expected = cli("predict", "m", trained).stdout
         assert cli("predict", "m", other, "--index-shift", shift).stdout == expected
         for together in [other], ["--validation", other]:

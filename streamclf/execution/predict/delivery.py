@@ -2,9 +2,8 @@
 
 import logging
 import posixpath
-import sys
 from collections.abc import Callable, Collection, Iterator
-from contextlib import closing, nullcontext
+from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain, compress, islice
@@ -192,7 +191,7 @@ class Delivery:
     def _write_file(
         self, inference: Inference, formatter: Formatter[pa.Table], is_awaited: bool
     ) -> tuple[int, int]:
-        output = writing(self.location) if self.location else nullcontext(sys.stdout.buffer)
+        output = writing(self.location) if self.location else inference.standard_output()
         tables = inference.tables(_TITLE, formatter, self.writer.encode)
         with output as file, closing(tables):
             # Some faults show only at the input's end, and what is printed cannot be taken back.

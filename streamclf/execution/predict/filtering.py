@@ -3,7 +3,6 @@
 import io
 import logging
 import posixpath
-import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
@@ -224,7 +223,9 @@ class Filtering:
     def _write_files(self, inference: Inference, sieve: Sieve, without_rows: Any) -> Sifted:
         with ExitStack() as stack:
             files = [
-                sys.stdout.buffer if output == "-" else stack.enter_context(writing(output))
+                stack.enter_context(
+                    inference.standard_output() if output == "-" else writing(output)
+                )
                 for output in self.outputs
             ]
             blocks = stack.enter_context(closing(self._in_order(inference, sieve)))  # type: ignore[type-var]

@@ -1,8 +1,11 @@
 """Runs a model over a corpus, block by block."""
 
 import logging
-from collections.abc import Callable, Generator
-from contextlib import closing
+import shutil
+import sys
+import tempfile
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Protocol, TypeVar
@@ -177,6 +180,19 @@ class Inference:
     ) -> Callable[[], pa.Table]:
         """A function, small enough for a task, that gives the results' columns and no row."""
         return partial(_without_rows, self.on_block(formatter), id_type or pa.large_string())
+
+    @contextmanager
+    def standard_output(self) -> Iterator[Any]:
+        """Results wait on disk while the input's end may yet show that all of them are wrong."""
+        is_in_doubt = self.model.columns.indexes and self.blocks.request.index_shift is None
+        if not is_in_doubt or self.corpus.reads_once:  # a pipe's writer may wait for each result
+            yield sys.stdout.buffer
+            return
+        with tempfile.TemporaryFile() as held:
+            yield held
+            held.seek(0)
+            shutil.copyfileobj(held, sys.stdout.buffer)
+            sys.stdout.buffer.flush()
 
     def finish(self, verb: str | None = None, *, is_reported: bool = False) -> None:
         """Once every block is read. `verb` says what became of malformed rows."""
