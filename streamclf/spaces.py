@@ -31,12 +31,15 @@ class Kind(NamedTuple):
     width: int = 1  # of a vector
     day_first: bool | None = None  # in dates such as 03/04/2024; None if no date has shown it
     numerals: bool = False  # some of a category's values look like numbers or dates
+    unit: str = ""  # that follows each number, as in 12 kg
+    zone: str = ""  # on whose clock times are read: a name, or an offset such as +02:00
 
     def __str__(self) -> str:
         if self.name == "vector":
             return f"vector of {self.width:,} numbers"
         order = {None: "", True: ", day first", False: ", month first"}[self.day_first]
-        return self.name + order
+        within = self.unit or self.zone
+        return self.name + f" in {within}" * bool(within) + order
 
     @property
     def is_numeric(self) -> bool:
@@ -58,8 +61,9 @@ class Kind(NamedTuple):
     @classmethod
     def of_numbers(cls, words: str) -> "Kind":
         """A numeric kind, from the words that it prints as."""
-        width = "".join(filter(str.isdigit, words))
-        return cls("vector", int(width)) if width else cls(words)
+        name, _, unit = words.partition(" in ")
+        width = "".join(filter(str.isdigit, name))
+        return cls("vector", int(width)) if width else cls(name, unit=unit)
 
 
 UNSETTLED = Kind("unsettled")

@@ -189,13 +189,25 @@ def test_a_column_in_use_is_not_suggested(tmp_path):
 
 
 @pytest.mark.parametrize("size", [1000, 1 << 20])
-def test_one_word_does_not_make_amounts_a_category(block_bytes, size):
+@pytest.mark.parametrize(
+    ("name", "usual", "odd", "shown"),
+    [
+        ("amount", "{}", ["refused"], "numbers, but 60 of its cells are like 'refused'"),
+        ("amount", "{}", ["-", "tbd", "n.d."], "like '-' or 'n.d.' or 'tbd'"),
+        ("amount", "{}", [f"({n}.50)" for n in range(60)], r"like '\(0.50\)'"),
+        ("amount", "{}", [f"1,{n}00.50" for n in range(10)], "like '1,000.50'"),
+        ("amount", "{}", ["１２．５"], "like '１２．５'"),
+        ("amount", "{} kg", [f"{n} g" for n in range(60)], "' or '0 g'"),
+        ("opened", "{}", ["never", "soon"], "dates, but 60 of its cells are like 'never' or"),
+    ],
+)
+def test_untidy_cells_do_not_make_a_category(block_bytes, size, name, usual, odd, shown):
     block_bytes(size)
-    frame = FRAME[["amount", "paid"]].astype(str).assign(label=LABELS)
-    frame.loc[:59, "amount"] = "unknown"
-    with pytest.raises(sc.DataError, match="'amount' holds numbers, and 'unknown' in 60 rows"):
+    frame = pd.DataFrame({name: FRAME[name].map(usual.format), "paid": "no", "label": LABELS})
+    frame.loc[:59, name] = odd * (60 // len(odd))
+    with pytest.raises(sc.DataError, match=f"'{name}' holds.*{shown}"):
         fitted(frame, None)
-    assert kinds(fitted(sc.read(frame, categories="amount"), None))["amount"] == "category"
+    assert kinds(fitted(sc.read(frame, categories=name), None))[name] == "category"
 
 
 def test_columns_beside_text_are_reported_once(caplog):

@@ -47,12 +47,22 @@ def cycle(*cells):
         (cycle("1.5", "", "NA", "-2e3", "?"), "number"),
         (cycle("$1,200.50", "$3.00", "-$7.25"), "number"),
         (cycle("5%", "12.5%"), "number"),
+        (cycle("1.5", "n/a", "Unknown", "missing", "<NA>"), "number"),
+        (cycle("12 kg", "3.5kg", "1 Kg", "NA"), "number in kg"),
+        (cycle("1 year", "2 years", "10 years"), "number in years"),
+        (cycle("85 m²", "120 m²"), "number in m²"),
+        (cycle("<1 year", "2 years", "10+ years"), "category"),
+        (cycle("500", "10k", "20k", "30k"), "category"),
+        (cycle("4th", "5th", "6th"), "category"),
+        ([f"{n % 15 + 1}{'ABCD'[n % 4]}" for n in range(ROWS)], "category"),
+        ([f"{'EV'[n % 2]}{n % 50}" if n % 3 else str(n) for n in range(ROWS)], "category"),
+        (cycle("2024-03", "2024-04"), "date or time"),
         (cycle("TRUE", "false", ""), "boolean"),
         (cycle("north", "south east", "NA"), "category"),
         (cycle("1", "2", "3", "4+"), "category"),
         (cycle("1.2.10", "1.3.11"), "category"),
         (cycle("2024-03-01", "2024-03-02 17:45:00.5", ""), "date or time"),
-        (cycle("2024-03-01T10:00:00Z", "2024-03-02T10:00:00+02:00"), "date or time"),
+        (cycle("2024-03-01T10:00:00Z", "2024-03-02T10:00:00+02:00"), "date or time in UTC"),
         (cycle("Feb 04, 2024", "March 3rd, 2024", "5Mar2024"), "date or time"),
         (cycle("9:30", "17:45"), "time of day"),
         (cycle("03/04/2024", "13/04/2024"), "date or time, day first"),
@@ -87,7 +97,7 @@ def test_typed_columns():
         }
     )
     model = sc.SoftmaxClassifier().fit(frame, cycle(0, 1))
-    dates = ["date or time", "date or time", "time of day"]
+    dates = ["date or time in Asia/Tokyo", "date or time", "time of day"]
     rest = ["duration", "category", "number", "boolean", "list of categories"]
     assert list(model.model_.training["column_kinds"].values()) == dates + rest
     assert model.score(frame, cycle(0, 1)) == 1
@@ -116,6 +126,9 @@ def test_what_the_user_names_is_obeyed(tmp_path, caplog):
         (["01/02/2024", "02/01/2024"], ["30/01/2024", "31/01/2024"], "date or time, day first"),
         (["[1, 2]", "[2, 3]"], ["['a']", "[]"], "list of categories"),
         (["NA", "NA"], ["EU", "AS"], "category"),
+        (["2 days", "3 days"], ["1 day", "1 day"], "number in days"),
+        (["2 kg", "3 kg"], ["some", "1 g"], "category"),
+        (["2024-03-01 10:00+01:00"] * 2, ["2024-04-01 10:00Z"] * 2, "date or time in +01:00"),
     ],
 )
 def test_late_rows_have_their_say(tmp_path, block_bytes, early, late, kind):
@@ -166,6 +179,12 @@ def test_dates_read_as_python_wrote_them(moment):
     forms = ["%Y/%m/%d %H:%M", "%d.%m.%Y %H:%M:%S", "%a, %d %b %Y %H:%M", "%B %d, %Y %I:%M %p"]
     texts = Strings.of(moment.strftime(form) for form in forms).to_arrow()
     assert read_dates(texts)[1].tolist() == [(moment - START).total_seconds()] * len(forms)
+
+
+def test_fractions_and_zones_are_read():
+    texts = ["1970-01-01T00:00:01.25Z", "Thu, 1 Jan 1970 00:00:02 +0530 (IST)", "1 Jan 70 0:01 EST"]
+    _, seconds, offsets = read_dates(Strings.of(texts).to_arrow())
+    assert seconds.tolist() == [1.25, 2, 60] and (offsets / 3600).tolist() == [0, 5.5, -5]
 
 
 @given(MOMENTS)

@@ -29,6 +29,7 @@ from streamclf.readers.numerals import (
     split_lists,
     with_decimal_points,
     without_signs,
+    without_unit,
 )
 from streamclf.spaces import VECTOR, Kind
 
@@ -148,7 +149,7 @@ def _refuse_words(cells: Cells, name: str, word: str, row: int, kind: Kind | Non
     if re.fullmatch(r"[-+]?[\d.]*\d,[\d.,]+", word):
         advice = " Outside CSV, write it with a decimal point and no commas."
     elif re.fullmatch(r"[-+]?[\d.,]+ ?[^\d\s:/.,-]\D*", word):
-        advice = " Write it without units."
+        advice = f" Write it in {kind.unit}." if kind and kind.unit else " Write it without units."
     if not kind:
         advice += " If the column holds categories, train a new model without --online."
     return DataError(f"{start} text such as {word[:40]!r}, which is not a number.{advice}")
@@ -177,8 +178,9 @@ def _parsed(
     is_words = len(faults) > _SKIPPABLE_WORDS and len(faults) > 4 * readable
     if is_words or (faults and not readable and not cells.may_skip):
         raise _refuse_words(cells, name, texts[faults[0]].as_py(), row_of(faults[0]), kind)
+    wanted = f"a number in {kind.unit}" if kind and kind.unit else "a number"
     for at in faults:
-        cause = f"{texts[at].as_py()[:40]!r} in column {name!r} is not a number"
+        cause = f"{texts[at].as_py()[:40]!r} in column {name!r} is not {wanted}"
         cells.problems.setdefault(row_of(at), cause)
     return numbers
 
@@ -204,7 +206,7 @@ def column_numbers(cells: Cells, name: str, kind: Kind | None = None) -> Array:
     if is_text(column.type):
         column = split_lists(column.cast(pa.large_string()))
     if is_text(column.type):
-        column = without_signs(column)
+        column = without_signs(without_unit(column, kind.unit) if kind and kind.unit else column)
     if is_text(column.type) and name in cells.notations:
         column = _with_decimal_points(cells, name, column)
     if is_list(column.type):

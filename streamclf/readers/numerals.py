@@ -1,5 +1,6 @@
-"""Numbers written as text: missing values, decimal commas, thousands separators and lists."""
+"""Numbers written as text: missing values, units, decimal commas, thousands separators, lists."""
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import compress
@@ -12,11 +13,14 @@ import pyarrow.compute as pc
 from streamclf.arrays import Array, Strings, to_arrow, to_numpy
 
 MISSING = ["", "na", "n/a", "#n/a", "nan", "null", "none", "?", "\\n"]
+MISSING += ["unknown", "missing", "n.a.", "<na>", "nat"]
 _NUMBER = r"^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)$"
 _SIGN = r"^\s*[-+−]?"
 _CURRENCY = "[$€£¥]"
 _SPACES = "[ '’\u00a0\u202f\u2009]"
 _SPACED = _SIGN + rf"\d{{1,3}}({_SPACES}\d{{3}})+([.,]\d+)?\s*$"
+_AMOUNT = rf"(?:\d{{1,3}}(?:(?:[.,]|{_SPACES})\d{{3}})+|\p{{Nd}}+)(?:[.,．]\p{{Nd}}+)?|[.,]\d+"
+_UNIT = r"[\pL°][\pL°/²³]{0,11}\.?|[ck]?m[23]"
 _OTHER = {".": ",", ",": "."}
 
 
@@ -82,6 +86,30 @@ def without_signs(texts: pa.Array) -> pa.Array:
         return texts
     signed = rf"^\s*([-+−]?){_CURRENCY} ?([-\d.][\d.,]*)\s*$|^(.*\d)\s?(?:{_CURRENCY}|%)\s*$"
     return pc.replace_substring_regex(texts, signed, r"\1\2\3")
+
+
+def split_units(texts: pa.Array) -> tuple[Array, pa.Array, pa.Array]:
+    """Which texts are an amount with something round it, such as 12 kg, <0.5 or (3.50).
+
+    Also what comes before the unit in each of those, and the unit, which may be empty.
+    """
+    amount = rf"[-+−(<>=~≤≥≈\p{{Sc}} ]*(?:{_AMOUNT})[)+\p{{Sc}}]?"
+    found = pc.extract_regex(texts, rf"^(?P<amount>{amount})\p{{Zs}}?(?P<unit>{_UNIT})?$")
+    amounts, units = found.drop_null().flatten()
+    return to_numpy(found.is_valid()), amounts, units
+
+
+def stem_of(unit: str) -> str:
+    """What lb, lbs and Lbs. have in common."""
+    unit = unit.lower().removesuffix(".")
+    return unit.removesuffix("s") if len(unit) > len("ms") else unit
+
+
+def without_unit(texts: pa.Array, unit: str) -> pa.Array:
+    stem = stem_of(unit)
+    plural = "s?" * (stem_of(stem + "s") == stem)
+    written = rf"(?i)([\d\p{{Sc}}])\p{{Zs}}?{re.escape(stem)}{plural}\.?\s*$"
+    return pc.replace_substring_regex(texts, written, r"\1")
 
 
 def with_decimal_points(texts: pa.Array, notation: Notation) -> tuple[pa.Array, Array]:

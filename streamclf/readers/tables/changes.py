@@ -52,7 +52,7 @@ def check_kind(column: Column, kind: Kind) -> None:
     elif kind.is_numeric and pa.types.is_duration(column.values.type):
         if column.seen.looks.total():
             raise changed(column, kind, "durations")
-    elif kind in (NUMBER, DURATION) and column.has_only_booleans:
+    elif kind.name in (NUMBER.name, DURATION.name) and column.has_only_booleans:
         raise changed(column, kind, "booleans")
 
 

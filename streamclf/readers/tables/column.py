@@ -14,56 +14,24 @@ from streamclf.errors import DataError
 from streamclf.readers import numerals
 from streamclf.readers.columns import Cells, is_text
 from streamclf.readers.labels import items_of
-from streamclf.readers.tables.census import VARIED_NUMBERS, Seen
-from streamclf.readers.tables.dates import floats, iso_seconds, read_dates, seconds_of
+from streamclf.readers.tables.census import VARIED, Seen
+from streamclf.readers.tables.dates import (
+    floats,
+    iso_seconds,
+    offset_of,
+    on_clock_of,
+    read_dates,
+    seconds_of,
+    zone_at,
+)
+from streamclf.readers.tables.values import BOOLEANS, distinct, is_in, only, spelled
 
 _LONGEST_VALUE = 64  # bytes of a number or a date
 _TRIED_FIRST = 16  # cells. A cast that fails still goes through all the others, slowly
 _BLANKS = Strings.of(
-    {f(text) for text in numerals.MISSING for f in (str, str.upper, str.title)} | {"NaN"}
+    {f(text) for text in numerals.MISSING for f in (str, str.upper, str.title)} | {"NaN", "NaT"}
 )
 _LONGEST_BLANK = max(map(len, numerals.MISSING))
-_BOOLEANS = Strings.of(["true", "false"])
-_WHOLE_BOUNDS = r"^([(\[]-?\d+)\.0(, \S+[)\]])$", r"^([(\[]\S+, -?\d+)\.0([)\]])$"  # of intervals
-
-
-def _is_in(texts: pa.Array, wanted: Strings) -> Array:
-    return to_numpy(pc.is_in(texts, wanted.to_arrow()))
-
-
-def _only(values: pa.Array, kept: Array) -> pa.Array:
-    """With null for the others."""
-    return values if kept.all() else values.take(to_arrow(np.arange(len(kept)), kept))
-
-
-def spelled(column: pa.Array) -> pa.Array:
-    """Values as text, with whole numbers in full, and null for NaN."""
-    if pa.types.is_floating(column.type):
-        column = _only(column, ~np.isnan(floats(column)))
-        with suppress(pa.ArrowInvalid):
-            column = column.cast(pa.int64())
-    return column.cast(pa.large_string())
-
-
-def distinct(texts: pa.Array) -> tuple[pa.Array, Array]:
-    """The values, each in one spelling, and each cell's place among them; -1 if it is blank.
-
-    pandas writes the code 7 as 7.0 once its column has a gap, (0, 7] likewise, and true as True.
-    """
-    encoded = texts.dictionary_encode()
-    values = pc.utf8_trim_whitespace(encoded.dictionary)
-    if numerals.holds(values, b"."):
-        values = pc.replace_substring_regex(values, r"^(-?\d+)\.0$", r"\1")
-        for bound in _WHOLE_BOUNDS:
-            values = pc.replace_substring_regex(values, bound, r"\1\2")
-    short = _only(values, np.diff(Strings.from_arrow(values).offsets) <= len("false"))
-    if (is_boolean := _is_in(lowered := pc.ascii_lower(short), _BOOLEANS)).any():
-        values = pc.if_else(to_arrow(is_boolean), lowered, values)
-    is_filled = np.diff(Strings.from_arrow(values).offsets) > 0
-    places = np.append(np.where(is_filled, np.arange(len(values)), -1), -1).astype(np.int32)
-    if not encoded.indices.null_count:
-        return values, places[to_numpy(encoded.indices)]
-    return values, places[np.nan_to_num(floats(encoded.indices), nan=-1).astype(np.intp)]
 
 
 class Column:
@@ -100,12 +68,12 @@ class Column:
             > _LONGEST_BLANK
         ):
             return self.values
-        return _only(self.values, ~_is_in(self.values, _BLANKS))
+        return only(self.values, ~is_in(self.values, _BLANKS))
 
     def _starts_as(self, kind: pa.DataType) -> bool:
         with suppress(pa.ArrowInvalid):
             first = self.values[:_TRIED_FIRST]
-            return _only(first, ~_is_in(first, _BLANKS)).cast(kind) is not None
+            return only(first, ~is_in(first, _BLANKS)).cast(kind) is not None
         return False
 
     @cached_property
@@ -125,9 +93,17 @@ class Column:
         return None
 
     @cached_property
+    def _zone(self) -> str:
+        """Of `plain_dates`: that of the column's type, or UTC if each text ends in Z."""
+        if self.is_written and self._starts_as(pa.timestamp("us", "UTC")):
+            return "UTC" if pc.all(pc.ends_with(self._filled, "Z")).as_py() else ""
+        return getattr(self.values.type, "tz", None) or ""
+
+    @cached_property
     def plain_dates(self) -> Array | None:
         if self.is_written:
-            return iso_seconds(self._filled) if self._starts_as(pa.timestamp("us")) else None
+            kind = pa.timestamp("us", self._zone or None)
+            return iso_seconds(self._filled, kind) if self._starts_as(kind) else None
         is_date = pa.types.is_temporal(self.values.type) and self.plain_numbers is None
         return seconds_of(self.values) if is_date else None
 
@@ -135,20 +111,20 @@ class Column:
     def _short_values(self) -> pa.Array:
         """The distinct ones, with null for those too long to be anything but words."""
         values = self.distinct[0]
-        return _only(values, np.diff(Strings.from_arrow(values).offsets) <= _LONGEST_VALUE)
+        return only(values, np.diff(Strings.from_arrow(values).offsets) <= _LONGEST_VALUE)
 
     @cached_property
     def _is_blank(self) -> Array:
         """For each distinct value, and then for the cells that have none."""
         missing = Strings.of(numerals.MISSING)
-        return np.append(_is_in(pc.ascii_lower(self._short_values), missing), True)
+        return np.append(is_in(pc.ascii_lower(self._short_values), missing), True)
 
     @cached_property
     def _date_readings(self) -> Array:
-        """[2, distinct values + 1]; see `read_dates`."""
+        """[3, distinct values + 1]; see `read_dates`."""
         values = self._short_values
         may_be = numerals.matching(values, r"\d(?i:[-/.:, ]|st|nd|rd|th).*\d|\d[A-Za-z]{3}\d")
-        readings = np.full((2, len(values) + 1), np.nan)
+        readings = np.full((3, len(values) + 1), np.nan)
         if may_be.any():
             readings[:, np.flatnonzero(may_be)] = read_dates(values.filter(to_arrow(may_be)))
         return readings
@@ -171,11 +147,18 @@ class Column:
             return False
         return set(+self.seen.looks) == {"boolean"}
 
-    def dates(self, day_first: bool | None) -> tuple[Array, Array]:
-        """The seconds, and which cells are neither a date nor blank."""
-        if self.plain_dates is not None:
-            return self.plain_dates, np.zeros(self.cells.rows, bool)
-        seconds, places = self._date_readings[int(bool(day_first))], self.distinct[1]
+    def dates(self, day_first: bool | None, zone: str) -> tuple[Array, Array]:
+        """The seconds, and which cells are neither a date nor blank.
+
+        A time that has a zone is read on the clock of `zone`, or without that on its own.
+        """
+        if (seconds := self.plain_dates) is not None:
+            seconds = on_clock_of(zone or self._zone, seconds) if self._zone else seconds
+            return seconds, np.zeros(self.cells.rows, bool)
+        seconds, offsets = self._date_readings[[int(bool(day_first)), 2]]
+        if zone:
+            seconds = np.where(np.isnan(offsets), seconds, on_clock_of(zone, seconds - offsets))
+        places = self.distinct[1]
         return seconds[places], (np.isnan(seconds) & ~self._is_blank)[places]
 
     @cached_property
@@ -242,32 +225,51 @@ class Column:
             stretches = (floats(own) for own in (items[:_TRIED_FIRST], items))
             seen.has_fractions = any((own > np.floor(own)).any() for own in stretches)
 
-    def _are_numbers(self) -> Array:
-        """For each distinct value: a number in any notation. Reading it settles which."""
-        found = numerals.matching(self._short_values, r"(?i)^[-+−$€£¥ ]*([.,]?\d|inf)").copy()
+    def _are_numbers(self, values: pa.Array) -> Array:
+        """In any notation. Reading them settles which."""
+        found = numerals.matching(values, r"(?i)^[-+−$€£¥ ]*([.,]?\d|inf)").copy()
         if found.any():
-            texts = numerals.without_signs(self._short_values.filter(to_arrow(found)))
+            texts = numerals.without_signs(values.filter(to_arrow(found)))
             unclear = np.zeros(len(texts), bool)
             if self.name in self.cells.notations:  # only CSV has numbers with commas
                 texts, unclear = numerals.with_decimal_points(texts, numerals.Notation())
             found[found] = unclear | ~numerals.parse_numbers(texts)[1]
         return found
 
+    def _see_amounts(self, seen: Seen, are_words: Array, uses: Array) -> Array:
+        """Which of the words are amounts all the same, such as 12 kg."""
+        values = self.distinct[0]
+        found, amounts, units = numerals.split_units(only(self._short_values, are_words))
+        if found.any():
+            units = only(units, self._are_numbers(amounts)).fill_null("").dictionary_encode()
+            names, codes = units.dictionary.to_pylist(), to_numpy(units.indices)
+            counts = np.bincount(codes, uses[found]).astype(int).tolist()
+            firsts = np.flatnonzero(found)[np.unique(codes, return_index=True)[1]]
+            seen.units = Counter(dict(zip(names, counts, strict=True)))
+            seen.examples = dict(zip(names, values.take(to_arrow(firsts)).to_pylist(), strict=True))
+        return found
+
     def _see_texts(self, seen: Seen) -> None:
         values, places = self.distinct
         uses = np.bincount(places + 1, minlength=len(values) + 1)[1:]
-        month_first, day_first = self._date_readings[:, :-1]
+        month_first, day_first, offsets = self._date_readings[:, :-1]
         by_month, by_day = ~np.isnan(month_first), ~np.isnan(day_first)
         looks = {
-            "boolean": _is_in(values, _BOOLEANS),
-            "number": self._are_numbers(),
+            "boolean": is_in(values, BOOLEANS),
+            "number": self._are_numbers(self._short_values),
             "date": by_month | by_day,
         }
         looks["word"] = ~(self._is_blank[:-1] | np.any(list(looks.values()), axis=0))
-        seen.words, seen.numbers = (
-            values.take(to_arrow(np.flatnonzero(looks[look])[:most])).to_pylist()
-            for look, most in (("word", 2), ("number", VARIED_NUMBERS))
+        are_amounts = self._see_amounts(seen, looks["word"], uses)
+        seen.words, seen.values = (
+            values.take(to_arrow(np.flatnonzero(chosen)[:VARIED])).to_pylist()
+            for chosen in (
+                looks["word"] & ~are_amounts,
+                looks["number"] | looks["date"] | are_amounts,
+            )
         )
+        for offset in np.unique(offsets[looks["date"] & ~np.isnan(offsets)]).tolist():
+            seen.zones[zone_at(offset)] = int(uses[offsets == offset].sum())
         orders = {
             "day first": by_day & ~by_month,
             "month first": by_month & ~by_day,
@@ -284,11 +286,16 @@ class Column:
         if (numbers := self.plain_numbers) is not None:
             look = "boolean" if pa.types.is_boolean(self.values.type) else "number"
             look = "duration" if pa.types.is_duration(self.values.type) else look
-            first = np.unique(numbers[: 2 * VARIED_NUMBERS])
-            seen.numbers = [f"{own:.15g}" for own in first[~np.isnan(first)].tolist()]
+            first = np.unique(numbers[: 2 * VARIED])
+            seen.values = [f"{own:.15g}" for own in first[~np.isnan(first)].tolist()]
             seen.looks[look] = int(np.count_nonzero(~np.isnan(numbers)))
         elif (dates := self.plain_dates) is not None:
             seen.looks["date"] = int(np.count_nonzero(~np.isnan(dates)))
+            if self.is_written:
+                seen.values = self._filled[: 2 * VARIED].drop_null().unique().to_pylist()
+            if zone := self._zone:
+                offset = offset_of(zone)
+                seen.zones[zone if np.isnan(offset) else zone_at(offset)] = seen.looks["date"]
         elif self.as_lists is not None:
             self._see_lists(self.as_lists, seen)
         else:

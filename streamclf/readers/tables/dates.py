@@ -1,5 +1,6 @@
-"""Dates and times, as the seconds since 1970 on the clock of the place where they were written."""
+"""Dates and times, as the seconds since 1970 on the clock of one place."""
 
+import re
 from contextlib import suppress
 
 import numpy as np
@@ -12,13 +13,19 @@ _DAY = 86_400
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 _PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 _LAST_SHORT_YEAR = 68  # 68 is 2068 and 69 is 1969, as in POSIX
+# Hours east of UTC. CST, IST and BST each name several zones, and so count as none.
+_ZONES = {"z": 0, "ut": 0, "utc": 0, "gmt": 0, "wet": 0, "west": 1, "cet": 1, "cest": 2, "eet": 2}
+_ZONES |= {"eest": 3, "jst": 9, "kst": 9, "aest": 10, "aedt": 11, "est": -5, "edt": -4, "cdt": -5}
+_ZONES |= {"mst": -7, "mdt": -6, "pst": -8, "pdt": -7}
+_OFFSET = re.compile(r"[a-z ]*([-+])(\d\d):?(\d\d)?")
 
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +)?"
 _NAME = rf"(?P<month>{'|'.join(_MONTHS)})[a-z]*\.?"
 _NTH = r"(?P<day>\d\d?)(?:st|nd|rd|th|\.)?"
 _CLOCK = (
-    r"(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,]\d+)?)? ?(?P<half>[ap]m)?"
-    r" ?(?:z|utc|gmt|[a-z]{1,3}t)? ?(?:[-+]\d\d:?(?:\d\d)?)?"
+    r"(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,](?P<micro>\d{1,6})\d*)?)?"
+    r" ?(?P<half>[ap]m)? ?(?P<zone>(?:z|utc|gmt|[a-z]{1,3}t)? ?(?:[-+]\d\d:?(?:\d\d)?)?)"
+    r"(?: \([a-z ]+\))?"  # the zone's name once more, as in e-mail
 )
 _TIME = rf"(?:(?:t|:|,? +(?:at )?){_CLOCK})?"
 # In the last but one, `first` and `next` are a day and a month in either order.
@@ -27,6 +34,7 @@ _FORMS = [
     rf"{_WEEKDAY}{_NTH}[-/ ]?{_NAME}[-/, ]*(?P<year>\d{{4}}|\d\d){_TIME}",
     rf"{_WEEKDAY}{_NAME}[-/ ]{_NTH}[-/, ]+(?P<year>\d{{4}}|\d\d){_TIME}",
     r"(?P<first>\d\d?)[-/.](?P<next>\d\d?)[-/.](?P<year>\d{4}|\d\d)" + _TIME,
+    r"(?P<year>(?:19|20)\d\d)-(?P<month>\d\d)",
     _CLOCK,
 ]
 
@@ -40,22 +48,39 @@ def floats(column: pa.Array) -> Array:
     return numbers
 
 
+def offset_of(zone: str) -> float:
+    """In seconds east of UTC. NaN for a place, whose offset may change, and for no zone."""
+    if not (written := _OFFSET.fullmatch(zone)):
+        return 0 if zone == "UTC" else 3600 * _ZONES.get(zone.strip(), np.nan)
+    sign, hours, minutes = written.groups("0")
+    return int(sign + "60") * (60 * int(hours) + int(minutes))
+
+
+def zone_at(offset: float) -> str:
+    hours, minutes = divmod(int(abs(offset)) // 60, 60)
+    return f"{'-' if offset < 0 else '+'}{hours:02}:{minutes:02}" if offset else "UTC"
+
+
+def on_clock_of(zone: str, instants: Array) -> Array:
+    """From seconds in UTC."""
+    if not np.isnan(offset := offset_of(zone)):
+        return instants + offset
+    whole = to_arrow(np.floor(np.nan_to_num(instants)).astype(np.int64), ~np.isnan(instants))
+    return seconds_of(pc.local_timestamp(whole.view(pa.timestamp("s", zone))))
+
+
 def seconds_of(column: pa.Array) -> Array:
-    """Of one of Arrow's own dates, times or durations."""
+    """Of one of Arrow's own dates, times or durations; in UTC if it has a zone."""
     if pa.types.is_date(column.type):
         column = column.cast(pa.timestamp("ms"))
-    if getattr(column.type, "tz", None):
-        column = pc.local_timestamp(column)
     counts = column.view(pa.int64() if column.type.bit_width == 64 else pa.int32())
-    seconds = floats(counts) / _PER_SECOND[column.type.unit]
-    return seconds if pa.types.is_duration(column.type) else np.floor(seconds)
+    return floats(counts) / _PER_SECOND[column.type.unit]
 
 
-def iso_seconds(texts: pa.Array) -> Array | None:
+def iso_seconds(texts: pa.Array, kind: pa.DataType) -> Array | None:
     """The quick way, if each text is like 2024-03-31 17:45:00."""
     with suppress(pa.ArrowInvalid):
-        texts[:16].cast(pa.timestamp("us"))  # a cast that fails still goes through every cell
-        return seconds_of(texts.cast(pa.timestamp("us")))
+        return seconds_of(texts.cast(kind))
     return None
 
 
@@ -86,6 +111,8 @@ def _readings(found: pa.Array) -> Array:
     hour = np.where(half < 0, hour, hour % 12 + half)
     exists = (hour <= 24) & (minute < 60) & (second <= 60)
     clock = np.where(exists, 3600 * hour + 60 * minute + second, np.nan)
+    if found.type.get_field_index("micro") >= 0:
+        clock += floats(pc.ascii_rpad(found.field("micro"), 6, "0")) / 1e6
     year = _part(found, "year", 1970)
     if found.type.get_field_index("first") < 0:
         return _midnights(year, _part(found, "month", 1), _part(found, "day", 1)) + clock
@@ -93,9 +120,19 @@ def _readings(found: pa.Array) -> Array:
     return np.stack([_midnights(year, one, other), _midnights(year, other, one)]) + clock
 
 
+def _offsets(found: pa.Array) -> Array:
+    if found.type.get_field_index("zone") < 0:
+        return np.full(len(found), np.nan)
+    zones = found.field("zone").dictionary_encode()
+    return np.array([*map(offset_of, zones.dictionary.to_pylist())])[to_numpy(zones.indices)]
+
+
 def read_dates(texts: pa.Array) -> Array:
-    """[2, texts]: each with the month first and with the day first; NaN where that is no date."""
-    readings, places = np.full((2, len(texts)), np.nan), np.arange(len(texts))
+    """[3, texts]: as written with the month first, and with the day first; and the zone's offset.
+
+    NaN where that is no date, or it has no zone.
+    """
+    readings, places = np.full((3, len(texts)), np.nan), np.arange(len(texts))
     texts = pc.ascii_lower(texts)
     # A version such as 1.2.10 is no date, but 01.02.10 is one.
     is_version = to_numpy(pc.match_substring_regex(texts, r"^(\d\.\d\d?|\d\d\.\d)\.\d\d$"))
@@ -103,6 +140,7 @@ def read_dates(texts: pa.Array) -> Array:
     for form in _FORMS:
         found = pc.extract_regex(texts, f"^{form}$")
         if (fits := to_numpy(found.is_valid())).any():
-            readings[:, places[fits]] = _readings(found.drop_null())
+            readings[:2, places[fits]] = _readings(found := found.drop_null())
+            readings[2, places[fits]] = _offsets(found)
             texts, places = texts.filter(to_arrow(~fits)), places[~fits]
     return readings

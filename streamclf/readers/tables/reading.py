@@ -18,7 +18,6 @@ from streamclf.spaces import (
     CATEGORIES,
     CLOCK,
     CODES,
-    DATE,
     NUMBER,
     UNSETTLED,
     VECTOR,
@@ -67,7 +66,8 @@ class _Builder:
             day_first = orders["day first"] > orders["month first"]
             if orders["either"] and not (orders["day first"] or orders["month first"]):
                 raise unclear_order(column.name, cells.place(0))
-        self._numbers[place], are_strays = column.dates(day_first)
+        seconds, are_strays = column.dates(day_first, kind.zone)
+        self._numbers[place] = np.floor(seconds)
         order = "" if day_first is None else f" with the {'day' if day_first else 'month'} first"
         for row in np.flatnonzero(are_strays).tolist():
             cause = f"{column.text_at(row)!r} in column {column.name!r} is not a date"
@@ -112,8 +112,8 @@ def _add_as_it_looks(builder: _Builder, place: int, column: Column, is_category:
         if column.is_written:
             builder.add(place, column, CODES, cells)
         return
-    if kind == DATE and seen.orders["either"]:
-        kind = DATE._replace(day_first=False)
+    if seen.lacks_order(kind):
+        kind = kind._replace(day_first=False)
     trial = cells if cells.may_skip else replace(cells, problems={}, may_skip=True)
     builder.add(place, column, kind, trial)
     seen.read_as = [kind]

@@ -4,6 +4,7 @@ Whatever needs converting, or an error message, is left to the reader of blocks.
 """
 
 import math
+import unicodedata
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import date, datetime
@@ -13,6 +14,7 @@ import numpy as np
 
 from streamclf.arrays import Strings, Table
 from streamclf.readers.columns import LARGEST_NUMBER
+from streamclf.readers.tables.dates import offset_of
 from streamclf.spaces import BOOLEAN, CATEGORIES, CLOCK, DATE, VECTOR, Kind
 
 _START = datetime(1970, 1, 1)
@@ -31,20 +33,22 @@ def _number(value: Any, kind: Kind) -> float:
     return float(value)
 
 
-def _seconds(value: Any) -> float:
+def _seconds(value: Any, kind: Kind) -> float:
     if type(value) is str and value[4:8:3] == "--":
         value = datetime.fromisoformat(value)
     elif type(value) is date:
         value = datetime(value.year, value.month, value.day)
     if not isinstance(value, datetime) or value != value:
         raise ValueError(value)
+    if kind.zone and value.tzinfo:  # for a place's zone this is NaN, which `floor` refuses
+        return math.floor(value.timestamp() + offset_of(kind.zone))
     return math.floor((value.replace(tzinfo=None) - _START).total_seconds())
 
 
 def _text(value: Any, kind: Kind) -> str:
     if kind.numerals and type(value) in (int, np.int64) and abs(value) < _LARGEST_CODE:
         return str(value)
-    if type(value) is not str or value != value.strip():
+    if type(value) is not str or value != unicodedata.normalize("NFC", value.strip()):
         raise ValueError(value)
     if value.startswith(("(", "[")) and ".0" in value:
         raise ValueError(value)  # an interval has several spellings
@@ -66,7 +70,7 @@ def table_of_records(records: Sequence[Sequence[Any]], kinds: Sequence[Kind]) ->
                 if value is None or (type(value) is float and value != value):
                     pass
                 elif kind.name == DATE.name:
-                    number = _seconds(value)
+                    number = _seconds(value, kind)
                 elif kind.has_numbers:
                     number = _number(value, kind)
                 else:
