@@ -3,7 +3,8 @@
 import csv
 import json
 from collections import Counter, defaultdict
-from datetime import date, timedelta
+from datetime import UTC, date, datetime, timedelta, timezone
+from email.utils import format_datetime
 
 import dask.bag as db
 import dask.dataframe as dd
@@ -275,6 +276,40 @@ def test_time_tests_on_later_rows_only(written, tmp_path):
     )
     expected = model.predict_proba(np.array(texts)[folds == 1]).max(axis=1)
     np.testing.assert_allclose(rows["probability"][folds == 1].astype(float), expected, 1e-4)
+
+
+def moment(step):
+    """Steps of ten minutes, each in another zone than the one before."""
+    zone = timezone(timedelta(hours=[5.5, -4, 0][step % 3]))
+    return (datetime(2024, 3, 1, tzinfo=UTC) + timedelta(minutes=10 * step)).astimezone(zone)
+
+
+SPELLINGS = {
+    "spaces": lambda step: f" {moment(step).isoformat()}" + " " * (step == 7),
+    "short offset": lambda step: f"{moment(step):%Y-%m-%d %H:%M:%S %z}",
+    "e-mail": lambda step: format_datetime(moment(step)),
+    "milliseconds": lambda step: f"2024-03-01 12:00:00.{step:03}",
+    "03.2024": lambda step: f"{step % 12 + 1:02}.{2020 + step // 12}",
+    "2024/3": lambda step: f"{2020 + step // 12}/{step % 12 + 1}",
+    "decimal point": lambda step: f"{step / 4 + 0.2024:.4f}",
+    "decimal comma": lambda step: f"{step / 4:.2f}".replace(".", ","),
+}
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS)
+def test_times_are_put_in_order_however_they_are_written(spelling, tmp_path):
+    steps = np.random.default_rng(0).permutation(60)
+    times = ["NA", *map(SPELLINGS[spelling], steps.tolist())]
+    lines = [f"word{n};{n % 2};{time}\n" for n, time in enumerate(times)]
+    (tmp_path / "a.csv").write_text("text;label;when\n" + "".join(lines))
+    _, rows = run(sc.read("a.csv", skip_bad_rows=True), time="when", folds=2, classifier="knn")
+    assert rows["fold"][1:].tolist() == [[None, 0, 1][step // 20] for step in steps]
+
+
+def test_one_slip_among_months_does_not_make_numbers_of_them():
+    months = ["13.2021", *map(SPELLINGS["03.2024"], range(59))]
+    with pytest.raises(sc.DataError, match="mixes ways to write a time"):
+        sc.crossval(*make_corpus(60), time=months)
 
 
 @pytest.mark.parametrize("classifier", ["softmax", "knn"])

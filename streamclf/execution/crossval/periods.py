@@ -29,7 +29,9 @@ def _misfits(workspace: Workspace, block: SpilledBlock) -> Array:
 
 def _way_to_read(job: Job, scan: Scan, name: str) -> int:
     *misfits, twofold = np.sum(job.map(partial(_misfits, job.workspace), scan.blocks), axis=0)
-    if all(misfits):
+    # Months such as 03.2024 are numbers too, and one slip must not make numbers of them all.
+    are_nearly_dates = 0 < min(misfits[MONTH_FIRST], misfits[DAY_FIRST]) < scan.stats.rows / 2
+    if all(misfits) or are_nearly_dates:
         raise DataError(
             f"Column {name!r} mixes ways to write a time: dates with numbers, or dates that have"
             " the day first with others that have the month first. Write them as 2024-03-31."
