@@ -52,6 +52,6 @@ def describe(location: str) -> dict[str, Any]:
         "multilabel": model.classes.multilabel,
         "columns": meta["columns"],
         "classifier": {n: v for n, v in (meta["classifier"] or {}).items() if n not in unshown},
-        "options": model.options | _chosen_text_options(model),
+        "options": {**model.options, **_chosen_text_options(model)},
         "training": model.training,
     }

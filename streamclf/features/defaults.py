@@ -17,6 +17,7 @@ _MOST_ROWS_WEIGHED = 20_000_000
 # Runs of characters let a rare word borrow from its relatives, for five times the work. In more
 # text than this, most words are common enough to be learned on their own.
 _MOST_TOKENS_PIECED = 1_000_000
+_PIECE_WEIGHT = 0.4  # a word has some twenty runs, which together count for about twice as much
 _PIECED_TOKEN_BYTES = 1500  # of the budget
 # However large a corpus of names is, each of very many classes has too few words to learn from. A
 # name's spelling is then the evidence, in whatever script and with whatever accents and spaces.
@@ -83,5 +84,5 @@ def with_defaults(spec: EncoderSpec, totals: Totals) -> TextOptions:
         return settled(_for_names(text))
     is_small = totals.entries <= min(_MOST_TOKENS_PIECED, spec.memory // _PIECED_TOKEN_BYTES)
     if may_add_pieces and is_small and _is_spaced(totals):
-        text = text.replace(char_ngrams=PIECE_LENGTHS)
+        text = text.replace(char_ngrams=PIECE_LENGTHS, char_weight=_PIECE_WEIGHT)
     return settled(text)

@@ -21,6 +21,9 @@ if TYPE_CHECKING:
     from streamclf.features.text import TextEncoder
 
 _SINGLETONS_UP_TO = 1_000_000  # tokens. In more text, terms of one document only cost memory
+# In more text still, terms of two documents make up nearly half of a softmax model, and add a fifth
+# of a point to its accuracy. But a class of few rows depends on them.
+_PAIRS_OF_DOCUMENTS_UP_TO, _ROWS_OF_A_LARGE_CLASS = 30_000_000, 500
 
 
 class Candidates(NamedTuple):
@@ -39,6 +42,15 @@ class Dictionary(NamedTuple):
 
 def least_documents(options: TextOptions, tokens: float) -> int:
     return options.min_df or (1 if options.hash_bits or tokens <= _SINGLETONS_UP_TO else 2)
+
+
+def _least_in_corpus(totals: Totals, spec: EncoderSpec) -> int:
+    options = spec.text
+    is_open = options.term_weights == "class" and not (options.min_df or options.hash_bits)
+    is_large = totals.entries > _PAIRS_OF_DOCUMENTS_UP_TO
+    if is_open and is_large and totals.rows > _ROWS_OF_A_LARGE_CLASS * spec.classes:
+        return 3
+    return least_documents(options, totals.entries)
 
 
 def _document_frequency(options: TextOptions, tokens: Tokens) -> Counts:
@@ -87,7 +99,7 @@ def _admit(
 
 def choose_terms(totals: Totals, spec: EncoderSpec, earlier: TextEncoder | None) -> Dictionary:
     options, room = spec.text, spec.most_features
-    least, limit = least_documents(options, totals.entries), min(options.max_features or room, room)
+    least, limit = _least_in_corpus(totals, spec), min(options.max_features or room, room)
     waiting, known = (earlier.candidates, earlier.width) if earlier else (None, 0)
     prunes = (options.min_df or 1) > 1 or options.max_df < 1
     keeps_candidates = prunes and (spec.expects_more or waiting is not None)

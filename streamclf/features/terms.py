@@ -125,7 +125,8 @@ def count_terms(tokens: Tokens, options: TextOptions) -> CountedTerms:
         may_run = np.zeros_like(may_run)
         may_run[counted_as[words.unspaced]] = True
     seen = np.zeros(1 << max(row_room * 5 // 4, 4095).bit_length(), np.uint32)
-    scratch = seen, np.zeros(len(terms.documents), np.uint32)
+    stretches = np.empty((3, kernels.STRETCH + kernels.UNSPACED_RUN), np.uint64)
+    scratch = kernels.Scratch(seen, np.zeros(len(terms.documents), np.uint32), stretches)
     count = kernels.count_terms(
         tokens.offsets,
         tokens.word_ids,

@@ -12,6 +12,7 @@ _PIECE_SEED = np.uint64(0xD1B54A32D192ED03)
 # A term's shape is its length in words (0 for a piece), plus UNSPACED_RUN if they are unspaced.
 SHAPE_BITS = 4
 UNSPACED_RUN = 8
+STRETCH = 256  # tokens whose runs go through each step together
 
 Ends = tuple[np.uint32, np.uint32]  # of the bags' entries, and of the terms
 
@@ -40,6 +41,12 @@ class Shapes(NamedTuple):
     ngrams: int
     unspaced_ngrams: int
     key_mask: np.uint64  # all ones, or under hashing a bucket's bits
+
+
+class Scratch(NamedTuple):
+    seen: Array  # uint32 zeros: a hash table of one row's entries
+    latest: Array  # uint32 zeros [words]
+    runs: Array  # uint64 [3, STRETCH + UNSPACED_RUN]
 
 
 class Terms(NamedTuple):
@@ -136,28 +143,32 @@ def _remember(seen: Array, first: int, end: int, terms: Terms, bags: Bags) -> No
 def _tally_runs(
     word_ids: Array,
     first_token: int,
+    longest: int,
     words: Words,
     shapes: Shapes,
-    seen: Array,
+    scratch: Scratch,
     first: int,
     ends: Ends,
     terms: Terms,
     bags: Bags,
 ) -> Ends:
-    for token in range(len(word_ids) - 1):
-        unspaced = words.unspaced[word_ids[token]]
-        run = words.prints[word_ids[token]]
-        for length in range(2, len(word_ids) - token + 1):
-            word = word_ids[np.uint64(token + length - 1)]
-            unspaced &= words.unspaced[word]
-            longest = shapes.unspaced_ngrams if unspaced else shapes.ngrams
-            if length > longest:
-                break
-            run = extend(run, words.prints[word])
-            origin = (first_token + token) << SHAPE_BITS | length | UNSPACED_RUN * unspaced
-            ends = _tally(run & shapes.key_mask, origin, seen, first, ends, terms, bags)
-            if length == longest:
-                break
+    """The runs that start at the first `STRETCH` tokens. Hashing them apart fills whole vectors."""
+    prints, runs, unspaced = scratch.runs[0], scratch.runs[1], scratch.runs[2]
+    tokens = min(len(word_ids), STRETCH + longest - 1)
+    for token in range(tokens):
+        runs[token] = prints[token] = words.prints[word_ids[token]]
+        unspaced[token] = words.unspaced[word_ids[token]] * np.uint64(UNSPACED_RUN)
+    for length in range(2, longest + 1):
+        starts, later = min(tokens - length + 1, STRETCH), prints[length - 1 :]
+        for token in range(starts):
+            runs[token] = extend(runs[token], later[token])
+        for token in range(tokens - length + 1):
+            unspaced[token] &= unspaced[token + 1]
+        for token in range(starts):
+            if length <= shapes.ngrams or unspaced[token]:
+                origin = (first_token + token) << SHAPE_BITS | length | np.int64(unspaced[token])
+                key = runs[token] & shapes.key_mask
+                ends = _tally(key, origin, scratch.seen, first, ends, terms, bags)
     return ends
 
 
@@ -170,17 +181,16 @@ def count_terms(
     words: Words,
     pieces: Pieces,
     shapes: Shapes,
-    scratch: tuple[Array, Array],
+    scratch: Scratch,
     terms: Terms,
     bags: Bags,
 ) -> int:
     """Returns the number of terms. The words' own keys and origins must be in place.
 
     Under hashing, `counted_as` gives each word the one that stands for its bucket. `may_run`
-    marks the words that are or stand for an unspaced one. The `scratch` arrays start as zeros, and
-    `bags` needs one entry to spare.
+    marks the words that are or stand for an unspaced one. `bags` needs one entry to spare.
     """
-    seen, latest = scratch
+    seen, latest, _ = scratch
     ends = (np.uint32(0), np.uint32(len(words.prints)))
     for row in range(len(token_offsets) - 1):
         first = np.int64(ends[0])
@@ -195,8 +205,12 @@ def count_terms(
         ends, has_runs = (np.uint32(end), ends[1]), shapes.ngrams > 1 or unspaced
         if ~shapes.key_mask and (has_runs or len(pieces.keys)):
             _remember(seen, first, end, terms, bags)
-        if has_runs:
-            ends = _tally_runs(own, start, words, shapes, seen, first, ends, terms, bags)
+        longest = shapes.unspaced_ngrams if unspaced else shapes.ngrams
+        for token in range(start, stop - 1 if has_runs else start, STRETCH):
+            rest = word_ids[token:stop]
+            ends = _tally_runs(
+                rest, token, longest, words, shapes, scratch, first, ends, terms, bags
+            )
         if len(pieces.keys):
             for token in range(1 if pieces.of_rows else len(own)):
                 owner = row if pieces.of_rows else np.int64(own[token])

@@ -5,19 +5,29 @@ import numpy as np
 from streamclf.arrays import Array, SparseRows
 from streamclf.kernels.hashing import AHEAD, find, home
 from streamclf.kernels.jit import kernel, step
-from streamclf.kernels.simd import prefetch
+from streamclf.kernels.simd import lowest_bit, prefetch
 from streamclf.kernels.terms import Bags
 
 
 @kernel
 def look_up(keys: Array, table: Array, columns: Array, weights: Array) -> None:
     """Each key's column and weight in a dictionary's table; -1 and 0 for an unknown key."""
-    for at in range(len(keys)):
-        later = home(keys[min(at + AHEAD, len(keys) - 1)], len(table))
-        prefetch(table, later)
-        prefetch(table, later + 2)
-        entry = table[find(table, keys[at])]
-        columns[at], weights[at] = np.int64(entry.rank) - 1, entry.weight
+    for first in range(0, len(keys), 64):
+        # Most keys are settled by their first slot, which takes no branch.
+        doubtful = 0
+        for at in range(np.uint64(first), np.uint64(min(first + 64, len(keys)))):
+            later = home(keys[min(at + np.uint64(4 * AHEAD), np.uint64(len(keys) - 1))], len(table))
+            prefetch(table, later)
+            prefetch(table, later + 2)
+            entry = table[np.uint64(home(keys[at], len(table)))]
+            columns[at], weights[at] = np.int64(entry.rank) - 1, entry.weight
+            doubtful |= (
+                np.int64((entry.key != keys[at]) & (entry.rank != 0)) << np.int64(at) - first
+            )
+        while doubtful:
+            place, doubtful = first + lowest_bit(doubtful), doubtful & doubtful - 1
+            entry = table[find(table, keys[place])]
+            columns[place], weights[place] = np.int64(entry.rank) - 1, entry.weight
 
 
 @step
