@@ -181,7 +181,7 @@ def test_an_empty_dictionary_names_its_cause(options, cause):
         {"hash_bits": 10, "idf": "dictionary"},
         {"ngrams": 0},
         {"ngrams": 1, "ngram_weight": 2},
-        {"char_weight": 2},
+        {"char_weight": 2, "char_ngrams": "none"},
         {"char_ngrams": "5-2"},
     ],
 )

@@ -3,8 +3,9 @@
 import numpy as np
 
 from streamclf.arrays import Array, SparseRows
+from streamclf.kernels.hashing import AHEAD
 from streamclf.kernels.jit import kernel, step
-from streamclf.kernels.linear import ENTRIES_AHEAD, Weights, place_of, prefetch_weights, tail_of
+from streamclf.kernels.linear import ENTRIES_AHEAD, Weights, place_of, prefetch_tail, prefetch_weights, tail_of
 from streamclf.kernels.losses import Targets
 
 
@@ -22,6 +23,7 @@ def count_classes(rows: SparseRows, targets: Targets, counts: Weights, carries: 
                 prefetch_weights(
                     counts, np.int64(columns[np.uint64(min(at + ENTRIES_AHEAD, last))])
                 )
+                prefetch_tail(counts, np.int64(columns[np.uint64(min(at + AHEAD, last))]))
                 feature = np.int64(columns[np.uint64(at)])
                 place = np.uint64(feature * counts.classes + label)
                 if feature >= counts.head:

@@ -37,6 +37,21 @@ def prefetch_weights(weights: Weights, feature: int) -> None:
 
 
 @step
+def prefetch_tail(weights: Weights, feature: int) -> None:
+    """Once `prefetch_weights` has told where they are. Few features have more than two vectors."""
+    if feature >= weights.head:
+        first, last = (
+            weights.tail_offsets[feature - weights.head],
+            weights.tail_offsets[feature - weights.head + 1] - 1,
+        )
+        base = weights.head * weights.classes
+        for entry in (first, last):
+            prefetch(weights.tail_classes, entry)
+        for entry in (first, (first + last) >> 1, last):
+            prefetch(weights.values, base + entry)
+
+
+@step
 def tail_of(weights: Weights, feature: int) -> tuple[Array, Array]:
     """The classes that a tail feature bears on, and its weights for them."""
     start = weights.tail_offsets[feature - weights.head]
@@ -77,15 +92,12 @@ def _score(rows: SparseRows, row: int, weights: Weights, scores: Array) -> None:
     for at in range(len(columns)):
         if at < len(upcoming):
             prefetch_weights(weights, np.int64(upcoming[at]))
+        prefetch_tail(weights, np.int64(columns[at]))
         feature, value = np.int64(columns[at]), splat(values[at])
         if feature < head:
             for block in range(0, classes, VECTOR_SIZE):
                 term = value * load(weights.values, feature * classes + block)
                 store(scores, block, load(scores, block) + term)
-        else:
-            start = weights.tail_offsets[feature - head]
-            prefetch(weights.tail_classes, start)
-            prefetch(weights.values, head * classes + start)
     for at in range(len(columns)):
         if columns[at] >= head:
             own_classes, own_weights = tail_of(weights, np.int64(columns[at]))

@@ -23,6 +23,7 @@ from streamclf.kernels.linear import (
     Weights,
     entries_of,
     is_one_vector,
+    prefetch_tail,
     prefetch_weights,
     tail_of,
 )
@@ -116,15 +117,12 @@ def _sum_any(
     for at in range(start, stop):
         prefetch_weights(weights, np.int64(stripe.columns[at + ENTRIES_AHEAD]))
         prefetch(accumulators, np.int64(stripe.columns[at + ENTRIES_AHEAD]))
+        prefetch_tail(weights, np.int64(stripe.columns[at + ENTRIES_AHEAD // 2]))
         feature, value = np.int64(stripe.columns[at]), splat(stripe.values[at] * UNIT)
         if feature < head:
             for block in range(0, classes, VECTOR_SIZE):
                 term = to_integers(value * load(weights.values, feature * classes + block), LIMIT)
                 store(sums, block, add_integers(load(sums, block), term))
-        else:
-            first = weights.tail_offsets[feature - head]
-            prefetch(weights.tail_classes, first)
-            prefetch(weights.values, head * classes + first)
     for at in range(start, stop):
         if stripe.columns[at] >= head:
             own_classes, own_weights = tail_of(weights, np.int64(stripe.columns[at]))
