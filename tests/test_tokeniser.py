@@ -40,6 +40,16 @@ def test_tokens_equal_those_of_a_plain_python_tokeniser(texts):
     assert tokens_of(*texts) == [oracle(text) for text in texts]
 
 
+# Capitals, letters that change their length as they fold, and letters of three and four bytes.
+LETTERS = st.text("жЖéÉΣⱥȺẠạ한𐐀 a" * 3 + "ß’\u0301电", min_size=40, max_size=200)
+
+
+@given(st.lists(LETTERS, max_size=4))
+def test_long_runs_of_other_letters_equal_those_of_a_plain_python_tokeniser(texts):
+    texts += ["Жé" * 70 + "\u0301 the last bytes of a batch take another path " * 2]
+    assert tokens_of(*texts) == [oracle(text) for text in texts]
+
+
 PLAIN = st.text(st.characters(max_codepoint=127), max_size=150)
 
 

@@ -5,7 +5,14 @@ import numpy as np
 from streamclf.arrays import Array, SparseRows
 from streamclf.kernels.hashing import AHEAD
 from streamclf.kernels.jit import kernel, step
-from streamclf.kernels.linear import ENTRIES_AHEAD, Weights, place_of, prefetch_tail, prefetch_weights, tail_of
+from streamclf.kernels.linear import (
+    ENTRIES_AHEAD,
+    Weights,
+    place_of,
+    prefetch_tail,
+    prefetch_weights,
+    tail_of,
+)
 from streamclf.kernels.losses import Targets
 
 

@@ -27,6 +27,8 @@ MAX_GROWTH = 12  # U+FDFA becomes 33 bytes from 3
 MAX_CLUSTER = 32  # marks ordered together; longer runs are ordered piece by piece
 _VISIBLE_SPACE = ord("␣")
 _HIGH_BITS = np.uint64(0x80808080)  # four ASCII bytes in a row are worth a window
+_LETTERS_BEFORE_WINDOWS = 3  # and so are these; scripts that are full of marks seldom get so far
+_UNSPACED_AS_IT_IS = UNSPACED << 1 | 1  # in `UnicodeTable.simple`
 _HANGUL, _LEAD, _VOWEL, _TAIL = 0xAC00, 0x1100, 0x1161, 0x11A7
 
 
@@ -174,48 +176,62 @@ def _emit(
 def _fold_byte(byte: np.uint8, keep_case: bool) -> np.uint8:
     """What the table does to ASCII, in arithmetic that needs no branch and fills whole vectors."""
     letter = np.uint8((byte | 32) - 97) < 26
-    other = (np.uint8(byte - 48) < 10) | (byte == 95)
+    other = (np.uint8(byte - 48) < 10) | (byte == 95) | (byte >= 0x80)
     folded = np.uint8(byte | (0 if keep_case else 32))
     return folded if letter else (byte if other else np.uint8(SPACE))
 
 
 @step
-def _fold_ascii(data: Array, at: int, stop: int, keep_case: bool, out: Array, end: int) -> int:
-    """Fold a window at a time. Returns how many bytes were ASCII."""
-    done, plain = 0, WINDOW
-    while plain == WINDOW and at + done < min(stop, len(data) - WINDOW):
-        source, target = data[at + done :], out[end + done :]
-        for byte in range(WINDOW):
-            target[byte] = _fold_byte(source[byte], keep_case)
-        plain = lowest_bit(bytes_from(data, at + done, 0x80))
-        done += plain
-    return min(done, stop - at)
+def _fold_letters(table: UnicodeTable, data: Array, at: int, size: int, out: Array, to: int) -> int:
+    """In a window that was copied `to` there, fold the letters beyond ASCII, where they stand.
+
+    Returns the place of the first other character; if there is none, its `size`.
+    """
+    leads = bytes_from(data, at, 0xC0)
+    while lowest_bit(leads) < size:
+        place, leads = lowest_bit(leads), leads & leads - 1
+        point, after = decode(data, at + place)
+        entry = np.int64(table.simple[np.uint64(point)])
+        if kind_of(entry >> 1) != LETTER:
+            return place
+        if entry >> 4 and encode(point + (entry >> 4), out, to + place) - to != after - at:
+            return place
+    return size
 
 
 @step
-def _fold_ascii_and_marks(
-    data: Array, at: int, stop: int, keep_case: bool, out: Array, end: int
-) -> tuple[int, int]:
-    """As `_fold_ascii`, with each punctuation mark between spaces. Returns the new `at` and `end`.
+def _start_of_character(data: Array, at: int) -> int:
+    for _ in range(3):
+        at -= _byte(data, at) & 0xC0 == 0x80
+    return at
 
-    Short of `stop`, the last byte is left, since what follows may join it.
+
+@step
+def _fold_windows(
+    table: UnicodeTable, data: Array, at: int, stop: int, out: Array, end: int
+) -> tuple[int, int]:
+    """Fold ASCII, and other letters that keep their length. Returns the new `at` and `end`.
+
+    Short of `stop`, the last character is left, since what follows may join it.
     """
     spare, plain = len(out) - 2 * WINDOW, WINDOW
     while plain == WINDOW and at < min(stop, len(data) - WINDOW):
         source, words = data[at:], out[spare:]
         for byte in range(WINDOW):
-            words[byte] = _fold_byte(source[byte], keep_case)
-        plain = lowest_bit(bytes_from(data, at, 0x80))
-        size = stop - at if plain >= stop - at else max(plain - 1, 0)
-        marks = bytes_equal(out, spare, SPACE) & bytes_from(data, at, SPACE + 1)
-        marks &= ~bytes_from(data, at, _DELETE)
+            words[byte] = _fold_byte(source[byte], table.keep_case)
+        size = plain = _fold_letters(table, data, at, min(stop - at, WINDOW), out, spare)
+        if at + plain < stop:
+            size = _start_of_character(data, at + max(plain - 1, 0)) - at
         copy_window(out, end, out, spare)
-        while lowest_bit(marks) < size:
-            mark = lowest_bit(marks)
-            store_word(out, end + mark, np.uint64(SPACE << 16 | _byte(source, mark) << 8 | SPACE))
-            end += 2
-            copy_window(out, end + mark + 1, out, spare + mark + 1)
-            marks &= marks - 1
+        if table.punctuation:
+            marks = bytes_equal(out, spare, SPACE) & bytes_from(data, at, SPACE + 1)
+            marks &= ~bytes_from(data, at, _DELETE)
+            while lowest_bit(marks) < size:
+                mark, marks = lowest_bit(marks), marks & marks - 1
+                between_spaces = SPACE << 16 | _byte(source, mark) << 8 | SPACE
+                store_word(out, end + mark, np.uint64(between_spaces))
+                end += 2
+                copy_window(out, end + mark + 1, out, spare + mark + 1)
         at, end = at + size, end + size
     return at, end
 
@@ -225,26 +241,24 @@ def _fold_simple(
     table: UnicodeTable, data: Array, at: int, stop: int, previous: int, out: Array, end: int
 ) -> tuple[int, int, int]:
     """Write simple characters, but not one that the next may join. Most of any text goes here."""
-    before_last = (at, previous, end)
+    before_last, letters = (at, previous, end), 0
     limit = min(stop, len(data) - WINDOW - 1)
     while at < limit:
-        ahead = load_word(data, at)
-        if not ahead & _HIGH_BITS and not table.punctuation:
+        is_promising = not load_word(data, at) & _HIGH_BITS or letters >= _LETTERS_BEFORE_WINDOWS
+        if is_promising and not (table.punctuation and previous == UNSPACED):
             end = _write(out, end, SPACE) - (previous == LETTER)
-            plain = _fold_ascii(data, at, stop, table.keep_case, out, end)
-            at, end = at + plain, end + plain
+            at, end = _fold_windows(table, data, at, stop, out, end)
             previous = SEPARATOR if _byte(out, end - 1) == SPACE else LETTER
-            in_word = _byte(out, end - 2) != SPACE
-            before_last = at - 1, LETTER if in_word else SEPARATOR, end - 1
-            continue
-        if not ahead & _HIGH_BITS and previous != UNSPACED:
-            end = _write(out, end, SPACE) - (previous == LETTER)
-            at, end = _fold_ascii_and_marks(data, at, stop, table.keep_case, out, end)
-            previous = SEPARATOR if _byte(out, end - 1) == SPACE else LETTER
-            before_last = at, previous, end
+            before_last, letters = (at, previous, end), 0
             continue
         point, after = decode(data, at)
         entry = np.int64(table.simple[np.uint64(point)])
+        while entry == _UNSPACED_AS_IT_IS and after < limit:
+            before_last = at, previous, end
+            store_word(out, end, load_word(data, at) << np.uint64(8) | np.uint64(SPACE))
+            at, previous, end = after, UNSPACED, end + 1 + after - at
+            point, after = decode(data, at)
+            entry = np.int64(table.simple[np.uint64(point)])
         if not entry:
             return before_last
         before_last, kind = (at, previous, end), kind_of(entry >> 1)
@@ -252,9 +266,9 @@ def _fold_simple(
             end = _put(table, point + (entry >> 4), kind, previous, out, end)
         else:  # it folds to itself
             end = _write(out, end, SPACE) - ((kind == LETTER) & (previous == LETTER))
-            store_word(out, end, ahead)
+            store_word(out, end, load_word(data, at))
             end += (after - at) * ((kind != SEPARATOR) & (kind != PUNCTUATION))
-        at, previous = after, kind
+        at, previous, letters = after, kind, (letters + 1) * (kind == LETTER)
     return (at, previous, end) if at == stop else before_last
 
 
