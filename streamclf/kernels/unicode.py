@@ -244,13 +244,6 @@ def _fold_simple(
     before_last, letters = (at, previous, end), 0
     limit = min(stop, len(data) - WINDOW - 1)
     while at < limit:
-        is_promising = not load_word(data, at) & _HIGH_BITS or letters >= _LETTERS_BEFORE_WINDOWS
-        if is_promising and not (table.punctuation and previous == UNSPACED):
-            end = _write(out, end, SPACE) - (previous == LETTER)
-            at, end = _fold_windows(table, data, at, stop, out, end)
-            previous = SEPARATOR if _byte(out, end - 1) == SPACE else LETTER
-            before_last, letters = (at, previous, end), 0
-            continue
         point, after = decode(data, at)
         entry = np.int64(table.simple[np.uint64(point)])
         while entry == _UNSPACED_AS_IT_IS and after < limit:
@@ -261,6 +254,13 @@ def _fold_simple(
             entry = np.int64(table.simple[np.uint64(point)])
         if not entry:
             return before_last
+        is_promising = not load_word(data, at) & _HIGH_BITS or letters >= _LETTERS_BEFORE_WINDOWS
+        if is_promising and not (table.punctuation and previous == UNSPACED):
+            end = _write(out, end, SPACE) - (previous == LETTER)
+            at, end = _fold_windows(table, data, at, stop, out, end)
+            previous = SEPARATOR if _byte(out, end - 1) == SPACE else LETTER
+            before_last, letters = (at, previous, end), 0
+            continue
         before_last, kind = (at, previous, end), kind_of(entry >> 1)
         if entry >> 4 or (table.punctuation and (kind != LETTER)):
             end = _put(table, point + (entry >> 4), kind, previous, out, end)
