@@ -34,6 +34,7 @@ def _has_characters(now: Options) -> bool:
 # The rate comes early, since it is cheap to try and every other choice feels it.
 _MOVES: dict[str, Move] = {
     "punctuation": lambda now: {"punctuation": not now["punctuation"]},
+    "no term weights": _set({"term_weights": "none"}, lambda now: now["term_weights"] == "class"),
     "heavier runs": _set({"ngram_weight": 1.0}, _has_runs),
     "lower rate": _times("rate", 0.6),
     "higher rate": _times("rate", 1.6),

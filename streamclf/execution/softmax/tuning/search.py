@@ -20,7 +20,7 @@ from streamclf.execution.softmax.tuning.moves import (
 from streamclf.execution.softmax.tuning.trials import Trial, Trials
 from streamclf.features.terms import growth_of
 from streamclf.features.text import TextEncoder
-from streamclf.options import SoftmaxOptions, TuneOptions
+from streamclf.options import SoftmaxOptions, TextOptions, TuneOptions
 from streamclf.readers.batch import Corpus
 
 log = logging.getLogger(__name__)
@@ -28,6 +28,7 @@ log = logging.getLogger(__name__)
 _TRIALS = 25  # that should fit in the time limit
 _BYTES_PER_SECOND = 20e6  # of text, for one trial on one thread
 _MOST_FOLDS = 5
+_LEAD_THE_DEFAULTS = {"ngrams", "char_ngrams", "char_weight", "term_weights"}  # of other options
 
 
 def _described(step: Mapping[str, Any]) -> str:
@@ -49,6 +50,16 @@ def _is_affordable(trials: Trials, best: Trial, changes: Changes) -> bool:
         return False
     effort *= changes.get("epochs", 1) / best.changes.get("epochs", 1)
     return time.monotonic() + best.seconds * effort < trials.deadline
+
+
+def _left_to_defaults(given: TextOptions, tried: TextOptions) -> Changes:
+    """What it takes, beside the `given` options, to get the `tried` ones whatever the defaults."""
+    changes = {n: value for n, value in tried.values().items() if value != getattr(given, n)}
+    if not tried.romanize:
+        changes.pop("romanize", None)
+    if "char_ngrams" in changes:
+        changes["char_ngrams"] = "-".join(map(str, tried.char_ngrams or ())) or "none"
+    return changes
 
 
 def _climb(
@@ -89,7 +100,7 @@ def search_options(
     """The best changes to the options that are not `fixed`, and a record of the trials."""
     if validation:
         options.refuse("and --validation exclude each other", "holdout")
-    deadline = time.monotonic() + tuning.time_limit
+    deadline, given = time.monotonic() + tuning.time_limit, spec.text
     affordable = tuning.time_limit / _TRIALS * _BYTES_PER_SECOND * job.executor.threads
     share = min(affordable / max(corpus.unpacked_size or 0, 1), 1)
     spec = replace(spec, rows=spec.rows.replace(sample=spec.rows.sample * share), tuning=True)
@@ -115,11 +126,8 @@ def search_options(
 
     best, record = _climb(trials, best, bool(texts) and not spec.encoder, fixed)
     changes = text_changes(best.changes)
-    if "ngrams" in changes:  # the defaults of these follow it
-        tried = trials.text_options(changes)
-        lengths = "-".join(map(str, tried.char_ngrams or ())) or "none"
-        settled = {"punctuation": tried.punctuation, "char_ngrams": lengths}
-        changes |= {name: value for name, value in settled.items() if name not in fixed}
+    if changes.keys() & _LEAD_THE_DEFAULTS:
+        changes |= _left_to_defaults(given, trials.text_options(changes))
     whole = best.problem._replace(
         rows=best.problem.rows / share, entries=best.problem.entries / share
     )

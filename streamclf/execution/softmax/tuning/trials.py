@@ -69,7 +69,10 @@ class Trials:
         self._latest = self.spec.text, self.ground._replace(naming_sources=None)
 
     def text_options(self, changes: Changes) -> TextOptions:
-        return self.spec.text.replace(**text_changes(changes))
+        changes = text_changes(changes)
+        if changes.get("char_ngrams") == "none":  # and so is what the defaults chose for them
+            changes |= {"char_weight": None, "romanize": False}
+        return self.spec.text.replace(**changes)
 
     def _with_dictionary(self, text: TextOptions) -> Groundwork:
         if self._latest[0] != text:
@@ -87,10 +90,8 @@ class Trials:
             ground, name = self._with_dictionary(text), f"rows{next(self._numbers)}"
             rows = self.spec.rows.replace(seed=(self.spec.rows.seed + fold) % 2**32)
             share = min(0.2, _MOST_HELD_OUT / ground.scan.stats.rows)
-            dataset = prepare(
-                self.job, name, ground, replace(self.spec, rows=rows), self.options, share
-            )
-            self._datasets[text, fold] = dataset
+            spec = replace(self.spec, text=text, rows=rows)
+            self._datasets[text, fold] = prepare(self.job, name, ground, spec, self.options, share)
         return self._datasets[text, fold]
 
     def keep_only(self, changes: Changes) -> None:
