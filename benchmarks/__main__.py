@@ -15,6 +15,7 @@ from benchmarks import (
     corpora,
     crossval,
     filtering,
+    interfaces,
     neighbors,
     scale,
     speed,
@@ -37,6 +38,7 @@ SUITES = {
         *(classes.subject_labels, classes.place_names, crossval.five_folds, crossval.wrong_labels),
         *(accuracy.defaults, accuracy.tuned, awkward_numbers.awkward_numbers),
         *(wide.formats, wide.wide, wide.library, wide.limits, wide.bounds),
+        *(interfaces.interfaces, interfaces.remote_input),
     ]
 }
 

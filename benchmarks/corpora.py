@@ -193,6 +193,29 @@ def other_formats(target, folder):
 
 
 @made_once
+def small_and_large(target, texts, tables):
+    """5,000 rows, and all of them, in random order. The texts' classes are g0, g1 and so on."""
+    text, table = table_of(texts, "train"), pyarrow.csv.read_csv(tables / "train.csv")
+    groups = np.unique(text["group"].to_numpy(), return_inverse=True)[1]
+    text = pa.table({"text": text["text"], "label": [f"g{group}" for group in groups]})
+    for name, rows in ("text", text), ("table", table):
+        rows = rows.take(np.random.default_rng(0).permutation(len(rows)))
+        pyarrow.parquet.write_table(rows[:5000], target / f"small-{name}.parquet")
+        pyarrow.parquet.write_table(rows, target / f"large-{name}.parquet")
+
+
+@made_once
+def wide_table(target):
+    """As many cells as the million rows of 30 numbers. One column in ten holds categories."""
+    values = np.random.default_rng(0).normal(size=(1000, 30_000)).round(4)
+    columns = {f"x{number}": column for number, column in enumerate(values)}
+    letters = np.array(list(string.ascii_lowercase))
+    columns |= {f"x{n}": letters[(4 * values[n]).astype(int) % 26] for n in range(0, 1000, 10)}
+    table = pa.table(columns | {"group": values[:4].argmax(axis=0)})
+    pyarrow.csv.write_csv(table, target / "wide.csv")
+
+
+@made_once
 def fashion_mnist(target):
     for split, name in [("train", "train"), ("test", "t10k")]:
         pixels, labels = (

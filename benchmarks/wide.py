@@ -34,6 +34,7 @@ def wide(bench):
     shapes = apart(corpora.reshaped, bench.work / "reshaped", reddit)
     train = reddit / "train*.jsonl"
     more = apart(corpora.other_formats, bench.work / "other-formats", reddit)
+    columns = apart(corpora.wide_table, bench.work / "wide-table") / "wide.csv"
     jobs = {
         "train: JSON Lines": _train(train, model="main.model"),
         "train: four zstd files": _train(bench.data / "reddit/train*"),
@@ -61,6 +62,7 @@ def wide(bench):
         "predict: the same": streamclf(
             "predict", "wide.model", more / "numbers.parquet", "-o", "out.jsonl"
         ),
+        "train: 30,000 rows of 1,000 columns, CSV": _train(columns, "--features", "all"),
         "train: k-NN": _train(train, "--classifier", "knn"),
         "predict: to JSON Lines": streamclf("predict", "main.model", train, "-o", "out.jsonl"),
         "predict: to CSV, top 3": streamclf(

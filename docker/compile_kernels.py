@@ -29,6 +29,8 @@ sc.SoftmaxClassifier().fit(texts, labels)  # enough rows to hold some out
 sc.crossval(texts, labels, folds=2)
 sc.SoftmaxClassifier(online=True).fit(texts, labels).predict(texts)
 sc.SoftmaxClassifier().partial_fit(texts, labels)
+names = [f"name{row}" for row in range(6000)] * 2  # so many classes get shortlists
+sc.SoftmaxClassifier().fit(names, names).predict(names)
 sc.Vectorizer(memory="400MB").fit(["red fox " * 100_000] * 2)  # two blocks, whose counts are added
 for kind in (np.uint8, np.float32, np.float64):
     rows = np.eye(2, dtype=kind)
