@@ -186,3 +186,13 @@ def test_texts_that_differ_only_in_words_of_their_own_are_no_duplicates(monkeypa
     monkeypatch.setattr("streamclf.features.dictionary._SINGLETONS_UP_TO", 0)
     index = sc.KNeighborsClassifier(k=1, no_label=True).fit(["the qqa qqb", "the zza zzb"])
     assert index.kneighbors()[0].min() > 0.5
+
+
+def test_a_stored_distance_is_shown_and_can_be_lifted(cli):
+    index = sc.KNeighborsClassifier(no_label=True, k=3, max_distance=0.1)
+    index.fit(["a b", "a c"]).save("index")
+    assert "3 by cosine distance, within 0.1" in cli("info", "index").output
+    assert "distance" not in cli("neighbors", "index").output
+    assert "distance" in cli("neighbors", "index", "--max-distance", "inf").output
+    assert index.kneighbors(k=1, max_distance=np.inf)[1].tolist() == [[1], [0]]
+    assert "Use neighbors" in cli("explain", "index", status=1).output

@@ -24,6 +24,16 @@ def _columns(names: Sequence[str]) -> str:
     return f"the column{'s' if names[1:] else ''} {_some(names, len(names))}"
 
 
+def _model(facts: Values) -> Lines:
+    classifier = facts["classifier"]
+    has_shortlists = classifier.get("loss", "").startswith("shortlist")
+    yield "model", _KINDS[facts["kind"]] + ", with shortlists" * has_shortlists
+    if facts["kind"] == "knn":
+        options = facts["options"]
+        within = "" if (most := options.get("max_distance")) is None else f", within {most:g}"
+        yield "neighbours", f"{options['k']:,} by {classifier['metric']} distance{within}"
+
+
 def _input(facts: Values) -> Lines:
     from streamclf.execution.passes.column_kinds import by_kind
 
@@ -61,7 +71,9 @@ def _rows(training: Values) -> Lines:
 def _figures(training: Values) -> Lines:
     if history := training.get("history"):
         kept = history[: training["epochs"]][-1]
-        yield "held out", f"accuracy {kept['accuracy']:.2%}, loss {kept['loss']:.4f}"
+        saved = training.get("shrunk", kept)
+        before = "" if saved is kept else f" ({kept['accuracy']:.2%} before --max-model-size)"
+        yield "held out", f"accuracy {saved['accuracy']:.2%}{before}, loss {saved['loss']:.4f}"
     elif accuracy := training.get("progressive_accuracy"):
         yield "progressive accuracy", f"{accuracy:.2%}"
 
@@ -79,7 +91,7 @@ def info(values: Values) -> None:
         return print_json(facts)
     print_table(
         [
-            ("model", _KINDS[facts["kind"]]),
+            *_model(facts),
             *_input(facts),
             *_classes(facts["classes"]),
             *_rows(facts["training"]),

@@ -54,6 +54,10 @@ def explain(values: Values) -> Values:
         return deliver(classifier.explain, list(values.pop("document")), values)
     refuse(values, "needs DATA or --document", *(str(each.name) for each in DELIVERY))
     if isinstance(classifier, sc.KNeighborsClassifier):
+        if classifier.no_label:
+            raise sc.ModelError(
+                "An index built with --no-label has no labels to explain. Use neighbors."
+            )
         raise sc.OptionError("A k-NN model has no terms for its classes. Give DATA or --document.")
     terms = classifier.top_terms(values.get("top", 10))
     if as_json:

@@ -64,6 +64,7 @@ class KNeighborsClassifier(Classifier):
     k: int
     vote: str
     max_distance: float | None
+    no_label: bool
     _search: Searching | None = None  # in a copy that lists neighbours, and holds no vote
 
     def __init__(self, **options: Unpack[ForNeighbors]) -> None:

@@ -1,10 +1,15 @@
 """The options of k-NN."""
 
 from dataclasses import dataclass
-from typing import Literal, TypedDict
+from typing import Any, Literal, TypedDict
 
 from streamclf.options import values as v
 from streamclf.options.group import Group, option
+
+
+def _distance(value: Any) -> float | None:
+    """Infinity is no limit, which is how a model stores it."""
+    return None if str(value).lower() in ("inf", "infinity") else float(v.real(0)(value))
 
 
 @dataclass(frozen=True)
@@ -18,7 +23,9 @@ class NeighborOptions(Group):
     vote: str = option(
         "majority", v.one_of("majority", "distance"), "NAME", "majority or distance."
     )
-    max_distance: float | None = option(None, v.real(0), "D", "Keep only neighbours this near.")
+    max_distance: float | None = option(
+        None, _distance, "D", "Keep only neighbours this near; inf lifts a stored limit."
+    )
     no_label: bool = option(False, v.switch, "", "Index rows without labels, only to search them.")
 
     def check(self) -> None:

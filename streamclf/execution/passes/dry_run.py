@@ -10,6 +10,7 @@ import numpy as np
 
 from streamclf.arrays import SparseRows, Strings, Table, byte_count, row_count
 from streamclf.errors import DataError, JobError, OptionError
+from streamclf.execution.passes.label_checks import warn_of_ids
 from streamclf.execution.passes.spec import NEIGHBORS, FitSpec
 from streamclf.execution.runtime.executor import is_lazy
 from streamclf.execution.runtime.job import Job
@@ -114,9 +115,14 @@ def _least_memory(job: Job, inputs: list[Any], spec: FitSpec, classes: int) -> f
 
 
 def _figures(
-    job: Job, corpus: Corpus, request: Request, spec: FitSpec, for_folds: bool = False
+    job: Job,
+    corpus: Corpus,
+    request: Request,
+    spec: FitSpec,
+    sample: tuple[list[Batch], int],
+    for_folds: bool = False,
 ) -> dict[str, Any]:
-    batches, consumed = _sample(corpus, request)
+    batches, consumed = sample
     if not sum(map(len, batches)):
         raise DataError("The training data has no rows.")
     scale = (corpus.size or 0) / max(consumed, 1) * spec.rows.sample
@@ -156,7 +162,11 @@ def _figures(
 
 
 def estimate(job: Job, corpus: Corpus, request: Request, spec: FitSpec) -> dict[str, Any]:
-    figures = _figures(job, corpus, request, spec)
+    batches, consumed = sample = _sample(corpus, request)
+    figures = _figures(job, corpus, request, spec, sample)
+    labels = [batch.labels for batch in batches if batch.labels]
+    if labels and not (spec.needs.stores_rows or spec.classes):
+        warn_of_ids(labels, request.labels[0], is_whole=consumed >= (corpus.size or 0))
     if (needed := figures["memory_bytes"]) > job.budget.total:
         message = "The job would be refused: its model needs --memory %s or more."
         log.warning(message, memory_in_words(needed))
@@ -169,7 +179,8 @@ def check_scratch_space(
     free = job.workspace.free_bytes()
     if free is None or not corpus.size or corpus.size * _MOST_GROWTH * request.growth < free:
         return
-    needed = _figures(job, corpus, request, spec, for_folds)["scratch_bytes"]
+    sample = _sample(corpus, request)
+    needed = _figures(job, corpus, request, spec, sample, for_folds)["scratch_bytes"]
     if needed > free:
         raise JobError(
             f"The job needs about {readable_size(needed)} of scratch space, and"

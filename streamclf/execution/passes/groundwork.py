@@ -72,6 +72,7 @@ def classes_of(first_pass: Scan, request: Request, spec: FitSpec) -> Classes:
         check_one_form(spec.classes, classes)
         has_just_begun = spec.incremental and stats.rows < _FIRST_ROWS_OF_A_STREAM
         may_be_unique = spec.needs.stores_rows or bool(spec.classes) or has_just_begun
+        may_be_unique |= ordered or stats.has_label_columns  # columns of 0 and 1 are no ids
         check_classes(classes, request.labels[0], may_be_unique=may_be_unique)
     return classes
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from streamclf.errors import DataError
 from streamclf.models.classes import Classes
-from streamclf.readers.labels import flag_of, without_brackets
+from streamclf.readers.labels import Labels, flag_of, without_brackets
 
 log = logging.getLogger(__name__)
 
@@ -69,16 +69,32 @@ def check_one_form(earlier: Classes, classes: Classes) -> None:
         )
 
 
+def _as_ids(different: int, labels: int, column: str) -> str | None:
+    if labels < 20 or different <= 0.9 * labels:
+        return None
+    return (
+        f"Column {column!r} has {different:,} different labels among {labels:,}, so it probably"
+        " holds unique ids and not classes. Choose another with --label."
+    )
+
+
+def warn_of_ids(sample: Sequence[Labels], column: str, *, is_whole: bool) -> None:
+    """For a dry run. Few of very many classes meet in a sample, but ids never do."""
+    if any(own.has_columns or own.vector_length for own in sample):
+        return
+    different = len({name for own in sample for name in own.names})
+    labels = sum(len(own.codes) for own in sample)
+    if (is_whole or different == labels) and (finding := _as_ids(different, labels, column)):
+        verdict = "The job would be refused." if is_whole else "Judging by a sample:"
+        log.warning("%s %s", verdict, finding)
+
+
 def check_classes(classes: Classes, column: str, *, may_be_unique: bool) -> None:
     if len(classes) < 2:
         only = f"one class only, {classes.names[0]!r}" if classes.names else "no class"
         raise DataError(f"Column {column!r} holds {only}; a classifier needs two. Check --label.")
-    rows = sum(classes.rows)
-    if not (may_be_unique or classes.multilabel) and rows >= 20 and len(classes) > 0.9 * rows:
-        raise DataError(
-            f"Column {column!r} has {len(classes):,} different labels in {rows:,} rows, so it"
-            " probably holds unique ids and not classes. Choose another with --label."
-        )
+    if not may_be_unique and (finding := _as_ids(len(classes), sum(classes.rows), column)):
+        raise DataError(finding)
     if len({name.casefold() for name in classes.names}) == len(classes):
         return
     spellings = defaultdict(list)
