@@ -159,6 +159,46 @@ def test_an_update_adds_classes_and_keeps_the_old(trained):
         assert model.score(*products(3, classes, 2)) > 0.65
 
 
+def test_partial_fit_updates_a_model_with_shortlists(trained):
+    model = sc.load(trained[1]).partial_fit(["novel thing", "novel item", "w1x0"], [*"nn", "p1"])
+    assert model.predict(["novel", "w7x0 w7x1"]).tolist() == ["n", "p7"]
+
+
+def test_an_update_across_the_switch_advises_training_afresh(trained, caplog):
+    few = sc.SoftmaxClassifier(char_ngrams="none").fit(*products(0, range(20), 1000))
+    with pytest.raises(sc.JobError, match="Train afresh"):
+        sc.SoftmaxClassifier(memory="400MB").fit(trained[0], start_from=few)
+    few = sc.SoftmaxClassifier(char_ngrams="none").fit(*products(0, range(20), 4))
+    sc.SoftmaxClassifier(epochs=1).fit(*products(0, range(CLASSES), 2), start_from=few)
+    assert "Train afresh" in caplog.text
+
+
+@pytest.mark.parametrize("classes", [1500, CLASSES])  # the first is trained again on all rows
+def test_a_shrunk_model_is_judged_and_calibrated_as_it_is_saved(classes, cli, caplog):
+    (texts, labels), size = products(0, range(classes), 8), 50 * classes
+    model = sc.SoftmaxClassifier(char_ngrams="none", max_model_size=size)
+    model.fit(texts, labels, output="model")
+    assert Path("model").stat().st_size <= size
+    result = model.evaluate(*products(1, range(classes), 1))
+    assert 0.3 < result["accuracy"] < model.history_[-1]["accuracy"] - 0.1
+    assert result["calibration_error"] < (0.05 if classes == CLASSES else 0.12)
+    judged = model._model.training["shrunk"]["accuracy"]
+    assert judged == pytest.approx(result["accuracy"], abs=0.07)
+    assert f"to {judged:.2%}" in caplog.text
+    assert f"accuracy {judged:.2%} (" in (shown := cli("info", "model").output)
+    assert ("with shortlists" in shown) == (classes == CLASSES)
+
+
+def test_ids_are_noticed_in_lists_and_in_a_dry_run(tmp_path, caplog):
+    path = write(tmp_path / "ids.jsonl", ["a b"] * 50, [[f"id{n}"] for n in range(50)])
+    with pytest.raises(sc.DataError, match="unique ids"):
+        sc.SoftmaxClassifier().fit(sc.read(path))
+    sc.KNeighborsClassifier().estimate(sc.read(path))
+    assert not caplog.text
+    sc.SoftmaxClassifier().estimate(sc.read(path))
+    assert "would be refused" in caplog.text
+
+
 def test_a_stored_model_keeps_its_answers():
     model = sc.load(Path(__file__).parent / "saved/shortlists.model")
     found = model.predict_proba(["w7x0 w7x1"])[0]
@@ -173,8 +213,10 @@ def test_lists_of_labels():
 
 
 def test_what_needs_every_score_is_refused(trained):
-    with pytest.raises(sc.OptionError, match="partial_fit do not apply"):
-        sc.load(trained[1]).partial_fit(["w1x0"], ["p1"])
+    with pytest.raises(sc.OptionError, match="does not apply to this model"):
+        sc.SoftmaxClassifier(online=True).fit(["w1x0"], ["p1"], start_from=trained[1])
+    with pytest.raises(sc.OptionError, match=r"up to 65,535 classes.* or with fit"):
+        sc.SoftmaxClassifier().partial_fit(["a", "b"], [0, 1], classes=range(70_000))
     with pytest.raises(sc.OptionError, match="bias"):
         sc.SoftmaxClassifier(char_ngrams="none", bias=False).fit(trained[0])
 

@@ -54,6 +54,7 @@ class Training(TypedDict, total=False):
     chunks: int
     rounds_per_epoch: int
     history: list[dict[str, float]]
+    shrunk: dict[str, float]  # as an item of `history`, after --max-model-size
     rows_in_all: int  # with those of the runs that it continues
     mean_weight: float  # of all those rows
 

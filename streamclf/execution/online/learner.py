@@ -69,13 +69,21 @@ def _joined_rows(parts: Sequence[Rows]) -> Rows:
     return np.concatenate(parts)
 
 
+def has_shortlists(model: Model | None) -> bool:
+    return bool(model and isinstance(own := model.classifier, Softmax) and own.loss.shortlists)
+
+
 def _check_exact(classes: Classes, earlier: Model | None) -> None:
     """Learning as rows arrive scores every class of every row."""
-    start = earlier.classifier if earlier else None
-    if len(classes) > _MOST_CLASSES or (isinstance(start, Softmax) and start.loss.shortlists):
+    if has_shortlists(earlier):
         raise OptionError(
-            f"--online and partial_fit do not apply to this model of {len(classes):,} classes,"
-            " whose candidates must be counted first. Update it from whole batches, with --from."
+            f"--online does not apply to this model of {len(classes):,} classes, whose"
+            " candidates must be counted first. Update it from whole batches, with --from."
+        )
+    if len(classes) > _MOST_CLASSES:
+        raise OptionError(
+            f"--online and partial_fit take up to {_MOST_CLASSES:,} classes, and there are"
+            f" {len(classes):,}. Train on all the rows at once: without --online, or with fit."
         )
 
 
@@ -245,7 +253,7 @@ class Learner:
         if isinstance(encoder, NumberEncoder):
             squares = _mean_squares(values, count, encoder, self.model)
         entries, loss = len(values) * seen / count, loss_for(classes.multilabel)
-        return Problem(seen, entries, len(classes), loss, squares, continues=True)
+        return Problem(seen, entries, len(classes), loss, squares, True, sparse=encoder.sparse)
 
     def learn(self, course: Course, parts: Sequence[Arrival], watch: Watch | None = None) -> Model:
         """From these rows, mixed. `watch` is given their scores from before they were learned."""

@@ -13,7 +13,7 @@ from streamclf.budget import Budget
 from streamclf.errors import DataError, OptionError
 from streamclf.execution.dask_corpus import DaskCorpus
 from streamclf.execution.online.arrivals import Arrival, Course, arrivals, totals_of
-from streamclf.execution.online.learner import DIVERGED, Learner, OnlineTraining
+from streamclf.execution.online.learner import DIVERGED, Learner, OnlineTraining, has_shortlists
 from streamclf.execution.online.watching import CANNOT_LEARN_SORTED, LabelOrder, Progressive
 from streamclf.execution.passes.corpus_stats import BlockStats, CorpusStats
 from streamclf.execution.passes.groundwork import request_for
@@ -94,6 +94,8 @@ def _course(
 def is_small_update(job: Job, corpus: Corpus, spec: FitSpec, options: SoftmaxOptions) -> bool:
     """Whether `update` can hold these rows at once, and do all that the options ask."""
     if spec.encoder or (spec.earlier and spec.earlier.encoder.kind not in _LEARNED_KINDS):
+        return False
+    if has_shortlists(spec.earlier) and not options.online:
         return False
     if options.lanes or any(getattr(options, name) for name in _OF_ALL_WEIGHTS):
         return False

@@ -24,14 +24,17 @@ def _first_examples(job: Job, chunks: Chunks, count: int) -> Iterator[Examples]:
             return
 
 
-def find_basis(
-    job: Job, chunks: Chunks, packing: Packing, head: int, *, has_bias: bool, is_matrix: bool
-) -> tuple[Basis | None, Chunks]:
-    """And the chunks, with the length that their rows have in it."""
+def sample_of(job: Job, chunks: Chunks, packing: Packing) -> Examples:
     wanted = _SAMPLE_VALUES * chunks.rows // max(chunks.entries, 1)
     parts = _first_examples(job, chunks, min(max(wanted, _FEWEST_ROWS), _MOST_ROWS))
     sample = Examples.from_arrays(concatenate([part.to_arrays()[0] for part in parts]))
-    sample = sample.unpacked(packing)
+    return sample.unpacked(packing)
+
+
+def find_basis(
+    sample: Examples, chunks: Chunks, head: int, *, has_bias: bool, is_matrix: bool
+) -> tuple[Basis | None, Chunks]:
+    """And the chunks, with the length that their rows have in it."""
     basis = choose_basis(sample, chunks.rows, head, has_bias=has_bias, is_matrix=is_matrix)
     if basis is None:
         return None, chunks

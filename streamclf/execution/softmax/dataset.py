@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamclf.arrays import Array
 from streamclf.errors import OptionError
 from streamclf.execution.passes.first_pass import Scan
 from streamclf.execution.passes.groundwork import Groundwork
@@ -12,7 +13,7 @@ from streamclf.execution.passes.second_pass import SecondPass
 from streamclf.execution.passes.spec import FitSpec
 from streamclf.execution.runtime.broadcast import Broadcast
 from streamclf.execution.runtime.job import Job
-from streamclf.execution.softmax.conditioning import find_basis
+from streamclf.execution.softmax.conditioning import find_basis, sample_of
 from streamclf.execution.softmax.holdout import Holdout, choose_holdout, validation_holdout
 from streamclf.execution.softmax.mixing import Chunks, FoldsOf, MixedBlock, Mixer, mix
 from streamclf.execution.softmax.tail_weights import choose_layout
@@ -20,6 +21,7 @@ from streamclf.execution.softmax.term_weights import class_information
 from streamclf.features.encoder import Arrays
 from streamclf.features.packing import Packing
 from streamclf.features.text import TextEncoder
+from streamclf.models.linear.conditioning import measured_columns
 from streamclf.models.linear.descent import Problem
 from streamclf.models.linear.layout import Layout
 from streamclf.models.linear.losses import loss_for
@@ -46,6 +48,7 @@ class Dataset(NamedTuple):
     continues: bool  # see `Problem`
     basis: Broadcast[Arrays] | None = None  # the fields of a `Basis`
     unweighted: TextEncoder | None = None  # the model's encoder before its terms were weighed
+    measured: Array = np.empty(0, int)  # the columns of the head in which most rows have a number
 
     @property
     def layout(self) -> Layout:
@@ -132,17 +135,20 @@ def ready(
     lanes = options.lanes or _default_lanes(job, model, sum(block.rows for block in blocks))
     chunks = mix(job, name, blocks, _fewest_chunks(lanes))
     holdout = holdout or choose_holdout(job, name, blocks, model, packing, fitted_on_them=fitted)
-    layout = choose_layout(job, name, model, chunks, holdout, spec.earlier)
+    sample = None if model.encoder.unit_rows else sample_of(job, chunks, packing)
+    layout = choose_layout(job, name, model, chunks, holdout, spec.earlier, sample)
     continues = bool(spec.earlier) or spec.incremental
     basis = None
-    if not model.encoder.unit_rows and spec.rows.scale is not False:
+    if sample and spec.rows.scale is not False:
         is_matrix = model.encoder.kind == "numbers"
         found, chunks = find_basis(
-            job, chunks, packing, layout.head, has_bias=options.bias, is_matrix=is_matrix
+            sample, chunks, layout.head, has_bias=options.bias, is_matrix=is_matrix
         )
         basis = job.broadcast_arrays(f"{name}-basis", found.pack()) if found else None
     shared = job.broadcast_arrays(f"{name}-layout", layout.to_arrays())
     dataset = Dataset(model, chunks, Broadcast({}), shared, lanes, holdout, continues, basis)
+    if sample:
+        dataset = dataset._replace(measured=measured_columns(sample.plain_rows, layout.head))
     encoder = model.encoder
     if isinstance(encoder, TextEncoder) and encoder.options.term_weights == "class":
         dataset = _weighed(job, name, dataset._replace(unweighted=encoder), holdout)

@@ -18,7 +18,9 @@ from streamclf.models.linear.calibration import (
     HeldOut,
     assess,
 )
+from streamclf.models.linear.examples import Examples
 from streamclf.models.linear.shortlists import assess_shortlists
+from streamclf.models.linear.softmax import Softmax
 
 _PATIENCE = 3  # epochs
 _CLEARLY_WORSE = 0.02  # of the best loss; less may be noise, which the falling rate will settle
@@ -33,15 +35,21 @@ class Outcome(NamedTuple):
 def _assess(
     tasks: LaneTasks, holdout: Holdout, fallback: Calibration, room: int, state: Snapshot
 ) -> Assessment:
+    return assess_on(holdout.read(tasks.workspace), tasks.classifier(state), fallback, room)
+
+
+def assess_on(
+    examples: Examples, classifier: Softmax, fallback: Calibration, room: int
+) -> Assessment:
     """On as many rows as can have their scores in `room` bytes."""
-    examples, classifier = holdout.read(tasks.workspace), tasks.classifier(state)
-    if tasks.loss.shortlists:
+    classes = classifier.layout.classes
+    if classifier.loss.shortlists:
         rows = SparseRows(*examples.plain_rows)
         return assess_shortlists(classifier, rows, examples.targets, fallback)
-    most = max(room // (4 * tasks.layout.classes), 1)
+    most = max(room // (4 * classes), 1)
     examples = examples.take(np.arange(min(len(examples.keys), most)))
     scores = classifier.scores(examples.plain_rows)
-    return assess(tasks.loss, HeldOut.of(scores, tasks.layout.classes, examples.targets), fallback)
+    return assess(classifier.loss, HeldOut.of(scores, classes, examples.targets), fallback)
 
 
 def best_epoch(history: list[Assessment]) -> int:

@@ -1,5 +1,7 @@
 """Chooses which weights exist. With many classes, a rarer feature has them for few classes."""
 
+import logging
+import math
 from collections.abc import Callable
 from functools import partial
 
@@ -18,6 +20,8 @@ from streamclf.features.counts import count_keys, select
 from streamclf.features.packing import Packing
 from streamclf.features.room import memory_advice
 from streamclf.kernels.counting import Counts
+from streamclf.models.linear.conditioning import measured_columns
+from streamclf.models.linear.discriminant import information_in
 from streamclf.models.linear.examples import Examples
 from streamclf.models.linear.layout import (
     MOST_EXACT_CLASSES,
@@ -32,6 +36,8 @@ from streamclf.models.linear.softmax import Softmax
 from streamclf.models.model import Model
 from streamclf.store.workspace import Files, Workspace
 from streamclf.wording import readable_size
+
+log = logging.getLogger(__name__)
 
 # A pair's key is its feature, scrambled so that shards are even, above its class.
 _SCRAMBLE = 0x9E3779B1
@@ -139,18 +145,58 @@ def _labels_in_a_row(model: Model, earlier: Model | None, chunks: Chunks) -> flo
     return (sum(model.classes.rows) - sum(earlier.classes.rows if earlier else ())) / chunks.rows
 
 
-def choose_layout(
-    job: Job, name: str, model: Model, chunks: Chunks, holdout: Holdout, earlier: Model | None
-) -> Layout:
-    features, classes, room = model.encoder.width, len(model.classes), job.budget.half
-    head = head_size(features, classes, room) if model.encoder.sparse else features
-    head = 0 if model.encoder.sparse and needs_shortlists(features, classes, room) else head
-    old = earlier.classifier.layout if earlier and isinstance(earlier.classifier, Softmax) else None
+def _fresh_head(model: Model, sample: Examples | None, room: int) -> int:
+    """Shortlists give no weights to a column that most rows have, so they would lose numbers."""
+    features, classes = model.encoder.width, len(model.classes)
+    if not model.encoder.sparse:
+        return features
+    head = head_size(features, classes, room)
+    if not needs_shortlists(features, classes, room):
+        return head
+    if not sample:
+        return 0
+    numbers = measured_columns(sample.plain_rows, features)
+    # With less, they would leave a row over the square root of the classes to choose from.
+    if information_in(sample.plain_rows, sample.targets, numbers) < math.log(classes) / 2:
+        return 0
+    return max(head, int(numbers[-1]) + 1)
+
+
+def _head(job: Job, model: Model, old: Layout | None, sample: Examples | None) -> int:
+    classes, room = len(model.classes), job.budget.half
+    head = fresh = _fresh_head(model, sample, room)
     if old:
         head = old.head if old.head < old.features else max(head, old.head)
-    if 4 * head * classes > room:
-        size = 4 * head * classes
-        raise JobError(f"The weights would take {readable_size(size)}. {memory_advice(size)}")
+    advice = ""
+    if head and not fresh:
+        advice = (
+            f" An update goes on scoring all {classes:,} classes. Train afresh on all the rows,"
+            " without --from, for a model with shortlists, which is far smaller and faster."
+        )
+    if (size := 4 * head * classes) > room:
+        raise JobError(
+            f"The weights would take {readable_size(size)}. {memory_advice(size)}{advice}"
+        )
+    if advice:
+        log.warning(advice.strip())
+    elif head and model.encoder.sparse and needs_shortlists(model.encoder.width, classes, room):
+        job.phase.inform("The numbers tell the classes apart, so every row scores every class.")
+    return head
+
+
+def choose_layout(
+    job: Job,
+    name: str,
+    model: Model,
+    chunks: Chunks,
+    holdout: Holdout,
+    earlier: Model | None,
+    sample: Examples | None,
+) -> Layout:
+    """`sample` has some of the rows, unless they are text."""
+    features, classes, room = model.encoder.width, len(model.classes), job.budget.half
+    old = earlier.classifier.layout if earlier and isinstance(earlier.classifier, Softmax) else None
+    head = _head(job, model, old, sample)
     if head == features:
         return Layout.dense(features, classes)
     limit = max(room - 4 * head * classes - FEATURE_BYTES * features, room // 4) // _PAIR_BYTES

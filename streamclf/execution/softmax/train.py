@@ -1,6 +1,7 @@
 """Trains softmax regression: from the groundwork to a finished model."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -9,22 +10,20 @@ from streamclf.execution.passes.groundwork import Groundwork, lay_groundwork
 from streamclf.execution.passes.spec import FitSpec
 from streamclf.execution.reduce.shuffle import delete_slabs
 from streamclf.execution.runtime.job import Job
+from streamclf.execution.softmax.class_means import start_from_means
 from streamclf.execution.softmax.dataset import Dataset, prepare, with_all_rows
 from streamclf.execution.softmax.epochs import Outcome, run_epochs
 from streamclf.execution.softmax.holdout import held_out_share, is_trained_again
 from streamclf.execution.softmax.lane_tasks import LaneTasks, State
-from streamclf.execution.softmax.mixing import read_examples
 from streamclf.execution.softmax.rounds import Trainer
-from streamclf.features.packing import Packing
+from streamclf.execution.softmax.small_model import assess_shrunk, shrunk_and_reported
 from streamclf.models.linear.calibration import UNCALIBRATED, Calibration
-from streamclf.models.linear.descent import choose_recipe, useful_threads
-from streamclf.models.linear.shrinking import shrink
+from streamclf.models.linear.descent import FEW_CLASSES, choose_recipe, useful_threads
 from streamclf.models.linear.softmax import Softmax
 from streamclf.models.linear.team import LESSON_BYTES, lesson_rows
 from streamclf.models.model import Model, Training
 from streamclf.options import SoftmaxOptions
 from streamclf.readers.batch import Corpus
-from streamclf.store.model import model_bytes
 
 
 def rows_before(earlier: Model | None) -> int:
@@ -74,7 +73,7 @@ def make_trainer(
     return Trainer(job, name, tasks, dataset.chunks, dataset.lanes)
 
 
-def starting_state(tasks: LaneTasks, model: Model, earlier: Model | None) -> State:
+def _plain_start(tasks: LaneTasks, model: Model, earlier: Model | None) -> State:
     bias = None
     if not earlier or tasks.loss.shortlists:
         bias = tasks.loss.starting_bias(model.classes.rows, model.training["rows"])
@@ -94,6 +93,16 @@ def starting_state(tasks: LaneTasks, model: Model, earlier: Model | None) -> Sta
         return State()
     tasks.write("start/weights", start.parameters, start.accumulators)
     return tasks.whole_state("start", "weights")
+
+
+def starting_state(trainer: Trainer, dataset: Dataset, earlier: Model | None) -> State:
+    tasks, recipe = trainer.tasks, trainer.tasks.recipe
+    start = _plain_start(tasks, dataset.model, earlier)
+    # A penalty would shrink the means' weights, and leave the bias that offsets them.
+    keeps_bias = recipe.bias_rate and not recipe.is_penalised
+    if earlier or not keeps_bias or tasks.layout.classes <= FEW_CLASSES:
+        return start
+    return start_from_means(trainer, start, dataset.measured)
 
 
 def _training(trainer: Trainer, dataset: Dataset, outcome: Outcome, spec: FitSpec) -> Training:
@@ -145,7 +154,7 @@ def train_softmax(
 def learn(job: Job, dataset: Dataset, spec: FitSpec, options: SoftmaxOptions) -> Model:
     holdout, rows = dataset.holdout, dataset.chunks.rows
     trainer = make_trainer(job, "epoch", dataset, spec, options, all_rows=False)
-    start = starting_state(trainer.tasks, dataset.model, spec.earlier)
+    start = starting_state(trainer, dataset, spec.earlier)
     calibration = inherited_calibration(rows, spec.earlier)
     outcome = run_epochs(
         trainer,
@@ -156,31 +165,36 @@ def learn(job: Job, dataset: Dataset, spec: FitSpec, options: SoftmaxOptions) ->
         early_stopping=options.early_stopping,
         constant_rate=spec.incremental,
     )
-    state = outcome.state
+    state, size = outcome.state, options.max_model_size
+    latest = outcome.history[outcome.epochs - 1] if outcome.history else None
+    if size and latest:  # now, while the held-out rows are still unseen
+        with job.phase("Shrinking"):
+            judge = partial(assess_shrunk, trainer, dataset, state, size, calibration)
+            latest = job.remember("shrunk", judge)
     if holdout.rows and is_trained_again(rows, len(dataset.model.classes)):
         job.phase.inform("Training again with the held-out rows.")
         # The first weights have served, and the next need their room.
         outcome = outcome._replace(state=(state := trainer.snapshot(start)))
         dataset = with_all_rows(job, "final", dataset)
         trainer = make_trainer(job, "final", dataset, spec, options, all_rows=True)
+        if len(dataset.measured):  # their means now take in the held-out rows
+            start = starting_state(trainer, dataset, spec.earlier)
         state = run_epochs(trainer, start, rows, stop_after=outcome.epochs).state
 
     with job.phase("Finishing"):
         classifier = trainer.tasks.classifier(trainer.snapshot(state))
         if not np.isfinite([classifier.parameters.min(), classifier.parameters.max()]).all():
             raise DataError("Training diverged. Lower --rate, or scale the numbers and weights.")
-        if outcome.history:
-            calibration = outcome.history[outcome.epochs - 1].calibration
+        if latest:
+            calibration = latest.calibration
         elif options.calibrate and calibration != UNCALIBRATED and not spec.incremental:
             job.phase.inform("With no rows held out, the earlier model's calibration is kept.")
         if options.calibrate:
             classifier = replace(classifier, calibration=calibration)
         training = _training(trainer, dataset, outcome, spec)
         model = replace(dataset.model, classifier=classifier, training=training)
-        if options.max_model_size:
-            stored = read_examples(job.workspace, dataset.chunks.slabs[0])
-            sample = stored.unpacked(Packing(**dataset.packing.get())).plain_rows
-            return shrink(model, options.max_model_size, sample, lambda own: len(model_bytes(own)))
+        if size:
+            return shrunk_and_reported(job, dataset, model, size, latest)
         # This makes room for the model's file. But weights that are only in memory would be lost
         # if saving failed, and the resumed job would need the rows to make them again.
         if isinstance(state, State):

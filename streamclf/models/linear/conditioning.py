@@ -6,7 +6,7 @@ that there is something to learn in it, and most data gets no basis at all.
 
 import numpy as np
 
-from streamclf.arrays import Array, SparseRows, owners_of
+from streamclf.arrays import Array, Rows, SparseRows, owners_of, row_count
 from streamclf.features.numeric.survey import dense_columns
 from streamclf.models.linear.basis import Basis
 from streamclf.models.linear.examples import Examples
@@ -54,6 +54,26 @@ def _stretch(values: Array, sample: Examples) -> Array | None:
     return None
 
 
+def _column_moments(rows: SparseRows, width: int) -> list[Array]:
+    """For each of the first columns: its share of the rows, its mean and its mean square."""
+    return [
+        np.bincount(rows.columns, weights, width)[:width] / row_count(rows)
+        for weights in (None, rows.values, np.square(rows.values, dtype=float))
+    ]
+
+
+def _are_measured(uses: Array, mean: Array, squares: Array) -> Array:
+    """Indicators are left out: each group of them adds up to one, which is no news."""
+    return (uses > 0.5) & ~np.isclose(mean * mean, squares * uses, 1e-12, 0)
+
+
+def measured_columns(sample: Rows, width: int) -> Array:
+    """Those of the first `width` in which most rows have a number."""
+    if not isinstance(sample, SparseRows):
+        return np.arange(width)
+    return np.flatnonzero(_are_measured(*_column_moments(sample, width)))
+
+
 def choose_basis(
     sample: Examples, rows: int, width: int, *, has_bias: bool, is_matrix: bool
 ) -> Basis | None:
@@ -62,19 +82,15 @@ def choose_basis(
     The indicators of a table are many and have settings of their own, so only `is_matrix` lets
     rare columns be centred.
     """
-    own, count = sample.plain_rows, len(sample.keys)
+    own = sample.plain_rows
     if not isinstance(own, SparseRows):
         varied = np.flatnonzero(own.min(axis=0) < own.max(axis=0))
         stretch = _stretch(own[:, varied].astype(float), sample)
         return None if stretch is None else Basis(varied, np.zeros(len(varied)), stretch)
 
-    uses, mean, squares = (
-        np.bincount(own.columns, weights, width)[:width] / count
-        for weights in (None, own.values, np.square(own.values, dtype=float))
-    )
+    uses, mean, squares = _column_moments(own, width)
     commonest = np.argsort(-uses, kind="stable")[:_MOST_CENTRED]
-    # Indicators are left out: each group of them adds up to one, which is no news.
-    is_measured = (uses > 0.5) & ~np.isclose(mean * mean, squares * uses, 1e-12, 0)
+    is_measured = _are_measured(uses, mean, squares)
     columns = np.sort(commonest[is_measured[commonest]])
     centre = mean * has_bias
     stretch = _stretch(dense_columns(own, columns) - centre[columns], sample)

@@ -22,6 +22,9 @@ _ENTRIES_FOR_FULL_MARGIN = 4e6
 _MOST_STEADINESS = 20
 _VECTORS_PER_MEETING = 2000  # of weights; some 10 µs of work, where a meeting takes about one
 _DENSE_SPEED = 10  # times as many vectors, since the weights of dense rows stay in the cache
+# Each standardised value moves a score as much as a whole row of text does.
+_REACH, _REACH_OF_CELLS = 3.0, 0.7
+FEW_CLASSES = 32  # up to which SGD on numbers gives each class steps enough
 _MOST_THREADS = 256  # stripes are numbered in a byte
 _MOST_CANDIDATE_VISITS = 5e7  # rows in all epochs, unless two epochs have more
 _LARGEST_CANDIDATE_BATCH, _CANDIDATE_ROWS_PER_THREAD = 256, 4
@@ -81,6 +84,18 @@ def _default_batch_size(problem: Problem) -> int:
     return max(min(int(problem.rows) // _BATCHES_IN_AN_EPOCH, most), _SMALLEST_BATCH)
 
 
+def _pace_for_numbers(problem: Problem) -> tuple[float, float]:
+    """The rate times a row's length, and the first accumulator."""
+    # A column's accumulator grows with the rows of all classes, but a weight moves with those of
+    # one. Most columns of a sparse matrix have few classes, however many there are.
+    crowd = math.sqrt(max(problem.classes / FEW_CLASSES, 1))
+    if not problem.has_cells:
+        return _REACH * (1 if problem.sparse else crowd), 1.0
+    # Most of a table's cells have few rows, and long steps would learn their noise. Among many
+    # classes, those few rows are all that there is to learn from.
+    return min(_REACH_OF_CELLS * crowd, _REACH) * crowd, 10.0
+
+
 def choose_recipe(options: SoftmaxOptions, problem: Problem) -> Recipe:
     epochs = options.epochs or _default_epochs(options, problem)
     paced = min(epochs, _MOST_EPOCHS // 2)  # whoever asks for more wants to get further
@@ -97,9 +112,7 @@ def choose_recipe(options: SoftmaxOptions, problem: Problem) -> Recipe:
         rate, accumulator = rate / math.sqrt(squares), accumulator * squares
         margin = problem.loss.margin * _has_margin(options, problem)
     elif problem.squared_length is not None:
-        # Each standardised value moves a score as much as a whole row of text does.
-        # Most of a table's cells have few rows, and long steps would learn their noise.
-        reach, accumulator = (0.7, 10.0) if problem.has_cells else (3.0, 1.0)
+        reach, accumulator = _pace_for_numbers(problem)
         rate = reach / math.sqrt(max(problem.squared_length, 1e-6))
         batch_size = min(max(int(problem.rows) // 50, 1), 64)
     elif _has_margin(options, problem):

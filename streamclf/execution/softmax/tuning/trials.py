@@ -117,11 +117,12 @@ class Trials:
         name = f"trial{next(self._numbers)}-"
         trainer = make_trainer(job, name, dataset, self.spec, options, all_rows=False)
         is_lost = partial(self._is_lost, rival, trainer.tasks.recipe.epochs)
-        start = starting_state(trainer.tasks, dataset.model, None)
+        start = starting_state(trainer, dataset, None)
         rows, stopping = dataset.chunks.rows - holdout.rows, options.early_stopping
         outcome = run_epochs(
             trainer, start, rows, holdout=holdout, early_stopping=stopping, give_up=is_lost
         )
+        trainer.discard(start)
         if is_lost(outcome.history):
             trainer.discard(outcome.state)
             return None
