@@ -24,7 +24,7 @@ def with_wrong_labels(target, folder, seed):
 
 
 def five_folds(bench):
-    data = unpacked(bench, "reddit") / "train.jsonl", "--label", "group"
+    data = unpacked(bench, "reddit") / "train*.jsonl", "--label", "group"
     once, folds = bench.race(
         streamclf("train", *data, "-o", "once.model"), streamclf("crossval", *data, "--json")
     )
