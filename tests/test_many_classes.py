@@ -93,6 +93,15 @@ def test_a_step_follows_the_gradient(multilabel, negligible):
     assert model.coefficients().T.toarray() == pytest.approx(expected, abs=1e-4)
 
 
+def test_accumulators_gather_the_squared_gradients():
+    (model, weights), (rows, matrix) = random_model(True, 60, 80, 0.3), random_rows(40)
+    errors = special.expit(matrix @ weights + model.bias) - np.eye(40, 60)
+    errors[(matrix @ weights == 0) & (errors > 0)] = 0  # of classes that are no candidates
+    descend(model, rows, np.arange(40), Recipe(1, 1, 40, 1, 1, 0, 0, 0), threads=1)
+    expected = 1 + np.square(matrix).T @ np.square(0.5 * errors).sum(axis=1)
+    assert model.accumulators[:-1] == pytest.approx(expected, rel=1e-4)
+
+
 def test_any_number_of_threads_gives_the_same_bits():
     (rows, _), results = random_rows(500), set()
     for threads in (1, 2, 5):
@@ -159,6 +168,15 @@ def test_an_update_adds_classes_and_keeps_the_old(trained):
         assert model.score(*products(3, classes, 2)) > 0.65
 
 
+def test_a_word_of_all_classes_has_no_weights_and_nor_has_one_of_held_out_rows():
+    rows = np.arange(6 * CLASSES)
+    matrix = sparse.hstack([np.ones((len(rows), 5)), sparse.identity(len(rows))], format="csr")
+    model = sc.SoftmaxClassifier(epochs=1).fit(matrix, rows % CLASSES)
+    lengths = np.diff(model._model.classifier.layout.tail_offsets)
+    assert not lengths[:5].any()
+    assert (lengths[5:] == 0).sum() == model._model.training["rows_held_out"] > 0
+
+
 def test_partial_fit_updates_a_model_with_shortlists(trained):
     model = sc.load(trained[1]).partial_fit(["novel thing", "novel item", "w1x0"], [*"nn", "p1"])
     assert model.predict(["novel", "w7x0 w7x1"]).tolist() == ["n", "p7"]
@@ -182,6 +200,8 @@ def test_a_shrunk_model_is_judged_and_calibrated_as_it_is_saved(classes, cli, ca
     result = model.evaluate(*products(1, range(classes), 1))
     assert 0.3 < result["accuracy"] < model.history_[-1]["accuracy"] - 0.1
     assert result["calibration_error"] < (0.05 if classes == CLASSES else 0.12)
+    whole = sc.SoftmaxClassifier(char_ngrams="none").fit(texts, labels)
+    assert model._model.classifier.calibration != whole._model.classifier.calibration
     judged = model._model.training["shrunk"]["accuracy"]
     assert judged == pytest.approx(result["accuracy"], abs=0.07)
     assert f"to {judged:.2%}" in caplog.text

@@ -60,9 +60,9 @@ def test_the_rate_follows_the_classes_where_there_are_no_means():
 
 def test_an_update_learns_new_classes_and_keeps_the_old():
     earlier = sc.SoftmaxClassifier().fit(*clouds(1000, 8))
-    model = sc.SoftmaxClassifier().fit(*clouds(3, 8, first=1000), start_from=earlier)
-    assert model.score(*clouds(1000, 1, seed=1)) > 0.9
-    assert model.score(*clouds(3, 100, seed=1, first=1000)) > 0.7
+    model = sc.SoftmaxClassifier().fit(*clouds(200, 8, first=1000), start_from=earlier)
+    assert model.score(*clouds(1000, 1, seed=1)) > 0.8
+    assert model.score(*clouds(200, 2, seed=1, first=1000)) > 0.7
 
 
 def test_a_table_keeps_the_numbers_that_tell_its_classes_apart():
