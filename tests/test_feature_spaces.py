@@ -189,6 +189,8 @@ def test_libsvm_files_that_count_differently_and_never_use_index_0(cli, block_by
         assert f"--index-shift {shift};" in refused.stderr
         assert not refused.stdout
         assert not cli("filter", "m", other, "--keep", 1, "-o", "-", status=1).stdout
+        online = cli("train", other, "--online", "--from", "m", "-o", "n", status=1)
+        assert f"--index-shift {shift};" in online.stderr
         expected = cli("predict", "m", trained).stdout
         assert cli("predict", "m", other, "--index-shift", shift).stdout == expected
         for together in [other], ["--validation", other]:

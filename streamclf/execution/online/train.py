@@ -228,6 +228,8 @@ class _Stream:
                 f"No row has the field {self._unseen[0]!r}. Name the columns with --text, --label"
                 " or --features."
             )
+        if (earlier := self._course.spec.earlier) and self._course.request.index_shift is None:
+            earlier.check_indexes(self._report, whole=True)  # no single block could tell
         if self._held:  # of one class, which this refuses
             self._learn()
         if self._dropped:
