@@ -1,10 +1,11 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-LOWEST ?= build/lowest
+PEER_PYTHON ?= python3.14
+PEERS := build/peers
 DEMO := build/demo
 
-.PHONY: demo test test-lowest bench format
+.PHONY: demo test bench format
 
 $(BIN)/python:
 	$(PYTHON) -m venv --upgrade-deps $(VENV)
@@ -31,28 +32,15 @@ test: $(VENV)/installed-test
 	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest $(addprefix tests/test_,tokeniser.py features.py json_lines.py delimited.py sources.py formats.py descent.py feature_spaces.py neighbors.py packing.py term_weights.py)
 	$(BIN)/pytest
 
-# Words in the names of tests or their files, which between them use every dependency.
-LOWEST_TESTS := model_files or test_arrays or test_sources or test_features or delimited \
-	or object_store or http or every_command or every_output_format or callee_is_edited \
-	or every_library or test_dask or brute_force or test_formats or test_labels or test_containers
-LOWEST_INSTALL := $(LOWEST)/bin/uv pip install --quiet --python $(LOWEST) --constraint $(LOWEST)/pins.txt
-
-# With uv, since pip takes minutes to find test tools that agree with the old versions.
-$(LOWEST)/bin/uv:
-	$(PYTHON) -m venv $(LOWEST)
-	$(LOWEST)/bin/pip install --quiet uv
-
-# Needs a Python for which the old versions have wheels: make test-lowest PYTHON=python3.11
-test-lowest: $(LOWEST)/bin/uv
-	$(LOWEST)/bin/python .ci/lowest_versions.py > $(LOWEST)/pins.txt
-	$(LOWEST_INSTALL) --editable ".[test]"
-	$(LOWEST)/bin/pytest -k "$(LOWEST_TESTS)"
-	$(LOWEST_INSTALL) "scikit-learn==1.5.*"
-	$(LOWEST)/bin/pytest tests/test_sklearn.py
+# Two of the benchmarks' peers have no build for Python 3.15 yet.
+$(PEERS)/installed:
+	$(PEER_PYTHON) -m venv $(PEERS)
+	$(PEERS)/bin/pip install --quiet omikuji scikit-learn vowpalwabbit
+	touch $@
 
 # make bench DATA=folder [ARGS="--only training"]
-bench: $(VENV)/installed-bench
-	$(BIN)/python -m benchmarks $(DATA) $(ARGS)
+bench: $(VENV)/installed-bench $(PEERS)/installed
+	PEER_PYTHON=$(abspath $(PEERS))/bin/python $(BIN)/python -m benchmarks $(DATA) $(ARGS)
 
 format: $(VENV)/installed-test
 	$(BIN)/ruff check --fix .

@@ -1,7 +1,7 @@
 """Writes the tokeniser's table of Unicode traits. Needs Python 3.13, NumPy and regex.
 
 Saved models depend on the table, so a new table is a new tokeniser version beside the old one.
-The layout is described by `UnicodeTable` in streamclf/kernels/unicode.py.
+The layout is described by `UnicodeTable` in streamclf/kernels/text/unicode.py.
 """
 
 import sys

@@ -14,7 +14,7 @@ import streamclf as sc
 from streamclf.arrays import byte_count, row_count
 from streamclf.features.terms import count_terms
 from streamclf.features.tokens import tokenise
-from streamclf.kernels.losses import Targets
+from streamclf.kernels.descent.losses import Targets
 from streamclf.models.linear.descent import Problem, choose_recipe
 from streamclf.models.linear.examples import Examples
 from streamclf.models.linear.team import Team

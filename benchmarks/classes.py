@@ -70,16 +70,18 @@ def _race(bench, target, folder, terms, figures):
     """`figures` pairs streamclf's names for them with the peer's."""
     import shutil
 
-    from benchmarks.harness import program, streamclf
+    from benchmarks.harness import PEER_PYTHON, program, streamclf
 
     train, test = folder / "train.jsonl", folder / "test.jsonl"
     model, trees = bench.work / "classes.model", bench.work / "omikuji"
     shutil.rmtree(trees, ignore_errors=True)
-    peer = bench.run(program("classes.py", "omikuji_train", train, trees, terms))  # takes minutes
+    peer = bench.run(
+        program("classes.py", "omikuji_train", train, trees, terms, python=PEER_PYTHON)
+    )
     [own] = bench.race(streamclf("train", train, "-o", model))
     own_answers, peer_answers = bench.race(
         streamclf("predict", model, test, "--top-k", 5, "-o", bench.work / "classes.jsonl"),
-        program("classes.py", "omikuji_predict", trees, test),
+        program("classes.py", "omikuji_predict", trees, test, python=PEER_PYTHON),
     )
     measured = bench.run(streamclf("evaluate", model, test, "--json"))
     ours = {name: measured.reported(name) for name in [*figures, "calibration_error"]}

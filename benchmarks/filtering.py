@@ -5,14 +5,10 @@ Run as a program, this file is that script. It imports nothing that it does not 
 
 import json
 import sys
+from compression import zstd
 from itertools import islice
 from multiprocessing import Pool
 from pathlib import Path
-
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
 
 DOCUMENT_BYTES, CORPUS_BYTES, SHARDS = 6000, 700_000_000, 4
 TRAINING_DOCUMENTS = 4000  # of each class

@@ -15,14 +15,17 @@ ENVIRONMENT = {
     k: v for k, v in os.environ.items() if k not in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
 }
 
+# Vowpal Wabbit and Omikuji have no build for our Python yet, so they may live in another.
+PEER_PYTHON = os.environ.get("PEER_PYTHON", sys.executable)
+
 
 def streamclf(*arguments):
     return [sys.executable, "-m", "streamclf", *map(str, arguments)]
 
 
-def program(name, *arguments):
+def program(name, *arguments, python=sys.executable):
     """A file of this folder, as a process."""
-    return [sys.executable, str(Path(__file__).with_name(name)), *map(str, arguments)]
+    return [python, str(Path(__file__).with_name(name)), *map(str, arguments)]
 
 
 def script(name, *arguments):

@@ -7,7 +7,7 @@ import time
 from contextlib import contextmanager
 
 from benchmarks import corpora
-from benchmarks.harness import ENVIRONMENT, apart, script, streamclf
+from benchmarks.harness import ENVIRONMENT, PEER_PYTHON, apart, script, streamclf
 from streamclf.budget import machine_cores
 
 UNIGRAMS = "--ngrams", 1, "--epochs", 1
@@ -44,7 +44,7 @@ class Duel:
         settings, model = self.settings[name], self.model(name)
         if name.startswith("VW"):
             return [
-                sys.executable,
+                PEER_PYTHON,
                 "-m",
                 "vowpalwabbit",
                 "--quiet",
@@ -69,7 +69,7 @@ class Duel:
         if name.startswith("VW"):
             data = str(self.peers / f"{split}.vw")
             return [
-                sys.executable,
+                PEER_PYTHON,
                 "-m",
                 "vowpalwabbit",
                 "--quiet",

@@ -1,10 +1,10 @@
 # Build from the project's root: docker build -f docker/Dockerfile -t streamclf .
-FROM python:3.12-slim AS build
+FROM python:3.15-slim AS build
 COPY pyproject.toml README.md /source/
 COPY streamclf /source/streamclf
 RUN python -m venv /opt/venv && /opt/venv/bin/pip install --no-cache-dir "/source[cluster]"
 
-FROM python:3.12-slim
+FROM python:3.15-slim
 COPY --from=build /opt/venv /opt/venv
 ENV PATH=/opt/venv/bin:$PATH STREAMCLF_CACHE_DIR=/opt/kernels
 # Kernels are compiled for this machine's processor. On another, they are compiled again on first use.

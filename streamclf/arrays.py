@@ -1,17 +1,16 @@
 """The array shapes that every layer shares."""
 
-from __future__ import annotations
-
 import mmap
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
+lazy from scipy.sparse import csr_matrix
 
-Array: TypeAlias = npt.NDArray[Any]
+type Array = npt.NDArray[Any]
 CACHE_LINE = 64
 _HUGE = 32 << 20  # bytes. Tables and weights this large are quicker to search in huge pages
 _DTYPES = {
@@ -120,8 +119,6 @@ class SparseRows(NamedTuple):
     values: Array  # float32
 
     def to_scipy(self, width: int) -> Any:
-        from scipy.sparse import csr_matrix
-
         parts = self.values.copy(), self.columns.astype(np.int32), self.offsets
         matrix = csr_matrix(parts, shape=(len(self.offsets) - 1, width))
         matrix.sort_indices()
@@ -182,8 +179,8 @@ class Table(NamedTuple):
         return parts[0] if len(parts) == 1 else np.hstack(parts)
 
 
-Rows: TypeAlias = SparseRows | Array  # sparse, or dense [rows, width]
-Inputs: TypeAlias = Strings | Table | Rows
+type Rows = SparseRows | Array  # sparse, or dense [rows, width]
+type Inputs = Strings | Table | Rows
 
 
 def row_count(rows: Inputs) -> int:

@@ -71,7 +71,7 @@ class Budget:
     threads: int = 1  # of the process
 
     @classmethod
-    def choose(cls, asked: int | None, worker_limit: int | None = None) -> "Budget":
+    def choose(cls, asked: int | None, worker_limit: int | None = None) -> Budget:
         if asked is None:
             if (total := default_memory(worker_limit)) < SMALLEST * 0.9:
                 needed = readable_size(SMALLEST / 0.75)

@@ -10,6 +10,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 import psutil
+lazy import pyarrow
 
 
 class _Setting(NamedTuple):
@@ -54,8 +55,6 @@ def keep_freed_memory(most: int = _MOST_KEPT, ceiling: int | None = None) -> Non
 
 def trim_arrow() -> None:
     """Arrow has an allocator of its own, which keeps tens of megabytes for each thread."""
-    import pyarrow  # not earlier: the command line tunes the process before it loads NumPy
-
     pyarrow.default_memory_pool().release_unused()
 
 

@@ -7,10 +7,11 @@ import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
+lazy import aiohttp
 
 from streamclf.errors import OptionError
 from streamclf.wording import shown
@@ -19,7 +20,6 @@ FILE_MAGIC = b"\x89STREAMCLF\r\n"  # starts every model and scratch file
 COMPLETE, STARTED = "_SUCCESS", "_started"  # the markers in a folder of results
 JOB_PREFIX = "streamclf-job-"  # starts the name of every scratch folder
 
-Value = TypeVar("Value")
 _CACHES = ("simplecache", "filecache", "blockcache")  # links of a chain that hold no path
 _EXTRAS = {"http": "http", "https": "http", "s3": "s3", "s3a": "s3", "gs": "gcs", "gcs": "gcs"}
 _RETRY_SECONDS = (0.2, 1.0, 3.0)
@@ -35,7 +35,7 @@ class Location(str):
 
     storage_options: Mapping[str, Any]
 
-    def __new__(cls, text: str, storage_options: Mapping[str, Any] | None = None) -> "Location":
+    def __new__(cls, text: str, storage_options: Mapping[str, Any] | None = None) -> Location:
         location = super().__new__(cls, text)
         location.storage_options = storage_options or {}
         return location
@@ -99,8 +99,6 @@ def absolute(location: str | os.PathLike[str]) -> str:
 
 
 def _http_options(url: str, given: Mapping[str, Any]) -> dict[str, Any]:
-    import aiohttp
-
     client = {
         # By default aiohttp ends any download after five minutes.
         "timeout": aiohttp.ClientTimeout(total=None, sock_connect=30, sock_read=300),
@@ -147,13 +145,13 @@ def _may_pass(error: BaseException) -> bool:
     return broken or isinstance(error, ConnectionResetError | TimeoutError)
 
 
-def retrying(location: str, request: Callable[[], Value]) -> Value:
+def retrying[Value](location: str, request: Callable[[], Value]) -> Value:
     """Repeat a request while the server is busy. Any failure is an OSError without secrets."""
     waits = iter(_RETRY_SECONDS)
     while True:
         try:
             return request()
-        except (OptionError, MemoryError):
+        except OptionError, MemoryError:
             raise
         except Exception as error:  # each file system has its own classes
             # fsspec reports any HTTP failure as a missing file, caused by the real one.

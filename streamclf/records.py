@@ -2,13 +2,12 @@
 
 import dataclasses
 from collections import Counter
-from typing import Any, TypeVar
+from typing import Any
 
-Kind = TypeVar("Kind", bound=type)
 _KINDS: dict[str, Any] = {"dict": dict, "Counter": Counter}
 
 
-def record(kind: Kind) -> Kind:
+def record[Kind: type](kind: Kind) -> Kind:
     """Lets a NamedTuple or a dataclass be stored. Reading builds no other class."""
     assert _KINDS.setdefault(kind.__name__, kind).__module__ == kind.__module__
     return kind

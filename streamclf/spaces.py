@@ -59,7 +59,7 @@ class Kind(NamedTuple):
         return self.has_numbers and self.name != "vector"
 
     @classmethod
-    def of_numbers(cls, words: str) -> "Kind":
+    def of_numbers(cls, words: str) -> Kind:
         """A numeric kind, from the words that it prints as."""
         name, _, unit = words.partition(" in ")
         width = "".join(filter(str.isdigit, name))

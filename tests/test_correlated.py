@@ -20,7 +20,7 @@ def prices(rows=6000, columns=20, classes=2, noise=1.0, seed=0):
 
 
 def best_accuracy(matrix, labels):
-    solver = LogisticRegression(C=1e9, solver="newton-cholesky")
+    solver = LogisticRegression(alpha=1e-9, solver="newton-cholesky")
     return solver.fit(matrix[:4000], labels[:4000]).score(matrix[4000:], labels[4000:])
 
 

@@ -10,8 +10,8 @@ from sklearn.linear_model import LogisticRegression
 
 import streamclf as sc
 from streamclf.arrays import SparseRows
-from streamclf.kernels.lanes import Moved
-from streamclf.kernels.losses import Targets
+from streamclf.kernels.descent.lanes import Moved
+from streamclf.kernels.descent.losses import Targets
 from streamclf.models.linear.calibration import UNCALIBRATED, HeldOut, assess
 from streamclf.models.linear.descent import Recipe
 from streamclf.models.linear.examples import Examples
@@ -145,7 +145,7 @@ def objective(model, matrix, labels, l1, l2, weights=None):
 
 def exact_solver(rows, l1, l2, **options):
     return LogisticRegression(
-        C=1 / (rows * (l1 + l2)),
+        alpha=rows * (l1 + l2),
         l1_ratio=l1 / (l1 + l2),
         solver="saga",
         tol=1e-7,

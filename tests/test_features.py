@@ -250,7 +250,7 @@ def test_terms_that_share_a_bucket_are_counted_together(texts, ngrams, pieces):
         options = TextOptions(ngrams, 2 if pieces else None, hash_bits=bits)
         counted = count_terms(tokenise(Strings.of(texts), options), options)
         keys, (offsets, terms, counts) = counted.terms.keys, counted.bags
-        rows = map(slice, offsets, offsets[1:])
+        rows = map(slice, offsets, offsets[1:], strict=False)
         return [
             list(zip(keys[terms[row]].tolist(), counts[row].tolist(), strict=True)) for row in rows
         ]

@@ -11,7 +11,7 @@ from scipy import sparse, special
 import streamclf as sc
 from streamclf.arrays import SparseRows, offsets_of
 from streamclf.execution.passes import corpus_stats, first_pass
-from streamclf.kernels.losses import Targets
+from streamclf.kernels.descent.losses import Targets
 from streamclf.models.answers import Question
 from streamclf.models.linear.calibration import Calibration
 from streamclf.models.linear.candidate_team import team_for

@@ -5,7 +5,7 @@ import pytest
 from scipy.spatial.distance import cdist
 
 from streamclf.arrays import offsets_of
-from streamclf.kernels.nearest import NOBODY
+from streamclf.kernels.search.nearest import NOBODY
 from streamclf.models.answers import Distribution, Question, answer_from
 from streamclf.models.neighbors import dense
 from streamclf.models.neighbors.search import Neighbors, search

@@ -55,8 +55,6 @@ def test_compressed_files_are_streamed_and_checked(corpus, corpus_file, tmp_path
     "kind", [pa.large_string(), pa.string_view(), pa.dictionary(pa.int32(), pa.string())]
 )
 def test_parquet_string_types(kind):
-    if kind == pa.string_view() and int(pa.__version__.split(".")[0]) < 21:
-        pytest.skip("this pyarrow cannot write string views")
     column = pa.array(["a", None, "b"]).cast(kind)
     nested = pa.array([{"tag": 1}, {"tag": 2}, None])
     pq.write_table(pa.table({"Text": column, "label": column, "meta": nested}), "a.parquet", 2)

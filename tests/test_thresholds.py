@@ -47,7 +47,7 @@ def test_a_labels_threshold_is_the_best_on_scikit_learns_curve(case, goal, block
         kept.mean(),
         kept.sum(),
     ]
-    precisions, recalls, _ = metrics.precision_recall_curve(truth, scores)
+    precisions, recalls, _ = metrics.precision_recall_curve(truth, scores.astype(float))
     if "precision" in goal:
         assert choice["precision"] >= 0.85
         assert choice["recall"] == pytest.approx(recalls[precisions >= 0.85].max(), abs=0.004)

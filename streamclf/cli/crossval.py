@@ -19,6 +19,7 @@ from streamclf.options import (
 )
 from streamclf.options.evaluation import ThresholdOptions
 from streamclf.options.folds import FoldOptions
+lazy from streamclf.metrics.folds import suspects_table
 
 _LISTED_SUSPECTS = 10
 _QUOTED_CHARACTERS = 60
@@ -32,8 +33,6 @@ def _with_short_text(suspect: Values) -> Values:
 
 
 def _print_suspects(suspects: list[Values]) -> None:
-    from streamclf.metrics.folds import suspects_table  # which --help does without
-
     if not suspects:
         click.echo("\nNo label looks wrong.")
         return

@@ -9,6 +9,8 @@ from streamclf.cli.flags import JSON, MODEL, Values, flags
 from streamclf.cli.paths import location
 from streamclf.options import RunOptions
 from streamclf.wording import readable_size
+lazy from streamclf.estimators.loading import describe
+lazy from streamclf.execution.passes.column_kinds import by_kind
 
 _LISTED_NAMES = 12
 _KINDS = {"softmax": "softmax regression", "knn": "nearest neighbours", "vectorizer": "vectoriser"}
@@ -35,8 +37,6 @@ def _model(facts: Values) -> Lines:
 
 
 def _input(facts: Values) -> Lines:
-    from streamclf.execution.passes.column_kinds import by_kind
-
     columns = facts["columns"]
     if kinds := facts["training"].get("column_kinds"):
         yield "reads", "a table"
@@ -84,8 +84,6 @@ def info(values: Values) -> None:
 
     --json adds every option, and the values that training chose.
     """
-    from streamclf.estimators.loading import describe
-
     facts = describe(location(values["model"], values))
     if values.get("json"):
         return print_json(facts)

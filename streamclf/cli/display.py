@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import click
+lazy from tqdm import tqdm
 
 from streamclf import progress
 from streamclf.wording import printable
@@ -31,8 +32,6 @@ class _Messages(logging.Handler):
 
 @contextmanager
 def _bar(title: str, total: float | None, unit: str) -> Iterator[progress.Advance]:
-    from tqdm import tqdm
-
     unit = unit if unit == "B" else f" {unit}"
     with tqdm(
         desc=title,

@@ -9,14 +9,13 @@ from streamclf.cli.flags import JSON, LABELLED_DATA, MODEL, Flag, Values, flags
 from streamclf.options import ColumnOptions, FileOptions, NeighborOptions, RunOptions
 from streamclf.options.evaluation import ThresholdOptions
 from streamclf.wording import printable
+lazy from streamclf.metrics.thresholds import describe
 
 _LISTED_CLASSES = 40
 _BY_K = ["k", "accuracy", "macro_f1", "weighted_f1", "log_loss"]
 
 
 def _describe(choice: Values) -> str:
-    from streamclf.metrics.thresholds import describe  # which --help does without
-
     return printable(describe(choice))
 
 

@@ -11,6 +11,7 @@ from streamclf.cli.display import print_json, print_table
 from streamclf.cli.flags import JSON, MODEL, Flag, Values, flags, refuse
 from streamclf.cli.paths import location
 from streamclf.options import NeighborOptions, RunOptions
+lazy from streamclf.store.job_folders import clean as remove_idle_jobs
 
 log = logging.getLogger(__name__)
 
@@ -81,8 +82,6 @@ def clean(values: Values) -> None:
 
     Running jobs, and files that streamclf did not write, are left alone.
     """
-    from streamclf.store.job_folders import clean as remove_idle_jobs
-
     removed = remove_idle_jobs(location(values["work_dir"], values))
     for folder in removed:
         log.info("Removed %s.", folder)

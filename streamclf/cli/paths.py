@@ -10,6 +10,7 @@ from streamclf.cli.flags import Values, refuse, take
 from streamclf.errors import OptionError
 from streamclf.options import ColumnOptions, FileOptions
 from streamclf.options.values import storage_options
+lazy from streamclf.locations import Location
 
 
 def has_url(value: Any) -> bool:
@@ -17,8 +18,6 @@ def has_url(value: Any) -> bool:
 
 
 def location(path: str, values: Values) -> str:
-    from streamclf.locations import Location
-
     given = values.get("storage_options")
     return Location(path, given and storage_options(given))
 

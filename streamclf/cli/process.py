@@ -50,7 +50,7 @@ class Interruption(ExitStack):
     number: int | None = None  # of the first signal
     _is_over = False
 
-    def __enter__(self) -> "Interruption":
+    def __enter__(self) -> Interruption:
         self._hook, sys.unraisablehook = sys.unraisablehook, self._on_unraisable
         self.callback(setattr, sys, "unraisablehook", self._hook)
         self._handle(signal.SIGTERM)

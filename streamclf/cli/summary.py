@@ -10,6 +10,10 @@ from streamclf.cli.flags import Values
 from streamclf.cli.paths import by_label
 from streamclf.errors import OptionError
 from streamclf.wording import shown
+lazy from streamclf.locations import refuse_read_only
+lazy from streamclf.readers.sources import would_read
+lazy from streamclf.store.atomic import writing
+lazy from streamclf.store.outputs import check_output
 
 
 class InterruptedWithResult(KeyboardInterrupt):
@@ -20,10 +24,6 @@ class InterruptedWithResult(KeyboardInterrupt):
 
 
 def check_summary(path: str, values: Values) -> None:
-    from streamclf.locations import refuse_read_only
-    from streamclf.readers.sources import would_read
-    from streamclf.store.outputs import check_output
-
     refuse_read_only(path, "--summary")
     others = [
         *values.get("data", ()),
@@ -49,8 +49,6 @@ def _without_secrets(value: Any) -> Any:
 def write_summary(
     path: str, command: str, values: Values, summary: Mapping[str, Any], seconds: float
 ) -> None:
-    from streamclf.store.atomic import writing
-
     record = {
         "command": command,
         "version": __version__,

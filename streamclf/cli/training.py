@@ -25,6 +25,7 @@ from streamclf.options import (
     TuneOptions,
 )
 from streamclf.wording import printable, readable_size, shown
+lazy from streamclf.readers.libsvm_indexes import IndexBaseError, counted_differently
 
 log = logging.getLogger(__name__)
 
@@ -55,8 +56,6 @@ def _corpora(values: Values) -> tuple[Any, Any]:
 @contextmanager
 def _advising_on_validation(corpus: Any, validation: Any) -> Iterator[None]:
     """In Python each corpus has a shift of its own, but --index-shift moves both."""
-    from streamclf.readers.libsvm_indexes import IndexBaseError, counted_differently
-
     try:
         yield
     except IndexBaseError as error:

@@ -5,7 +5,7 @@ import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
-from typing import Any, ClassVar, Self, TypeVar, Unpack
+from typing import Any, ClassVar, Self, Unpack
 
 from streamclf.errors import ModelError, OptionError
 from streamclf.estimators.inputs import as_corpus
@@ -28,8 +28,6 @@ from streamclf.store.model import load_model, save_model
 from streamclf.store.outputs import beside, check_output
 from streamclf.store.vectors import model_file_of
 from streamclf.wording import shown
-
-Options = TypeVar("Options", bound=Group)
 
 
 class NotFittedError(ValueError, AttributeError):
@@ -103,7 +101,7 @@ class Estimator:
         self._note_given(options)
         return self
 
-    def _options(self, group: type[Options]) -> Options:
+    def _options[Options: Group](self, group: type[Options]) -> Options:
         own = {each.name: (vars(self)[each.name], each.default) for each in group.declared()}
         return group.pick({n: v for n, (v, d) in own.items() if n in self._given or _differs(v, d)})
 

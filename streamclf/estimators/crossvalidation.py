@@ -1,7 +1,5 @@
 """Measures a classifier on the rows that it is to be trained on, and finds doubtful labels."""
 
-from __future__ import annotations
-
 import logging
 import sys
 from collections.abc import Mapping
@@ -30,6 +28,7 @@ from streamclf.store.mirrors import is_folder
 from streamclf.store.outputs import check_output
 from streamclf.store.packing import named_packing
 from streamclf.store.writers import Writer, output_format, output_suffix
+lazy from streamclf.execution.crossval.run import cross_validate
 
 if TYPE_CHECKING:
     from streamclf.execution.crossval.run import Outcome
@@ -116,8 +115,6 @@ def crossval(
     a column; for data in memory they may be a value for each row. Any other option is one of the
     `classifier`'s.
     """
-    from streamclf.execution.crossval.run import cross_validate  # which other jobs do without
-
     estimator, corpus = _estimator(classifier, options), as_corpus(X, y, sample_weight)
     marks = {n: _column_name(own, n, corpus) for n, own in [("group", group), ("time", time)]}
     division = FoldOptions.pick({"folds": folds, **marks})

@@ -27,7 +27,7 @@ _NO_ROWS = np.empty((0, 2), np.float32)
 
 
 def _kept_in_memory(
-    classifier: "Classifier", data: Any, verdicts: Verdicts, top: float | None
+    classifier: Classifier, data: Any, verdicts: Verdicts, top: float | None
 ) -> Any:
     scores, kept = classifier._array(verdicts, _NO_ROWS, data).T
     if top and len(scores):
@@ -43,7 +43,7 @@ def _kept_of_partition(judge: Any, cut: tuple[float, int] | None, part: Any) -> 
     return chosen_rows(part, above(scores, *cut) if cut else kept > 0)
 
 
-def _kept_lazily(classifier: "Classifier", data: Any, verdicts: Verdicts, top: float | None) -> Any:
+def _kept_lazily(classifier: Classifier, data: Any, verdicts: Verdicts, top: float | None) -> Any:
     """Finding the threshold of a `top` share computes the collection once, at once."""
     work = partial(_kept_of_partition, classifier._on_partitions(verdicts, _NO_ROWS))
     if not top:
@@ -57,7 +57,7 @@ def _kept_lazily(classifier: "Classifier", data: Any, verdicts: Verdicts, top: f
 
 
 def filter_rows(
-    classifier: "Classifier",
+    classifier: Classifier,
     data: Any,
     options: FilterOptions,
     output: Path | None,

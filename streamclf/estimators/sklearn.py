@@ -4,16 +4,16 @@ import copy
 import inspect
 from typing import Any, Self
 
+lazy from sklearn.utils import ClassifierTags, InputTags, Tags, TargetTags
+lazy from sklearn.utils.metadata_routing import MetadataRequest
+
 _ROUTED = ("fit", "partial_fit", "score")
 
 
 class ClassifierConventions:
-    _estimator_type = "classifier"  # before scikit-learn 1.6, which has tags instead
     _weight_requests: tuple[tuple[str, bool | str | None], ...] = ()
 
     def __sklearn_tags__(self) -> Any:
-        from sklearn.utils import ClassifierTags, InputTags, Tags, TargetTags
-
         inputs = InputTags(sparse=True, allow_nan=True, string=True)
         return Tags(
             "classifier",
@@ -31,19 +31,12 @@ class ClassifierConventions:
 
     def get_metadata_routing(self) -> Any:
         """Under metadata routing, which methods want `sample_weight` passed on to them."""
-        from sklearn.utils.metadata_routing import MetadataRequest
-
         request, wishes = MetadataRequest(owner=type(self).__name__), dict(self._weight_requests)
         for name in _ROUTED:
             method = getattr(self, name, None)
             if method and "sample_weight" in inspect.signature(method).parameters:
                 getattr(request, name).add_request(param="sample_weight", alias=wishes.get(name))
         return request
-
-    @property
-    def _metadata_request(self) -> Any:
-        """The default scorer of scikit-learn 1.5 looks only here, and would drop the weights."""
-        return self.get_metadata_routing()
 
     def _request_weights(self, method: str, wish: bool | str | None) -> Self:
         self._weight_requests += ((method, wish),)

@@ -27,6 +27,13 @@ from streamclf.readers.conversion import label_type, to_column
 from streamclf.readers.labels import AS_WRITTEN, Labels
 from streamclf.store.model import load_model, save_model
 from streamclf.store.outputs import check_output
+lazy from streamclf.execution.online.learner import Learner
+lazy from streamclf.execution.online.train import (
+    check_online,
+    is_small_update,
+    train_online,
+    update,
+)
 
 
 def _is_binary(classes: Classes) -> bool:
@@ -124,7 +131,7 @@ class SoftmaxClassifier(Classifier):
         sample_weight: Any = None,
         *,
         validation: Any = None,
-        start_from: "SoftmaxClassifier | Path | None" = None,
+        start_from: SoftmaxClassifier | Path | None = None,
         output: Path | None = None,
     ) -> Self:
         """Train on a corpus, or on texts or numbers `X` with labels `y`.
@@ -152,8 +159,6 @@ class SoftmaxClassifier(Classifier):
     def _fit_online(
         self, corpora: list[Corpus], spec: FitSpec, options: SoftmaxOptions, output: Path | None
     ) -> Self:
-        from streamclf.execution.online.train import check_online, train_online
-
         check_online(corpora, spec, options, self._options(RunOptions))
         if location := None if output is None else self._destination(output):
             check_output(location, "model", corpora)
@@ -179,9 +184,6 @@ class SoftmaxClassifier(Classifier):
         `classes` is needed only if the first rows hold a single class, or to name the columns of a
         0/1 matrix.
         """
-        from streamclf.execution.online.learner import Learner
-        from streamclf.execution.online.train import is_small_update, update
-
         corpus, earlier = as_corpus(X, y, sample_weight), vars(self).get("model_")
         known = earlier.classes if earlier else Classes()
         if classes is not None:

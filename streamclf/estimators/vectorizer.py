@@ -6,6 +6,8 @@ from functools import partial
 from typing import Any, NamedTuple, Self, Unpack
 
 import numpy as np
+lazy from scipy import sparse
+lazy from sklearn.utils import InputTags, Tags, TargetTags, TransformerTags
 
 from streamclf.arrays import Array
 from streamclf.errors import OptionError
@@ -62,8 +64,6 @@ class Vectorizer(Estimator):
         self._store(options)
 
     def __sklearn_tags__(self) -> Any:
-        from sklearn.utils import InputTags, Tags, TargetTags, TransformerTags
-
         inputs = InputTags(two_d_array=False, string=True)
         return Tags(
             None,
@@ -135,8 +135,6 @@ class Vectorizer(Estimator):
                 )
             work = partial(_chunk, broadcast_model(job, "model", model))
             chunks = Blocks(job, corpus, request).map(work)
-        from scipy import sparse
-
         empty = sparse.csr_matrix((0, self._encoder.exported_width), dtype=np.float32)
         return sparse.vstack([empty, *(chunk.matrix for chunk in chunks)], "csr")
 

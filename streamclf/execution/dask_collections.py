@@ -7,6 +7,12 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any
 
+lazy import dask
+lazy import dask.array as da
+lazy import dask.bag as db
+lazy import dask.dataframe as dd
+lazy import pandas
+
 from streamclf.execution.broadcasting import file_in_place, load_ready
 from streamclf.execution.dask_corpus import empty_frame, in_whole_rows, kind_of
 from streamclf.execution.runtime.broadcast import Broadcast
@@ -50,8 +56,6 @@ def broadcast_lazily(model: Model, run: RunOptions) -> Broadcast[Model]:
 
 
 def _on_frame(function: Callable[[Any], Any], name: Any, part: Any) -> Any:
-    import pandas
-
     result = function(part)
     if result.ndim == 1:
         return pandas.Series(result, part.index, name=name, dtype=result.dtype)
@@ -83,8 +87,6 @@ def _on_list(function: Callable[[Any], Any], part: Iterable[Any]) -> Any:
 
 def filter_partitions(collection: Any, function_for: Callable[[int], Any]) -> Any:
     """A like collection of some of the rows. Each numbered partition has its own function."""
-    import dask
-
     kind = kind_of(collection)
     whole = in_whole_rows(collection) if kind == "array" else collection
     parts = []
@@ -93,19 +95,13 @@ def filter_partitions(collection: Any, function_for: Callable[[int], Any]) -> An
         function = partial(_on_list, function) if kind == "bag" else function
         parts.append(dask.delayed(function, pure=False)(part))
     if kind == "bag":
-        import dask.bag
-
-        return dask.bag.from_delayed(parts)
+        return db.from_delayed(parts)
     if kind == "frame":
-        import dask.dataframe
-
         divisions = whole.divisions if whole.npartitions == len(parts) else None
         known = divisions if whole.known_divisions else None
-        return dask.dataframe.from_delayed(parts, empty_frame(whole), known, verify_meta=False)
-    import dask.array
-
+        return dd.from_delayed(parts, empty_frame(whole), known, verify_meta=False)
     shape = float("nan"), *whole.shape[1:]
-    return dask.array.concatenate([dask.array.from_delayed(p, shape, whole.dtype) for p in parts])
+    return da.concatenate([da.from_delayed(p, shape, whole.dtype) for p in parts])
 
 
 def _each_batch(
@@ -116,11 +112,8 @@ def _each_batch(
 
 def map_batches(corpus: Corpus, request: Request, function: Callable[[Batch], Any]) -> Any:
     """A lazy bag with `function(batch)` for each batch of a corpus."""
-    import dask
-    import dask.bag
-
     splits = [
         dask.delayed(list)([split]) if is_lazy(split) else dask.delayed(partial(list, [split]))()
         for split in corpus.splits(request)
     ]
-    return dask.bag.from_delayed(splits).map_partitions(partial(_each_batch, function, request))
+    return db.from_delayed(splits).map_partitions(partial(_each_batch, function, request))

@@ -8,6 +8,11 @@ from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
+lazy import dask
+lazy import dask.array as da
+lazy import pandas
+lazy from dask.base import get_scheduler, tokenize
+lazy from dask.dataframe.utils import make_meta, meta_nonempty
 
 from streamclf.errors import DataError
 from streamclf.execution.runtime.executor import is_lazy
@@ -32,8 +37,6 @@ def in_whole_rows(array: Any) -> Any:
 
 def empty_frame(frame: Any) -> Any:
     """A pandas object with a Dask frame's columns and index type."""
-    from dask.dataframe.utils import make_meta
-
     return make_meta(frame)
 
 
@@ -68,8 +71,6 @@ def _as_corpus(columns: ColumnOptions, data: Any, labels: Any, weights: Any) -> 
 
 def _as_one_value(*parts: Any) -> Any:
     """Lets a partition of a Dask frame carry other objects."""
-    import pandas
-
     return pandas.Series([parts], dtype=object)
 
 
@@ -84,9 +85,7 @@ def _shuffles_in(parts: list[Any]) -> set[str]:
 
 def _computed(value: Any) -> Any:
     """Left to itself, a bag starts processes, each of which runs the user's script again."""
-    import dask.base
-
-    return dask.base.compute(value, scheduler=dask.base.get_scheduler() or "threads")[0]
+    return dask.compute(value, scheduler=get_scheduler() or "threads")[0]
 
 
 def _first_values(records: Iterable[Any]) -> list[dict[Any, Any]]:
@@ -118,9 +117,7 @@ class DaskCorpus(Corpus):
         if values is None:
             return None
         if kind_of(data) == "array" and not np.isnan(data.shape[0]):
-            import dask.array
-
-            values = dask.array.asarray(values)
+            values = da.asarray(values)
             if values.shape[0] == data.shape[0]:
                 return values.rechunk({0: data.chunks[0]})
             if not np.isnan(values.shape[0]):
@@ -144,8 +141,6 @@ class DaskCorpus(Corpus):
             return [""]
         if kind_of(data) == "array":
             return np.zeros((1, *data.shape[1:]), data.dtype)
-        from dask.dataframe.utils import meta_nonempty
-
         return meta_nonempty(empty_frame(data))
 
     @cached_property
@@ -156,8 +151,6 @@ class DaskCorpus(Corpus):
     @property
     def _label_is_a_column(self) -> bool:
         """As in `fit(frame, frame["fraud"])`. Their graphs tell, so nothing is computed."""
-        from dask.base import tokenize
-
         labels = self._beside[0]
         if labels is None or not kind_of(self._data) == kind_of(labels) == "frame":
             return False
@@ -205,8 +198,6 @@ class DaskCorpus(Corpus):
         return _computed(self._tasks()) if self.is_local else self._tasks()
 
     def _tasks(self) -> list[Any]:
-        import dask
-
         collections = [own for own in (self._data, *self._beside) if own is not None]
         if len(collections) > 1 and all(kind_of(own) == "frame" for own in collections):
             # In one expression they share their shuffles and merges, which fix no order of rows.
@@ -228,7 +219,7 @@ class DaskCorpus(Corpus):
                 " as a whole before you convert its columns."
             )
         convert = dask.delayed(partial(_as_corpus, self.columns))
-        return list(map(convert, *(own or [None] * count for own in parts)))
+        return list(map(convert, *(own or [None] * count for own in parts), strict=False))
 
 
 def _partition_count(collection: Any) -> int:

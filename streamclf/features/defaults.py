@@ -7,7 +7,7 @@ import numpy as np
 from streamclf.errors import OptionError
 from streamclf.features.encoder import Arrays, EncoderSpec, Totals
 from streamclf.features.tokens import Tokens
-from streamclf.kernels.unicode import UNSPACED
+from streamclf.kernels.text.unicode import UNSPACED
 from streamclf.options import TextOptions
 from streamclf.options.text import PIECE_LENGTHS
 

@@ -1,7 +1,5 @@
 """Chooses the terms of a dictionary from their document frequencies."""
 
-from __future__ import annotations
-
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 

@@ -50,7 +50,7 @@ class Totals(Protocol):
 
     def part(
         self, select: Callable[[Any], Any], space: FeatureSpace, width: int, entries: int
-    ) -> "Totals":
+    ) -> Totals:
         """The same of what `select` takes from each block, such as one column of a table."""
 
     def sample(self, rows: int, summarise: Callable[[Any], Arrays]) -> Arrays:
@@ -93,7 +93,7 @@ class EncoderSpec(NamedTuple):
 
 
 class Fitted(NamedTuple):
-    encoder: "Encoder"
+    encoder: Encoder
     # Columns that are counted as fingerprints get their names in pass 2, each from one block.
     # These are the numbers of those blocks, for the encoder's last columns.
     naming_sources: Array | None = None
@@ -155,7 +155,7 @@ class Encoder(ABC):
         """A fingerprint of what it reads of each row, which the row's copies share."""
         return prepared.row_prints()
 
-    def with_names(self, parts: Sequence[Arrays], each: MapFunction) -> "Encoder":
+    def with_names(self, parts: Sequence[Arrays], each: MapFunction) -> Encoder:
         return self
 
     def name_entries(self, inputs: Inputs) -> pa.Array | None:

@@ -9,7 +9,7 @@ from streamclf.arrays import Array, Strings, offsets_of, row_count
 from streamclf.features.encoder import Arrays, MapFunction
 from streamclf.features.terms import CountedTerms
 from streamclf.kernels.rows import put_strings
-from streamclf.kernels.spelling import first_uses
+from streamclf.kernels.text.spelling import first_uses
 
 
 def spell_columns(counted: CountedTerms, columns: Array, wanted: Array) -> Arrays | None:

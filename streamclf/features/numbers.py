@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+lazy from scipy.sparse import csr_matrix
 
 from streamclf.arrays import (
     Array,
@@ -72,7 +73,7 @@ class NumberEncoder(Encoder):
         return NumberRows(unpack_rows(arrays))
 
     @classmethod
-    def running(cls, space: FeatureSpace, scaled: bool = True) -> "NumberEncoder":
+    def running(cls, space: FeatureSpace, scaled: bool = True) -> NumberEncoder:
         """One that has seen no rows yet, and whose scaling follows them until it has settled."""
         zeros = np.zeros(space.width or 0)
         return cls(
@@ -80,7 +81,7 @@ class NumberEncoder(Encoder):
         )
 
     @classmethod
-    def fit(cls, totals: Totals, spec: EncoderSpec, earlier: "NumberEncoder | None") -> Fitted:
+    def fit(cls, totals: Totals, spec: EncoderSpec, earlier: NumberEncoder | None) -> Fitted:
         spec.text.refuse("applies to text, and these are numbers")
         if earlier:
             if spec.rows.scale not in (None, earlier.scaled):
@@ -100,7 +101,7 @@ class NumberEncoder(Encoder):
             earlier = replace(earlier, always_scaled=() if scaled else spec.always_scaled)
         return Fitted(earlier._following(Survey.of_corpus(totals, sampled=earlier.scaled)))
 
-    def updated(self, rows: Rows) -> "NumberEncoder":
+    def updated(self, rows: Rows) -> NumberEncoder:
         """Ready for these further training rows. The weights of a model stay as they are."""
         if isinstance(rows, SparseRows):
             width = int(rows.columns.max(initial=0)) + 1
@@ -115,7 +116,7 @@ class NumberEncoder(Encoder):
             return self.sparse  # dense rows of another width are refused as they are encoded
         return self.moments is not None or not self.scaling.factor.all()
 
-    def _following(self, survey: Survey) -> "NumberEncoder":
+    def _following(self, survey: Survey) -> NumberEncoder:
         """Columns that had a scale keep it, unless the scaling is a running one."""
         width = max(self.width, survey.width)
         if width > self.width > 0 and not self.sparse:
@@ -205,8 +206,6 @@ class NumberEncoder(Encoder):
         matrix = kernel_ready(np.asarray(inputs))
         self.check(space._replace(width=matrix.shape[1]))
         if self.sparse:
-            from scipy.sparse import csr_matrix
-
             return self._encode_sparse(SparseRows.from_scipy(csr_matrix(matrix)))
         exact = self.precise and matrix.dtype == np.float64
         centred = self.scaled or list(self.always_scaled) or False
@@ -241,7 +240,7 @@ class NumberEncoder(Encoder):
         return meta, arrays if self.ranks is None else arrays | {"ranks": self.ranks}
 
     @classmethod
-    def unpack(cls, meta: Mapping[str, Any], arrays: Arrays) -> "NumberEncoder":
+    def unpack(cls, meta: Mapping[str, Any], arrays: Arrays) -> NumberEncoder:
         expect_only(meta, "sparse", "scaled", "precise", "limited", "always_scaled")
         scaling, ranks, moments = Scaling.unpack(arrays), arrays.get("ranks"), None
         mean = scaling.mean

@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from streamclf.arrays import Array, Rows, SparseRows, offsets_of
-from streamclf.kernels import packing, weighing
+from streamclf.kernels import packing
 from streamclf.kernels.packing import PackedRows
 from streamclf.kernels.rows import take_rows, take_segments
+from streamclf.kernels.text import weighing
 
 StoredRows = PackedRows | Rows
 

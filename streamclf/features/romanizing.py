@@ -9,7 +9,7 @@ from streamclf.arrays import Array, Strings, offsets_of
 from streamclf.features.tokens import Tokens
 from streamclf.kernels.rows import take_strings
 from streamclf.kernels.simd import WINDOW
-from streamclf.kernels.unicode import SPACE
+from streamclf.kernels.text.unicode import SPACE
 
 
 @cache

@@ -10,10 +10,10 @@ from streamclf.features.hashes import bucket_keys, bucket_shift, first_in_bucket
 from streamclf.features.romanizing import romanized
 from streamclf.features.stop_words import stopped_tokens
 from streamclf.features.tokens import Tokens
-from streamclf.kernels import spelling
-from streamclf.kernels import terms as kernels
 from streamclf.kernels.counting import Counts
-from streamclf.kernels.unicode import PUNCTUATION, UNSPACED
+from streamclf.kernels.text import spelling
+from streamclf.kernels.text import terms as kernels
+from streamclf.kernels.text.unicode import PUNCTUATION, UNSPACED
 from streamclf.options import TextOptions
 
 _PIECED_IN_A_WORD, _PIECED_IN_A_ROW = 64, 1024  # characters; those after them begin no piece

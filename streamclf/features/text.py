@@ -39,9 +39,10 @@ from streamclf.features.numbers import NumberRows
 from streamclf.features.packing import Packing
 from streamclf.features.terms import CountedTerms, count_terms, growth_of
 from streamclf.features.tokens import TOKENISER_VERSION, Tokens, tokenise
-from streamclf.kernels import hashing, weighing
+from streamclf.kernels import hashing
 from streamclf.kernels.packing import LEVELS
-from streamclf.kernels.terms import UNSPACED_RUN
+from streamclf.kernels.text import weighing
+from streamclf.kernels.text.terms import UNSPACED_RUN
 from streamclf.options import TextOptions
 from streamclf.spaces import TEXT, FeatureSpace
 
@@ -71,7 +72,7 @@ class TextEncoder(Encoder):
         return Tokens.unpack(arrays)
 
     @classmethod
-    def fit(cls, totals: Totals, spec: EncoderSpec, earlier: "TextEncoder | None") -> Fitted:
+    def fit(cls, totals: Totals, spec: EncoderSpec, earlier: TextEncoder | None) -> Fitted:
         spec.rows.refuse("applies to numbers, and this is text", "scale")
         spec = spec._replace(text=with_defaults(spec, totals))
         keys, frequency, sources, candidates = choose_terms(totals, spec, earlier)
@@ -115,7 +116,7 @@ class TextEncoder(Encoder):
             weights[: len(self.term_weights)] *= self.term_weights
         return weights
 
-    def with_term_weights(self, weights: Array) -> "TextEncoder":
+    def with_term_weights(self, weights: Array) -> TextEncoder:
         """Terms that have a weight keep it, since the classifier's were learned with it."""
         weights = weights.astype(np.float16)
         if self.term_weights is not None:
@@ -224,7 +225,7 @@ class TextEncoder(Encoder):
         levels = np.outer(self._term_frequency(LEVELS // len(shapes))[1:], shapes).ravel()
         return Packing(levels, self.column_weights())
 
-    def with_names(self, parts: Sequence[Arrays], each: MapFunction) -> "TextEncoder":
+    def with_names(self, parts: Sequence[Arrays], each: MapFunction) -> TextEncoder:
         """The look-up table is left behind, to make room for training."""
         if not parts or self.names is None:
             return replace(self)
@@ -282,7 +283,7 @@ class TextEncoder(Encoder):
         known, terms = self.look_up(counted.terms.keys)[0] >= 0, counted.bags.terms
         return counted.spell(terms[known[terms]]).to_arrow()
 
-    def keep(self, columns: Array) -> "TextEncoder":
+    def keep(self, columns: Array) -> TextEncoder:
         """The same encoding, of the given columns only."""
         names = self.names and Strings.from_arrow(self._names_of(columns))
         counts = self.keys[columns], self.document_frequency[columns]
@@ -310,7 +311,7 @@ class TextEncoder(Encoder):
         return meta, arrays
 
     @classmethod
-    def unpack(cls, meta: Mapping[str, Any], arrays: Arrays) -> "TextEncoder":
+    def unpack(cls, meta: Mapping[str, Any], arrays: Arrays) -> TextEncoder:
         expect_only(meta, "tokeniser", "options", "documents", "idf_total")
         if meta["tokeniser"] != TOKENISER_VERSION:
             raise UnknownContentError(f"tokeniser {meta['tokeniser']}")

@@ -10,9 +10,10 @@ import numpy as np
 from streamclf.arrays import Array, Strings, byte_count, offsets_of
 from streamclf.features.counts import narrowest
 from streamclf.features.hashes import murmurs_of
-from streamclf.kernels import hashing, unicode, words
+from streamclf.kernels import hashing
 from streamclf.kernels.rows import take_segments
 from streamclf.kernels.simd import WINDOW
+from streamclf.kernels.text import unicode, words
 from streamclf.options import TextOptions
 
 TOKENISER_VERSION = 1
@@ -57,7 +58,7 @@ class Tokens(NamedTuple):
         return arrays | {"late": late.astype(np.uint32), "late_ids": self.word_ids[late]}
 
     @classmethod
-    def unpack(cls, arrays: Mapping[str, Array]) -> "Tokens":
+    def unpack(cls, arrays: Mapping[str, Array]) -> Tokens:
         word_ids = arrays["word_ids"].astype(np.uint32)
         word_ids[arrays["late"]] = arrays["late_ids"]
         fields = {name: arrays[name] for name in cls._fields if name in arrays}
@@ -66,11 +67,11 @@ class Tokens(NamedTuple):
         hashing.fingerprint_words(tokens.spelling, tokens.prints)
         return tokens
 
-    def take(self, rows: Array) -> "Tokens":
+    def take(self, rows: Array) -> Tokens:
         offsets, word_ids = take_segments(self.offsets, rows, self.word_ids)
         return self._replace(offsets=offsets, word_ids=word_ids)
 
-    def without(self, dropped_tokens: Array) -> "Tokens":
+    def without(self, dropped_tokens: Array) -> Tokens:
         kept = ~dropped_tokens
         offsets = np.searchsorted(np.flatnonzero(kept), self.offsets)
         return self._replace(offsets=offsets, word_ids=self.word_ids[kept])

@@ -12,8 +12,9 @@ from streamclf.features.growing import Growing
 from streamclf.features.hashes import bucket_shift
 from streamclf.features.terms import CountedTerms
 from streamclf.features.text import TextEncoder
-from streamclf.kernels import hashing, vocabulary, weighing
+from streamclf.kernels import hashing
 from streamclf.kernels.counting import Counts
+from streamclf.kernels.text import vocabulary, weighing
 from streamclf.options import TextOptions
 
 _MOST_LISTED_BITS = 23  # a list of more buckets would be larger than a table of the filled ones

@@ -65,7 +65,7 @@ def _build() -> str:
     digest = hashlib.sha256(f"{sys.version} {numba.__version__}".encode())
     digest.update(f"{numba.config.BOUNDSCHECK}".encode())
     here = Path(__file__).parent
-    for source in [*sorted(here.glob("*.py")), here.parent / "arrays.py"]:
+    for source in [*sorted(here.rglob("*.py")), here.parent / "arrays.py"]:
         digest.update(source.read_bytes())
     return digest.hexdigest()
 
@@ -177,6 +177,6 @@ def cached_jit(function: Callable[..., Any], **options: Any) -> Callable[..., An
     function.__qualname__ += f"_{_build()[:16]}"
     try:
         return numba.njit(cache=True, **options)(function)
-    except (RuntimeError, OSError):
+    except RuntimeError, OSError:
         _warn_of_no_cache("set NUMBA_CACHE_DIR to a folder that can be written to.")
         return compiled

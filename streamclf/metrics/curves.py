@@ -40,12 +40,12 @@ class Curve:
     counts: Array = field(default_factory=lambda: np.zeros((0, 2), int))
 
     @classmethod
-    def of(cls, probabilities: Array, is_right: Array) -> "Curve":
+    def of(cls, probabilities: Array, is_right: Array) -> Curve:
         steps = thresholds().astype(np.float32)
         places = np.searchsorted(steps, probabilities.astype(np.float32), "right") - 1
         return cls(np.bincount(2 * places + is_right, minlength=2 * len(steps)).reshape(-1, 2))
 
-    def __add__(self, other: "Curve") -> "Curve":
+    def __add__(self, other: Curve) -> Curve:
         return Curve(self.counts + other.counts) if self and other else self or other
 
     def __bool__(self) -> bool:

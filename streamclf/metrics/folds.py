@@ -22,7 +22,7 @@ class Verdicts(NamedTuple):
     probability: Array
 
     @classmethod
-    def of(cls, answers: Answers, truth: Truth) -> "Verdicts":
+    def of(cls, answers: Answers, truth: Truth) -> Verdicts:
         """From the answers to `truth.question`."""
         least = np.full(count := len(answers.informed), np.inf, np.float32)
         np.minimum.at(least, truth.rows, answers.of_pairs[truth.pairs(count)[2]].astype(np.float32))

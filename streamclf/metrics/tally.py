@@ -62,7 +62,7 @@ class Tally:
     found: Curve = field(default_factory=Curve)  # of the positive class, or else of every label
     mistakes: list[Mistake] = field(default_factory=list)
 
-    def add(self, later: "Tally") -> "Tally":
+    def add(self, later: Tally) -> Tally:
         """Take in the rows that follow these."""
         moved = [each._replace(row=each.row + self.rows_read) for each in later.mistakes]
         mistakes = sorted(self.mistakes + moved, key=lambda each: -each.probability)[:MISTAKES]

@@ -41,7 +41,7 @@ class Answers(NamedTuple):
         """The place of each row's best class."""
         return self.offsets[:-1]
 
-    def of_rows(self, rows: Array) -> "Answers":
+    def of_rows(self, rows: Array) -> Answers:
         """The `rows` must include all that the question paired with a class."""
         lists = take_segments(self.offsets, rows, self.classes, self.probabilities)
         absence = self.log_absence[rows] if len(self.log_absence) else _NOTHING

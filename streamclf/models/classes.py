@@ -1,7 +1,5 @@
 """The classes that a model tells apart."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field

@@ -120,7 +120,7 @@ class Model:
         """Of that file, unless it is in memory."""
         return self.file.source if self.file and isinstance(self.file.source, str) else None
 
-    def ready(self) -> "Model":
+    def ready(self) -> Model:
         self.encoder.warm_up()
         return self
 

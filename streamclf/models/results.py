@@ -4,7 +4,7 @@ import difflib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import compress
-from typing import NamedTuple, Protocol, TypeVar
+from typing import NamedTuple, Protocol
 from unicodedata import normalize
 
 import numpy as np
@@ -18,7 +18,6 @@ from streamclf.models.model import Model
 from streamclf.options import OutputOptions
 from streamclf.readers.batch import Batch
 
-Result = TypeVar("Result", covariant=True)
 MULTILABEL_THRESHOLD = 0.5
 _LISTED, _MOST_COMPARED = 10, 10_000  # classes, when a label is none of them
 
@@ -30,7 +29,7 @@ class BatchPrediction(NamedTuple):
     answers: Answers | None  # None if there was no question
 
 
-class Formatter(Protocol[Result]):
+class Formatter[Result](Protocol):
     """Says what to ask the classifier about a batch, and makes a result of the answers."""
 
     def question(self, model: Model, batch: Batch) -> Question | None: ...

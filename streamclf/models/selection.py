@@ -41,7 +41,7 @@ class Verdicts:
     threshold: float | None
 
     @classmethod
-    def of(cls, options: FilterOptions, model: Model) -> "Verdicts":
+    def of(cls, options: FilterOptions, model: Model) -> Verdicts:
         numbers = set(class_numbers(model, options.keep or (), "--keep"))
         highest = len(numbers) if model.classes.multilabel else 1  # each label may be certain
         if (options.threshold or 0) > highest:

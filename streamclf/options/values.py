@@ -25,7 +25,7 @@ def _number(value: Any, expected: str) -> float:
         if isinstance(value, bool):
             raise TypeError
         return float(value)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise ValueError(expected) from None
 
 
@@ -132,7 +132,7 @@ def codec(value: Any) -> str:
     try:
         "".encode(value)
         return codecs.lookup(value).name
-    except (LookupError, TypeError):
+    except LookupError, TypeError:
         raise ValueError("a text encoding such as utf-8, utf-16 or cp1252") from None
 
 
@@ -154,5 +154,5 @@ def class_weights(value: Any) -> str | dict[str, float]:
         if not isinstance(value, Mapping):
             value = dict(pair.rsplit("=", 1) for pair in value.split(","))
         return {str(label).strip(): real(0)(weight) for label, weight in value.items()}
-    except (ValueError, AttributeError):
+    except ValueError, AttributeError:
         raise ValueError("balanced, or weights of at least 0 such as fraud=10,ok=1") from None

@@ -22,6 +22,9 @@ from streamclf.readers.labels import (
 )
 from streamclf.readers.libsvm_indexes import IndexUse, shifted
 from streamclf.spaces import TABLE, TEXT, FeatureSpace
+lazy from streamclf.readers.marks import read_groups, read_times
+lazy from streamclf.readers.tables.changes import read_matrix
+lazy from streamclf.readers.tables.reading import join_tables, read_table
 
 
 def too_large(place: str, request: Request) -> DataError:
@@ -34,8 +37,6 @@ def too_large(place: str, request: Request) -> DataError:
 def _inputs(cells: Cells, request: Request, report: RowReport) -> Inputs:
     inputs = cells.inputs
     if inputs is None and request.kinds and request.index_shift is None:
-        from streamclf.readers.tables.reading import read_table
-
         table, census = read_table(cells, request)
         report.census.add(census)
         lengths = np.diff(table.texts.offsets)
@@ -46,8 +47,6 @@ def _inputs(cells: Cells, request: Request, report: RowReport) -> Inputs:
     if request.index_shift is not None and not isinstance(inputs, SparseRows):
         raise OptionError("--index-shift applies to LIBSVM files and sparse matrices only.")
     if inputs is None and 0 < len(request.features) == len(request.matrix_kinds):
-        from streamclf.readers.tables.changes import read_matrix
-
         inputs = read_matrix(cells, request.features, request.matrix_kinds)
     elif inputs is None and request.features:
         inputs = columns.number_matrix(cells, request.features)
@@ -82,8 +81,6 @@ def _join_inputs(parts: Sequence[Inputs], cells: Sequence[Cells]) -> Inputs:
     if len(parts) == 1:
         return first
     if isinstance(first, Table):
-        from streamclf.readers.tables.reading import join_tables
-
         return join_tables([Table(*part) for part in parts])
     if isinstance(first, np.ndarray):
         return np.concatenate([np.asarray(part) for part in parts])
@@ -202,8 +199,6 @@ def assemble(parts: Sequence[Cells], request: Request, skip_bad_rows: bool | Non
     if request.id:
         batch.ids = _ids(parts, request.id)
     if request.group or request.time:
-        from streamclf.readers.marks import read_groups, read_times  # with the reading of tables
-
         batch.groups = read_groups(parts, request.group) if request.group else None
         batch.times = read_times(parts, request.time) if request.time else None
     if request.copies:

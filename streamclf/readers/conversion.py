@@ -1,7 +1,5 @@
 """Converts lists, arrays, records, and pandas, Polars and Arrow data."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
@@ -77,7 +75,7 @@ def to_column(values: Any) -> pa.Array:
             values = _as_array(values) if hasattr(values, "__array__") else list(values)
         try:
             values = pa.array(values, from_pandas=True)
-        except (pa.ArrowException, UnicodeError, OverflowError, TypeError):
+        except pa.ArrowException, UnicodeError, OverflowError, TypeError:
             values = _mixed_column(values)
     if pa.types.is_dictionary(values.type):
         values = pa.chunked_array(getattr(values, "chunks", [values]), values.type)

@@ -116,7 +116,7 @@ class FileCorpus(Corpus):
             options.refuse("applies to --features and --weight, and this job reads text", "decimal")
         return request
 
-    def by_file(self) -> "FileCorpus":
+    def by_file(self) -> FileCorpus:
         """The same with a split for each file, unless each is one row."""
         corpus = copy.copy(self)
         corpus._is_by_file = self.options.format != "folders"

@@ -124,7 +124,7 @@ class IterableCorpus(Corpus):
         self._takes_all_columns = request.takes_all and not remembered.features
         return request
 
-    def splits(self, request: Request) -> list["IterableCorpus"]:
+    def splits(self, request: Request) -> list[IterableCorpus]:
         return [self]
 
     def _check_no_new_field(self, batch: Any, first_row: int, known: set[str]) -> None:

@@ -1,7 +1,5 @@
 """Labels: one value however its writer spells it, and one or several to a row."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Sequence

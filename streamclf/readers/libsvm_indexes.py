@@ -26,14 +26,14 @@ class IndexUse(NamedTuple):
     with_highest: int = 0
 
     @classmethod
-    def of(cls, rows: SparseRows) -> "IndexUse":
+    def of(cls, rows: SparseRows) -> IndexUse:
         if not len(rows.columns):
             return cls(len(rows.offsets) - 1)
         lowest, highest = int(rows.columns.min()), int(rows.columns.max())
         low, high = (int(np.count_nonzero(rows.columns == end)) for end in (lowest, highest))
         return cls(len(rows.offsets) - 1, 0 if lowest else low, highest, None, lowest, low, high)
 
-    def plus(self, other: "IndexUse") -> "IndexUse":
+    def plus(self, other: IndexUse) -> IndexUse:
         sums = self.rows + other.rows, self.with_zero + other.with_zero
         both, highest = (self, other), max(self.highest, other.highest)
         lowest = min((use.lowest for use in both if use.with_lowest), default=-1)
@@ -41,7 +41,7 @@ class IndexUse(NamedTuple):
         high = sum(use.with_highest for use in both if use.highest == highest)
         return IndexUse(*sums, highest, self.width, lowest, low, high)
 
-    def is_one_above(self, other: "IndexUse") -> bool:
+    def is_one_above(self, other: IndexUse) -> bool:
         """Whether both ends are one higher, and too well used for that to be chance."""
         if (self.lowest, self.highest) != (other.lowest + 1, other.highest + 1):
             return False
@@ -50,7 +50,7 @@ class IndexUse(NamedTuple):
         low, high = (1 - share) ** other.with_lowest, share**self.with_highest
         return low * high < _CHANCE and max(low, high) < _CHANCE_AT_ONE_END
 
-    def is_surprising_after(self, known: "IndexUse") -> bool:
+    def is_surprising_after(self, known: IndexUse) -> bool:
         """Whether these rows lack index 0 more than chance explains."""
         return not self.with_zero and (1 - known.with_zero / known.rows) ** self.rows < _CHANCE
 

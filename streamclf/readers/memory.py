@@ -1,7 +1,5 @@
 """A corpus of data that is already in memory."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from streamclf.arrays import Array, Strings
 from streamclf.errors import DataError
-from streamclf.kernels.records import find_lines
+from streamclf.kernels.parsing.records import find_lines
 from streamclf.kernels.simd import WINDOW
 from streamclf.readers.sources import Source
 from streamclf.readers.sources.stored import open_stored

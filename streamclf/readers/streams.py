@@ -3,13 +3,14 @@
 import codecs
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
 from streamclf.arrays import Array
 from streamclf.errors import DataError
-from streamclf.kernels.records import count_lines
+from streamclf.kernels.parsing.records import count_lines
 from streamclf.options import FileOptions
 from streamclf.readers.assembly import too_large
 from streamclf.readers.batch import ROW_BYTES, Request
@@ -29,7 +30,6 @@ from streamclf.readers.pieces import (
 from streamclf.readers.sources import Source
 from streamclf.readers.sources.content import Content
 from streamclf.readers.sources.foreign import check_is_text
-from streamclf.readers.sources.lazy import lazy
 
 HEAD_BYTES = 1 << 18
 _SEARCHED_BYTES = 1 << 16
@@ -87,15 +87,15 @@ class Stream:
         self.content.__exit__(*error)
 
     @property
-    def from_start(self) -> "Stream":
+    def from_start(self) -> Stream:
         """This stream, or if it is of a part of the file, one of the file's head."""
         return self if self.span.stop is None else self._head  # to keep itself would be a cycle
 
-    @lazy
-    def _head(self) -> "Stream":
+    @cached_property
+    def _head(self) -> Stream:
         return self.content.enter_context(self.of_head(self.source, self.options, self.request))
 
-    @lazy
+    @cached_property
     def opening(self) -> bytes:
         """The file's first few thousand characters, however long its lines are."""
         start = self.from_start.content.start
@@ -135,7 +135,7 @@ class Stream:
     def can_be_cut_at_lines(self) -> bool:
         return self.can_be_cut() and not self._decoder and b"\n" in self.content.start
 
-    @lazy
+    @cached_property
     def _file(self) -> Any:
         if self.span.stop is None:
             check_is_text(self.content.start, self.source, self.options.encoding)
@@ -190,7 +190,7 @@ class Stream:
             )
         self._undecoded = raw[len(again) :]
 
-    @lazy
+    @cached_property
     def layout(self) -> Layout:
         """What the file's start shows, whatever its format."""
         content, encoding = self.from_start.content, self.options.encoding.removesuffix("-sig")

@@ -56,7 +56,7 @@ class Survey:
             if not any(name in self._format(source, request).options for source in self._files):
                 raise formats.refusal(name, self._options, first, self._format(first, request))
 
-    def _names(self, sources: Sequence[Source], request: Request) -> Generator[str, None, None]:
+    def _names(self, sources: Sequence[Source], request: Request) -> Generator[str]:
         for source in sources:
             if (search := (source.location, *request.columns)) in self._fields:
                 yield from self._fields[search]
@@ -145,7 +145,7 @@ class Survey:
         integer_ids = self._starts_with_integer(request.id, sources, request)
         return [replace(source, integer_ids=integer_ids) for source in sources]
 
-    def _cells(self, sources: Sequence[Source], request: Request) -> Generator[Cells, None, None]:
+    def _cells(self, sources: Sequence[Source], request: Request) -> Generator[Cells]:
         """A little at a time."""
         small = replace(request, block_bytes=min(request.block_bytes, HEAD_BYTES))
         for source in sources:

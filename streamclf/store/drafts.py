@@ -26,7 +26,7 @@ class Draft:
         self.path, self._lock, self._is_claimed = path, Lock(f"{path}.lock"), False
 
     @classmethod
-    def of(cls, target: str, tag: str) -> "Draft":
+    def of(cls, target: str, tag: str) -> Draft:
         folder, name = os.path.split(target)
         return cls(os.path.join(folder, _start_of(name) + tag + _SUFFIX))
 

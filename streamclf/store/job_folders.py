@@ -32,7 +32,7 @@ class JobFolder:
         self._process = os.getpid()
 
     @classmethod
-    def create(cls, work_dir: str, marker: dict[str, Any]) -> "JobFolder":
+    def create(cls, work_dir: str, marker: dict[str, Any]) -> JobFolder:
         folder = cls(inside(work_dir, JOB_PREFIX + secrets.token_hex(6)))
         if not is_url(work_dir):
             try:

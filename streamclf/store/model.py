@@ -5,7 +5,7 @@ import io
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import fields
-from typing import Any, TypeVar
+from typing import Any
 
 from streamclf.budget import machine_memory
 from streamclf.errors import ModelError, UnknownContentError, expect_only
@@ -21,7 +21,6 @@ from streamclf.store.container import ArrayFile, ArrayWriter
 from streamclf.store.migrations import current_meta
 from streamclf.wording import readable_size
 
-Kind = TypeVar("Kind")
 Source = str | bytes | os.PathLike[str]
 
 
@@ -108,7 +107,9 @@ def open_model(source: Source, *, held: bool = False) -> ArrayFile:
     return file
 
 
-def _of_kind(kinds: Mapping[str, Kind], what: str, meta: Mapping[str, Any]) -> tuple[Kind, Any]:
+def _of_kind[Kind](
+    kinds: Mapping[str, Kind], what: str, meta: Mapping[str, Any]
+) -> tuple[Kind, Any]:
     """The class that unpacks a part, and the rest of the part's description."""
     rest = dict(meta)
     if (kind := rest.pop("kind")) not in kinds:

@@ -4,6 +4,7 @@ from contextlib import ExitStack
 from typing import Any
 
 import pyarrow as pa
+lazy from pyarrow.parquet import ParquetWriter
 
 from streamclf.errors import DataError, OptionError
 from streamclf.readers.copies.originals import Excerpt, Layout
@@ -100,8 +101,6 @@ class RecordFile(ExitStack):
         assert self.layout
         settings = self.layout.settings
         if self.layout.format == "parquet":
-            from pyarrow.parquet import ParquetWriter
-
             return ParquetWriter(self._file, schema, **settings)
         codec = settings["compression"]
         options = pa.ipc.IpcWriteOptions(compression=codec, emit_dictionary_deltas=True)

@@ -16,7 +16,7 @@ import zlib
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -27,7 +27,6 @@ if sys.platform != "win32":
 
 log = logging.getLogger(__name__)
 
-Value = TypeVar("Value")
 _SMALLEST_ARRAY, _SMALLEST_TOTAL = 1 << 16, 1 << 23  # bytes; less is not worth a file
 _SAMPLED_EVERY = 4099  # bytes, to name a copy. A prime, so that it meets all bytes of a number
 _PIECE = 1 << 20
@@ -90,12 +89,12 @@ def _mapped(arrays: Sequence[Array]) -> list[Array]:
     _remove_unused(folder)
     whole = np.frombuffer(pages, np.uint8)
     views = [whole[start : start + len(own)] for own, start in zip(arrays, starts, strict=False)]
-    if not all(map(_are_equal, arrays, views)):
+    if not all(map(_are_equal, arrays, views, strict=False)):
         raise OSError(f"{path} holds another model")
     return views
 
 
-def shared(value: Value) -> Value:
+def shared[Value](value: Value) -> Value:
     """An equal value whose large arrays are shared; or if that cannot be, the value itself."""
     if sys.platform == "win32" or os.environ.get("STREAMCLF_SHARE_MODELS") == "0":
         return value

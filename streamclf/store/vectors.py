@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.csv
 
 from streamclf.arrays import Array, SparseRows, Strings, offsets_of, row_count, to_arrow
 from streamclf.errors import DataError, OptionError
@@ -41,8 +42,6 @@ def _write_table_dictionary(file: Any, encoder: TableEncoder) -> None:
 
 def write_dictionary(file: Any, encoder: Vectorising) -> None:
     """A line for each column; under hashing of text, for each bucket that training filled."""
-    import pyarrow.csv
-
     if isinstance(encoder, TableEncoder):
         return _write_table_dictionary(file, encoder)
 

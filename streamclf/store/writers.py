@@ -12,6 +12,8 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.csv
+lazy from pyarrow.parquet import ParquetWriter
 
 from streamclf.arrays import Strings, is_list, to_arrow, to_numpy
 from streamclf.errors import DataError, OptionError
@@ -193,8 +195,6 @@ class Writer:
     packing: str = ""
 
     def _csv(self, columns: dict[str, pa.Array]) -> tuple[Any, int]:
-        import pyarrow.csv
-
         guarded = 0
         for name, column in columns.items():
             column = columns[name] = _decoded(column)
@@ -266,8 +266,6 @@ class Writer:
                     file.write(own.content)
                     file.flush()
                     continue
-                from pyarrow.parquet import ParquetWriter
-
                 parquet = parquet or stack.enter_context(ParquetWriter(file, own.content.schema))
                 try:
                     parquet.write_table(own.content.cast(parquet.schema))

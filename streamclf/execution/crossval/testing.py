@@ -48,7 +48,7 @@ class Findings(NamedTuple):
     suspects: list[Suspect]
 
     @classmethod
-    def total(cls, parts: Iterable["Findings"]) -> "Findings":
+    def total(cls, parts: Iterable[Findings]) -> Findings:
         total, suspects = Tally(), list[Suspect]()
         for part in parts:
             total.add(part.tally)

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
+lazy from scipy.sparse import coo_array
+lazy from scipy.sparse.csgraph import connected_components
 
 from streamclf.arrays import Array
 from streamclf.errors import DataError
@@ -100,9 +102,6 @@ def _ties(workspace: Workspace, most: int, slab: Slab) -> Array | None:
 
 def _tied_groups(job: Job, scan: Scan) -> Arrays | None:
     """The `groups` that share copies, each with the one that `leaders` all those it is tied to."""
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
-
     slabs = sorted_by_key(job, "copies", scan.blocks, partial(_groups_by_copy, job.workspace))
     most = job.budget.half // _TIE_BYTES // len(slabs)
     parts = job.map(partial(_ties, job.workspace, most), slabs, load=1)

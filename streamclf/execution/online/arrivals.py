@@ -50,7 +50,7 @@ class Arrival(NamedTuple):
     absent: frozenset[str]  # see `Batch`
     fault: DataError | None  # of the row that follows these
     # If the labels are lists: the same rows, for a model that turns out to take single labels.
-    singly: "Callable[[], Arrival] | None" = None
+    singly: Callable[[], Arrival] | None = None
 
 
 def totals_of(parts: Sequence[Arrival]) -> tuple[CorpusStats, RowReport]:
@@ -84,7 +84,7 @@ def _prepare(scanner: Scanner, block: Block) -> Arrival:
     return arrival._replace(singly=partial(_singly, *parsed)) if is_listed else arrival
 
 
-def arrivals(course: Course) -> Generator[Arrival, None, None]:
+def arrivals(course: Course) -> Generator[Arrival]:
     """In the order of the input."""
     job, corpus, request, spec, text, *_ = course
     scanner = Scanner(MemoryWorkspace(), "", text, spec.rows, keep_punctuation=False)

@@ -23,7 +23,7 @@ from streamclf.features.randomness import scramble
 from streamclf.features.room import too_wide
 from streamclf.features.text import TextEncoder
 from streamclf.features.vocabulary import Vocabulary
-from streamclf.kernels.losses import Targets
+from streamclf.kernels.descent.losses import Targets
 from streamclf.models.answers import stretches
 from streamclf.models.classes import Classes
 from streamclf.models.linear.calibration import UNCALIBRATED, HeldOut

@@ -10,7 +10,7 @@ import numpy as np
 from streamclf.errors import KeywordHandler
 from streamclf.execution.online.arrivals import Arrival
 from streamclf.execution.online.learner import joined
-from streamclf.kernels.losses import Targets
+from streamclf.kernels.descent.losses import Targets
 from streamclf.models.linear.calibration import Calibration, HeldOut
 from streamclf.models.linear.examples import take_targets
 from streamclf.models.linear.softmax import Softmax

@@ -57,7 +57,7 @@ class CorpusStats:
         """Some block had only lists like `[0, 1]`, and others show that those are two names."""
         return sorted(self.vector_lengths) == [0, 2]
 
-    def add(self, later: "CorpusStats") -> None:
+    def add(self, later: CorpusStats) -> None:
         self.blocks += later.blocks
         self.spaces = _union(self.spaces, later.spaces)
         self.width = max(self.width, later.width)
@@ -73,7 +73,7 @@ class CorpusStats:
         self.check()
 
     @classmethod
-    def total(cls, parts: Iterable["CorpusStats"]) -> "CorpusStats":
+    def total(cls, parts: Iterable[CorpusStats]) -> CorpusStats:
         total = cls()
         for part in parts:
             total.add(part)

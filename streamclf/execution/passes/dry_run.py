@@ -23,6 +23,7 @@ from streamclf.features.tokens import tokenise
 from streamclf.options import TextOptions
 from streamclf.readers.batch import Batch, Corpus, Request
 from streamclf.wording import readable_size
+lazy from streamclf.features.tables.planning import most_groups
 
 log = logging.getLogger(__name__)
 
@@ -84,8 +85,6 @@ def _number_sizes(inputs: list[Any], scale: float) -> _Sizes:
 
 def _table_sizes(tables: list[Any], scale: float, spec: FitSpec, room: int) -> _Sizes:
     """Before its columns' kinds are known. Texts count as words, of which a category has few."""
-    from streamclf.features.tables.planning import most_groups
-
     rows, columns = scale * sum(map(row_count, tables)), tables[0].numbers.shape[1]
     numbers = tables[0].matrix(range(columns)).shape[1]
     terms = 0 if spec.needs is NEIGHBORS else most_groups(columns, spec.rows)

@@ -79,7 +79,7 @@ class _CorpusTotals:
 
     def part(
         self, select: Callable[[Any], Any], space: FeatureSpace, width: int, entries: int
-    ) -> "_CorpusTotals":
+    ) -> _CorpusTotals:
         part = copy(self)
         part.space, part.width, part.entries = space, width, entries
         part._select = partial(_composed, select, self._select)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,11 +18,9 @@ from streamclf.execution.runtime.tasks import report_progress
 from streamclf.features.counts import narrowest
 from streamclf.features.encoder import Arrays
 from streamclf.features.text import TextEncoder
-from streamclf.kernels.losses import Targets
+from streamclf.kernels.descent.losses import Targets
 from streamclf.models.model import Model
 from streamclf.store.workspace import Workspace
-
-Stored = TypeVar("Stored")
 
 
 class EncodedBlock(NamedTuple):
@@ -43,7 +41,7 @@ class EncodedBlock(NamedTuple):
         return Targets(labels.offsets, classes.astype(np.uint32), self.spill.weights)
 
 
-StoreMany = Callable[[Iterator[EncodedBlock]], list[Stored]]
+type StoreMany[Stored] = Callable[[Iterator[EncodedBlock]], list[Stored]]
 Numbered = tuple[int, SpilledBlock]  # its number is its source, in counts of keys
 
 
@@ -80,14 +78,18 @@ class _Encoding:
         report_progress(len(spill.places))
         return EncodedBlock(block, spill, rows, model)
 
-    def store_one(self, store: Callable[[EncodedBlock], Stored], block: Numbered) -> Stored:
+    def store_one[Stored](self, store: Callable[[EncodedBlock], Stored], block: Numbered) -> Stored:
         return store(self.encode(block))
 
-    def store_many(self, store: StoreMany[Stored], blocks: Sequence[Numbered]) -> list[Stored]:
+    def store_many[Stored](
+        self, store: StoreMany[Stored], blocks: Sequence[Numbered]
+    ) -> list[Stored]:
         return store(map(self.encode, blocks))
 
 
-def _each(store: Callable[[EncodedBlock], Stored], blocks: Iterator[EncodedBlock]) -> list[Stored]:
+def _each[Stored](
+    store: Callable[[EncodedBlock], Stored], blocks: Iterator[EncodedBlock]
+) -> list[Stored]:
     return list(map(store, blocks))
 
 
@@ -116,7 +118,7 @@ class SecondPass:
         largest = max(block.size for _, block in blocks)
         return self.job.budget.load_of_block(largest * self.model.encoder.growth)
 
-    def map_batches(
+    def map_batches[Stored](
         self, store: StoreMany[Stored], most: int, *, keep_spills: bool
     ) -> list[Stored]:
         """What `store` gave for up to `most` blocks at a time, which must be JSON and records."""
@@ -133,7 +135,9 @@ class SecondPass:
             )
         return [each for of_batch in stored for each in of_batch]
 
-    def map(self, store: Callable[[EncodedBlock], Stored], *, keep_spills: bool) -> list[Stored]:
+    def map[Stored](
+        self, store: Callable[[EncodedBlock], Stored], *, keep_spills: bool
+    ) -> list[Stored]:
         return self.map_batches(partial(_each, store), 1, keep_spills=keep_spills)
 
     def in_order(self, store: Callable[[EncodedBlock], Arrays]) -> Iterator[Arrays]:

@@ -34,7 +34,7 @@ class Spill(NamedTuple):
         workspace.write(name, arrays, {"space": self.space, "labels": labels})
 
     @classmethod
-    def read(cls, workspace: Workspace, name: str) -> "Spill":
+    def read(cls, workspace: Workspace, name: str) -> Spill:
         file = workspace.open(name)
         space, labels = FeatureSpace(*file.meta["space"]), file.meta["labels"] or None
         inputs = ENCODERS[space.kind].unpack_prepared(file.read("inputs/"))

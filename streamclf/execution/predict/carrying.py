@@ -144,7 +144,7 @@ class Carrier:
     seen: dict[str, None] = dataclasses.field(default_factory=dict)  # the fields so far, if it is
 
     @classmethod
-    def of(cls, corpus: Corpus, blocks: Blocks, names: Sequence[str], format: str) -> "Carrier":
+    def of(cls, corpus: Corpus, blocks: Blocks, names: Sequence[str], format: str) -> Carrier:
         wanted = None if tuple(names) == ("all",) else tuple(dict.fromkeys(names))
         if corpus.reads_once:
             return cls(wanted, format, None)

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, TypedDict
 from urllib.parse import unquote
 
 import pyarrow as pa
+lazy from pyarrow.parquet import ParquetFile
 
 from streamclf.errors import OptionError
 from streamclf.execution.predict.carrying import CLASH_PREFIX
@@ -60,7 +61,7 @@ class Written(NamedTuple):
     rows: int = 0
     guarded_cells: int = 0
 
-    def plus(self, other: "Written") -> "Written":
+    def plus(self, other: Written) -> Written:
         return Written(self.rows + other.rows, self.guarded_cells + other.guarded_cells)
 
 
@@ -124,8 +125,6 @@ def _with_text_ids(table: pa.Table) -> pa.Table:
 
 
 def _rewrite_with_text_ids(workspace: Workspace, writer: Writer, shard: str) -> str:
-    from pyarrow.parquet import ParquetFile
-
     with open_for_reading(workspace.path(shard)) as file:
         table = _with_text_ids(ParquetFile(pa.BufferReader(file.read())).read())
     return _write_shard(workspace, writer, table, f"text-{shard.rpartition('/')[2]}").name
@@ -151,7 +150,7 @@ class Delivery:
     suffix: str = ""  # of a folder's files
 
     @classmethod
-    def to(cls, output: str | None, corpus: Corpus, shards: bool, verbatim: bool) -> "Delivery":
+    def to(cls, output: str | None, corpus: Corpus, shards: bool, verbatim: bool) -> Delivery:
         mirrors = False
         if output and not shards and is_folder(output):
             is_files = isinstance(corpus, FileCorpus) and corpus.options.format != "folders"

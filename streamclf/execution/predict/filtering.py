@@ -113,7 +113,7 @@ class Filtering:
     is_mirror: bool
 
     @classmethod
-    def to(cls, outputs: Sequence[str], verdicts: Verdicts, top: float | None) -> "Filtering":
+    def to(cls, outputs: Sequence[str], verdicts: Verdicts, top: float | None) -> Filtering:
         return cls(verdicts, top, outputs, bool(outputs) and is_folder(outputs[0]))
 
     @property

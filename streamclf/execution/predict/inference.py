@@ -8,7 +8,7 @@ from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -29,7 +29,6 @@ from streamclf.wording import readable_size
 
 log = logging.getLogger(__name__)
 
-Result = TypeVar("Result")
 Examine = Callable[[Model, Rows], Evidence]
 _PEEKED_BYTES = 1 << 16
 _CACHED_BYTES = 4 << 20  # a block that stays in the processor's cache
@@ -65,7 +64,7 @@ class Scoring:
         return None
 
 
-def predict_batch(
+def predict_batch[Result](
     model: Model, examine: Examine, formatter: Formatter[Result], batch: Batch
 ) -> Result:
     rows = model.encode(batch)
@@ -223,9 +222,9 @@ class Inference:
         self.finish()
         return results
 
-    def tables(
+    def tables[Result](
         self, title: str, formatter: Formatter[pa.Table], then: Callable[[pa.Table], Result]
-    ) -> Generator[Result, None, None]:
+    ) -> Generator[Result]:
         """`then` of each block's table, in order and as soon as it is known."""
         with self.job.phase(title, self._size, "B"):
             yield from self.blocks.tables(self.on_block(formatter), then)

@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from functools import partial, reduce
-from typing import Any, Protocol, Self, TypeVar
+from typing import Any, Protocol, Self
 
 from streamclf.execution.runtime.blocks import BlockFunction, Blocks
 from streamclf.readers.batch import RowReport
@@ -25,16 +25,19 @@ class Counts(Protocol):
     def plus(self, other: Self) -> Self: ...
 
 
-Own = TypeVar("Own", bound=Counts)
-Write = Callable[[list[Any], Iterator[Any]], Own]  # (a shard's files, its blocks' results)
+type Write[Own: Counts] = Callable[
+    [list[Any], Iterator[Any]], Own
+]  # (a shard's files, its blocks' results)
 
 
-def _write_shard(write: Write[Own], paths: Sequence[str], results: Iterator[Any]) -> Own:
+def _write_shard[Own: Counts](
+    write: Write[Own], paths: Sequence[str], results: Iterator[Any]
+) -> Own:
     with ExitStack() as stack:
         return write([stack.enter_context(writing(path)) for path in paths], results)
 
 
-def _total(counts: list[Own]) -> list[Own]:
+def _total[Own: Counts](counts: list[Own]) -> list[Own]:
     return [reduce(lambda total, own: total.plus(own), counts)] if counts else []
 
 
@@ -76,7 +79,7 @@ class Mirroring:
             return counts
         return None
 
-    def write(
+    def write[Own: Counts](
         self,
         title: str,
         function: BlockFunction[Any],

@@ -36,7 +36,7 @@ class Sifted(NamedTuple):
     histogram: Sequence[int] = ()
     threshold: float | None = None
 
-    def plus(self, other: "Sifted") -> "Sifted":
+    def plus(self, other: Sifted) -> Sifted:
         return Sifted(
             self.rows + other.rows,
             self.rows_kept + other.rows_kept,

@@ -2,6 +2,8 @@
 
 import threading
 
+lazy from threadpoolctl import threadpool_limits
+
 
 class _BlasLimit:
     """While any job runs, BLAS stays on the calling thread: the cores are busy already."""
@@ -10,9 +12,6 @@ class _BlasLimit:
         self._jobs, self._lock = 0, threading.Lock()
 
     def __enter__(self) -> None:
-        import scipy.linalg.cython_blas  # noqa: F401  # Numba's BLAS must be loaded to be limited
-        from threadpoolctl import threadpool_limits
-
         with self._lock:
             if not self._jobs:
                 self._limits = threadpool_limits(1, "blas")

@@ -6,7 +6,7 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, starmap
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
@@ -22,8 +22,7 @@ from streamclf.readers.batch import Batch, Block, Corpus, Request, RowReport, Sp
 from streamclf.records import record
 from streamclf.store.workspace import Workspace
 
-Value = TypeVar("Value")
-BlockFunction = Callable[[Batch, str], Value]  # of a block's rows and its name
+type BlockFunction[Value] = Callable[[Batch, str], Value]  # of a block's rows and its name
 Fold = Callable[[list[Any]], list[Any]]  # may shorten a split's list of results
 Sink = Callable[[Iterator[Any]], Any]  # takes a split's results as they come, in order
 _SPLITS_IN_A_WAVE = 8  # for each thread
@@ -74,9 +73,7 @@ class _BlockWork:
     def blocks(self, number: int, split: Split) -> Iterator[tuple[str, Block]]:
         return ((f"{number}.{n}", block) for n, block in enumerate(split.blocks(self.request)))
 
-    def _values(
-        self, helpers: int, number: int, split: Split, report: RowReport
-    ) -> Generator[Any, None, None]:
+    def _values(self, helpers: int, number: int, split: Split, report: RowReport) -> Generator[Any]:
         """A split that cannot be divided, such as a compressed file, feeds `helpers` threads."""
         turns = current_turns()
         load = self.budget.load_of_block(self.request.block_bytes * self.request.growth)
@@ -155,7 +152,7 @@ class Blocks:
     def _helpers(self, tasks: int) -> int:
         return max(2 * self.job.executor.threads // tasks, 1)
 
-    def map(
+    def map[Value](
         self,
         function: BlockFunction[Value],
         step: str | None = None,
@@ -207,11 +204,11 @@ class Blocks:
         """Whether this process is the one to work on the blocks."""
         return self.one_by_one or (self.is_readable_here and self.job.executor.shares_memory)
 
-    def stream(self, function: BlockFunction[Value]) -> Generator[Value, None, None]:
+    def stream[Value](self, function: BlockFunction[Value]) -> Generator[Value]:
         """Each block's result, in order and as soon as it is known, from this process."""
         yield from self._values(self._stream(self._work(function)))
 
-    def tables(
+    def tables[Value](
         self, function: BlockFunction[pa.Table], then: Callable[[pa.Table], Value]
     ) -> Iterator[Value]:
         """`then` of each block's table, in order, and without holding them all."""

@@ -3,16 +3,14 @@
 import threading
 from collections import OrderedDict
 from collections.abc import Callable
-from typing import Any, Generic, TypeVar
-
-Value = TypeVar("Value")
+from typing import Any
 
 _MOST_LOADED = 3  # in one worker: a step uses up to two, and a lazy graph may use another
 _loaded: OrderedDict[str, Any] = OrderedDict()
 _loading = threading.Lock()
 
 
-class Broadcast(Generic[Value]):
+class Broadcast[Value]:
     """It is pickled without its value. The `key` starts with the folder of the value's file."""
 
     def __init__(

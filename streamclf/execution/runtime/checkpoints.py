@@ -1,12 +1,9 @@
 """Stores the small results of finished work, which is all that --resume needs."""
 
 from collections.abc import Callable
-from typing import TypeVar
 
 from streamclf.records import from_json, to_json
 from streamclf.store.workspace import Workspace
-
-Value = TypeVar("Value")
 
 
 def _file_of(name: str) -> str:
@@ -17,7 +14,9 @@ def is_finished(workspace: Workspace | None, name: str) -> bool:
     return workspace is not None and workspace.has(_file_of(name))
 
 
-def remembered(workspace: Workspace | None, name: str, compute: Callable[[], Value]) -> Value:
+def remembered[Value](
+    workspace: Workspace | None, name: str, compute: Callable[[], Value]
+) -> Value:
     """`compute()`, unless an earlier run finished it. The result is made of JSON and records."""
     if workspace is None:
         return compute()

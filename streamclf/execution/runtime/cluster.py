@@ -10,6 +10,9 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from typing import Any
 
+lazy from distributed import KilledWorker
+lazy from distributed.client import FutureCancelledError
+
 from streamclf import __version__, heap
 from streamclf.budget import Budget, default_memory
 from streamclf.errors import JobError, OptionError
@@ -181,7 +184,7 @@ class Cluster:
         if len(paused) < len(workers):
             raise _StrandedError
 
-    def _next_finished(self, finished: "queue.SimpleQueue[Any]") -> Any:
+    def _next_finished(self, finished: queue.SimpleQueue[Any]) -> Any:
         while True:
             with suppress(queue.Empty):
                 return finished.get(timeout=min(self._patience, _POLL_SECONDS))
@@ -192,9 +195,7 @@ class Cluster:
             else:
                 self._check_stalled(workers, time.monotonic() - self._last_active)
 
-    def _finishing(
-        self, tasks: Sequence[Task], items: Sequence[Any]
-    ) -> Generator[tuple[int, Any], None, None]:
+    def _finishing(self, tasks: Sequence[Task], items: Sequence[Any]) -> Generator[tuple[int, Any]]:
         """Each task's place and outcome, as it finishes."""
         futures = self._client.compute(as_bag(tasks, items).to_delayed(optimize_graph=False))
         places = {future.key: place for place, future in enumerate(futures)}
@@ -213,9 +214,6 @@ class Cluster:
                 future.release()
 
     def run(self, tasks: Sequence[Task], items: Sequence[Any], advance: Advance) -> list[Any]:
-        from distributed import KilledWorker
-        from distributed.client import FutureCancelledError
-
         results: dict[int, Any] = {}
         self._last_active = time.monotonic()
         try:

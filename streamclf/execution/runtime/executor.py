@@ -4,6 +4,9 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any, Protocol
 
+lazy import dask
+lazy import dask.bag as db
+
 from streamclf.execution.runtime.tasks import Task
 from streamclf.progress import Advance
 
@@ -30,8 +33,6 @@ def is_lazy(value: Any) -> bool:
 
 def as_bag(tasks: Sequence[Task], items: Sequence[Any]) -> Any:
     """An item may itself be a Dask task, such as a partition of the caller's DataFrame."""
-    import dask
-    import dask.bag
 
     def call(task: Task, item: Any) -> Any:
         # Inside `partial`, Dask neither searches an item for tasks nor hashes it.
@@ -39,4 +40,4 @@ def as_bag(tasks: Sequence[Task], items: Sequence[Any]) -> Any:
             return dask.delayed(partial(task), pure=False)(item)
         return dask.delayed(partial(task, item), pure=False)()
 
-    return dask.bag.from_delayed(list(map(call, tasks, items)))
+    return db.from_delayed(list(map(call, tasks, items, strict=False)))

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from functools import cached_property, partial
 from itertools import chain, pairwise
-from typing import Any, TypeVar
+from typing import Any
 
 from streamclf.budget import Budget, machine_cores
 from streamclf.errors import OptionError
@@ -25,13 +25,12 @@ from streamclf.store.container import ArrayFile
 from streamclf.store.job_folders import MARKER
 from streamclf.store.workspace import MemoryWorkspace, Workspace
 
-Value = TypeVar("Value")
 Load = float | Callable[[Any], float] | None  # a task's part of the memory; by default, a block's
 _FEWEST_BATCHES = 8  # so that the last keeps few threads waiting; more would mean more small reads
 _MOST_TASKS = 4096  # in one step, so that the scheduler's work does not grow with the corpus
 
 
-def _each(function: Callable[[Any], Value], items: Sequence[Any]) -> list[Value]:
+def _each[Value](function: Callable[[Any], Value], items: Sequence[Any]) -> list[Value]:
     return [function(item) for item in items]
 
 
@@ -60,7 +59,7 @@ class Job:
         self.phase = Phases()
         self.scratch = Scratch(run, corpora, purpose)
 
-    def __enter__(self) -> "Job":
+    def __enter__(self) -> Job:
         with ExitStack() as stack:
             use_active = not any(corpus.is_local for corpus in self._corpora)
             cluster = stack.enter_context(open_cluster(self.run, use_active=use_active))
@@ -109,7 +108,7 @@ class Job:
         """For one stream. More than the budget lets work would only hold blocks in wait."""
         return min(self.here.threads, 2 * self.budget.half // self.budget.task_bytes)
 
-    def batched(self, items: Sequence[Value], most: int) -> list[Sequence[Value]]:
+    def batched[Value](self, items: Sequence[Value], most: int) -> list[Sequence[Value]]:
         """Neighbours together, up to `most`, in batches of which each thread gets as many."""
         threads = self.resources.threads
         wanted = max(-(-len(items) // most), _FEWEST_BATCHES)
@@ -128,11 +127,11 @@ class Job:
     def has_finished(self, step: str) -> bool:
         return is_finished(self.checkpoints(step), step)
 
-    def remember(self, step: str, compute: Callable[[], Value]) -> Value:
+    def remember[Value](self, step: str, compute: Callable[[], Value]) -> Value:
         """`compute()`, unless an earlier run finished it."""
         return remembered(self.checkpoints(step), step, compute)
 
-    def _map(
+    def _map[Value](
         self,
         executor: Executor,
         function: Callable[[Any], Value],
@@ -152,7 +151,7 @@ class Job:
             )
         return list(chain(*executor.run(tasks, groups, self.phase.advance))) if tasks else []
 
-    def map(
+    def map[Value](
         self,
         function: Callable[[Any], Value],
         items: Sequence[Any],
@@ -168,7 +167,9 @@ class Job:
         """
         return self._map(self.executor, function, items, step, load, consumes)
 
-    def map_here(self, function: Callable[[Any], Value], items: Sequence[Any]) -> list[Value]:
+    def map_here[Value](
+        self, function: Callable[[Any], Value], items: Sequence[Any]
+    ) -> list[Value]:
         """On this process's threads, for work on what only it holds."""
         return self._map(self.here, function, items, load=1e-9)
 
@@ -192,7 +193,7 @@ class Job:
 
         return ordered_map(result, numbered, self.stream_threads)
 
-    def broadcast(
+    def broadcast[Value](
         self, name: str, value: Value, write: Callable[[str], object], load: Callable[[str], Value]
     ) -> Broadcast[Value]:
         """Where tasks cannot be handed the value, `write` is given a scratch name to store it."""

@@ -5,6 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
 
+lazy from dask.threaded import get
+
 from streamclf.execution.runtime.executor import as_bag, is_lazy
 from streamclf.execution.runtime.tasks import Task
 from streamclf.execution.runtime.turns import Turns
@@ -21,8 +23,6 @@ class Threads:
     def _schedule(self, tasks: Sequence[Task], items: Sequence[Any]) -> Sequence[Any]:
         if len(tasks) == 1 and not is_lazy(items[0]):  # so that small jobs never import Dask
             return [tasks[0](items[0])]
-        from dask.threaded import get  # unlike `compute`, it does not stop to import distributed
-
         bag = as_bag(tasks, items)
         with ThreadPoolExecutor(self.threads) as pool:
             try:

@@ -6,6 +6,8 @@ from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from functools import cache
 
+lazy from distributed import get_worker
+
 from streamclf import heap
 
 
@@ -71,7 +73,5 @@ def _turns_of(worker: str, threads: int) -> Turns:
 
 def worker_turns() -> Turns:
     """Those of the Dask worker that runs the calling task, which all its jobs share."""
-    from distributed import get_worker
-
     worker = get_worker()
     return _turns_of(worker.address, worker.state.nthreads)

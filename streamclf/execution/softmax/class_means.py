@@ -11,7 +11,7 @@ from streamclf.execution.softmax.lane_tasks import LaneTasks, State
 from streamclf.execution.softmax.mixing import read_examples
 from streamclf.execution.softmax.rounds import Trainer
 from streamclf.features.packing import Packing
-from streamclf.kernels.losses import SIGMOIDS
+from streamclf.kernels.descent.losses import SIGMOIDS
 from streamclf.models.linear.discriminant import ClassSums, sums_bytes
 
 

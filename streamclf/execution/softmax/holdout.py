@@ -48,7 +48,7 @@ class Holdout(NamedTuple):
         assert self.file
         return read_examples(workspace, Slab(self.file)).unpacked(Packing())
 
-    def reweighted(self, job: Job, name: str, factors: Array) -> "Holdout":
+    def reweighted(self, job: Job, name: str, factors: Array) -> Holdout:
         """With each column times its factor, and the rows of unit length again."""
         if not self.file:
             return self

@@ -19,8 +19,8 @@ from streamclf.execution.softmax.mixing import read_examples
 from streamclf.features.encoder import Arrays
 from streamclf.features.packing import Packing
 from streamclf.features.randomness import scramble
-from streamclf.kernels import lanes
-from streamclf.kernels.lanes import Moved
+from streamclf.kernels.descent import lanes
+from streamclf.kernels.descent.lanes import Moved
 from streamclf.models.linear.basis import Basis
 from streamclf.models.linear.candidate_team import team_for
 from streamclf.models.linear.descent import Recipe

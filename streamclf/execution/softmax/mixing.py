@@ -21,7 +21,7 @@ from streamclf.execution.reduce.tree import concatenate
 from streamclf.execution.runtime.job import Job
 from streamclf.features.packing import Packing
 from streamclf.features.randomness import is_among, scramble
-from streamclf.kernels.losses import Targets
+from streamclf.kernels.descent.losses import Targets
 from streamclf.models.classes import Classes
 from streamclf.models.linear.examples import Examples
 from streamclf.models.linear.layout import MOST_EXACT_CLASSES

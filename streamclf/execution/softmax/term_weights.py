@@ -18,7 +18,7 @@ from streamclf.execution.softmax.holdout import Holdout
 from streamclf.execution.softmax.mixing import Chunks, read_examples
 from streamclf.features.encoder import Arrays
 from streamclf.features.packing import Packing
-from streamclf.kernels import information
+from streamclf.kernels.descent import information
 from streamclf.models.linear.layout import TAIL_CLASSES, Layout
 from streamclf.models.linear.team import LESSON_BYTES
 from streamclf.store.workspace import Workspace

@@ -27,13 +27,13 @@ class Moments(NamedTuple):
     most: Array
 
     @classmethod
-    def of_zeros(cls, size: Array) -> "Moments":
+    def of_zeros(cls, size: Array) -> Moments:
         """Of so many zeros in each column."""
         zeros, extreme = np.zeros(len(size)), np.where(size > 0, 0.0, np.nan)
         return cls(np.arange(len(size)), size.astype(float), zeros, zeros, zeros, extreme, extreme)
 
     @classmethod
-    def of(cls, rows: Rows) -> "Moments":
+    def of(cls, rows: Rows) -> Moments:
         """Of sparse rows, only the stored values are counted; see `with_zeros`."""
         if isinstance(rows, SparseRows):
             known = np.abs(rows.values) > 0
@@ -47,12 +47,12 @@ class Moments(NamedTuple):
         extremes = (extreme.reduce(rows).astype(float) for extreme in (np.fmin, np.fmax))
         return cls(np.arange(rows.shape[1]), *sums, *extremes)
 
-    def with_zeros(self, rows: int, width: int) -> "Moments":
+    def with_zeros(self, rows: int, width: int) -> Moments:
         """Of every column of sparse rows, in which what is not stored is zero."""
         stored = np.bincount(self.columns, self.size, width)
         return pooled([self, Moments.of_zeros(rows - stored)])
 
-    def replaced(self, columns: Array, other: "Moments") -> "Moments":
+    def replaced(self, columns: Array, other: Moments) -> Moments:
         """With `other`'s figures for those columns, as if it had measured as many values."""
         whole = Moments(*(part.copy() for part in self))
         growth = self.size[columns] / np.maximum(other.size, 1)

@@ -26,7 +26,7 @@ class Limits(NamedTuple):
     unknown: Array  # a value, such as -999, that stands for a missing one; NaN if there is none
 
     @classmethod
-    def none(cls, width: int) -> "Limits":
+    def none(cls, width: int) -> Limits:
         return cls(*(np.full(width, value) for value in (-np.inf, np.inf, np.nan)))
 
     @property
@@ -34,10 +34,10 @@ class Limits(NamedTuple):
         """Those that have any."""
         return np.flatnonzero(np.isfinite(self).any(axis=0))
 
-    def take(self, columns: Array) -> "Limits":
+    def take(self, columns: Array) -> Limits:
         return Limits(*(part[columns] for part in self))
 
-    def placed(self, columns: Array, other: "Limits") -> "Limits":
+    def placed(self, columns: Array, other: Limits) -> Limits:
         """With `other` for those columns."""
         parts = np.array(self)
         parts[:, columns] = other

@@ -67,7 +67,7 @@ class Scaling:
     limits: Limits | None = None
 
     @classmethod
-    def from_units(cls, moments: Moments, units: Array, limits: Limits | None) -> "Scaling":
+    def from_units(cls, moments: Moments, units: Array, limits: Limits | None) -> Scaling:
         factor = np.divide(1, units, out=np.zeros_like(units), where=units > _SMALLEST_UNIT)
         factor = factor.astype(np.float32).astype(float)
         step = np.ldexp(1.0, np.frexp(moments.spread)[1] - _MEAN_BITS)
@@ -77,12 +77,12 @@ class Scaling:
         return cls(np.nan_to_num(mean), factor, limits if limits and len(limits.columns) else None)
 
     @classmethod
-    def of(cls, sample: Array) -> "Scaling":
+    def of(cls, sample: Array) -> Scaling:
         """For the columns that these rows stand for."""
         moments, limits = without_outliers(Moments.of(sample), sample, np.arange(sample.shape[1]))
         return cls.from_units(moments, units_of(moments), limits)
 
-    def completed(self, other: "Scaling") -> "Scaling":
+    def completed(self, other: Scaling) -> Scaling:
         """With `other`'s figures for further columns, and for those that had nothing to tell."""
         known, width = np.flatnonzero(self.factor), len(other.mean)
         mean, factor, limits = other.mean.copy(), other.factor.copy(), other.limits
@@ -125,7 +125,7 @@ class Scaling:
         return {"mean": self.mean, "factor": self.factor} | limits
 
     @classmethod
-    def unpack(cls, arrays: Arrays) -> "Scaling":
+    def unpack(cls, arrays: Arrays) -> Scaling:
         mean, factor, limits = arrays["mean"], arrays["factor"], arrays.get("limits")
         if mean.shape != factor.shape or (limits is not None and limits.shape != (3, len(mean))):
             raise ValueError("the scaling has the wrong width")

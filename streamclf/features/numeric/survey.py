@@ -32,7 +32,7 @@ class NumberRows(NamedTuple):
     def entries(self) -> int:
         return len(self.rows.columns) if isinstance(self.rows, SparseRows) else self.rows.size
 
-    def take(self, rows: Array) -> "NumberRows":
+    def take(self, rows: Array) -> NumberRows:
         return NumberRows(take_rows(self.rows, rows))
 
     def row_prints(self) -> Array:
@@ -103,7 +103,7 @@ class Survey(NamedTuple):
     sample: Rows | None
 
     @classmethod
-    def of_corpus(cls, totals: Totals, *, sampled: bool) -> "Survey":
+    def of_corpus(cls, totals: Totals, *, sampled: bool) -> Survey:
         wanted = _SAMPLE_VALUES * totals.rows // max(totals.entries, 1)
         share = sampled * min(max(wanted, _FEWEST_ROWS), _MOST_ROWS) / totals.rows
         found = totals.summary(partial(_measure, share), _pool)
@@ -111,7 +111,7 @@ class Survey(NamedTuple):
         return cls(totals.rows, totals.width, totals.space.sparse, _moments(found), sample)
 
     @classmethod
-    def of_rows(cls, rows: Rows, width: int) -> "Survey":
+    def of_rows(cls, rows: Rows, width: int) -> Survey:
         count = row_count(rows)
         sample = take_rows(rows, np.arange(0, count, count // _MOST_ROWS + 1))
         return cls(count, width, isinstance(rows, SparseRows), Moments.of(rows), sample)

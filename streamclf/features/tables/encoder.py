@@ -34,6 +34,7 @@ from streamclf.kernels import tables as kernels
 from streamclf.kernels.hashing import GOLDEN
 from streamclf.options import TextOptions
 from streamclf.spaces import FREE_TEXT, TABLE, TEXT, FeatureSpace, Kind
+lazy from streamclf.features.tables.fitting import fit_table
 
 _TEXT_WEIGHT = 2.0  # the length of a text's row. It says more than one category, whose term is 1
 _NO_NAMES: Arrays = {
@@ -77,9 +78,7 @@ class TableEncoder(Encoder):
         return TableRows.unpack(arrays)
 
     @classmethod
-    def fit(cls, totals: Totals, spec: EncoderSpec, earlier: "TableEncoder | None") -> Fitted:
-        from streamclf.features.tables.fitting import fit_table
-
+    def fit(cls, totals: Totals, spec: EncoderSpec, earlier: TableEncoder | None) -> Fitted:
         return fit_table(totals, spec, earlier)
 
     @property
@@ -292,7 +291,7 @@ class TableEncoder(Encoder):
         return meta, arrays if self.ranks is None else arrays | {"ranks": self.ranks}
 
     @classmethod
-    def unpack(cls, meta: Mapping[str, Any], arrays: Arrays) -> "TableEncoder":
+    def unpack(cls, meta: Mapping[str, Any], arrays: Arrays) -> TableEncoder:
         expect_only(meta, "options", "columns", "groups", "parts", "documents", "purpose", "kept")
         options, parts = TextOptions.stored(meta["options"]), meta["parts"]
         names, kinds = (

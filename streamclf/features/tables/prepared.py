@@ -82,7 +82,7 @@ class TableRows(NamedTuple):
     def entries(self) -> int:
         return self.table.numbers.size + sum(own.size for own in self.table.vectors.values())
 
-    def take(self, rows: Array) -> "TableRows":
+    def take(self, rows: Array) -> TableRows:
         numbers, codes, texts, lists, vectors = self.table
         lists = {
             at: Lists(*take_segments(own.offsets, rows, own.codes)) for at, own in lists.items()
@@ -110,7 +110,7 @@ class TableRows(NamedTuple):
         return arrays | {f"vectors{column}": own for column, own in vectors.items()}
 
     @classmethod
-    def unpack(cls, arrays: Arrays) -> "TableRows":
+    def unpack(cls, arrays: Arrays) -> TableRows:
         def numbered(prefix: str) -> list[int]:
             return [int(name.removeprefix(prefix)) for name in arrays if name.startswith(prefix)]
 

@@ -37,7 +37,7 @@ class Sample(NamedTuple):
     words: Array  # float32, likewise
     labels: Array  # a checksum of each row's first label, or 0
 
-    def only(self, columns: list[int]) -> "Sample":
+    def only(self, columns: list[int]) -> Sample:
         parts = (own.take(columns, axis=1) if own.shape[1] else own for own in self[:3])
         return Sample(*parts, self.labels)  # type: ignore[call-arg]
 

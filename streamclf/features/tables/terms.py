@@ -23,10 +23,11 @@ from streamclf.features.encoder import Arrays, MapFunction
 from streamclf.features.naming import gather_names
 from streamclf.features.tables.prepared import text_prints
 from streamclf.features.tables.views import WAYS, Group, View, cells_of, describe_cell, for_kernels
-from streamclf.kernels import hashing, weighing
+from streamclf.kernels import hashing
 from streamclf.kernels import tables as kernels
 from streamclf.kernels.counting import Counts
 from streamclf.kernels.rows import take_strings
+from streamclf.kernels.text import weighing
 from streamclf.spaces import CATEGORIES, Kind
 
 _CELLS_AT_ONCE = 1 << 15  # rows times groups, which then stay in the processor's cache
@@ -46,14 +47,14 @@ class Plan:
     @classmethod
     def of(
         cls, values: Mapping[Group, float], kinds: Sequence[Kind], hash_bits: int | None
-    ) -> "Plan":
+    ) -> Plan:
         lists = [group for group in values if kinds[group[0].column] == CATEGORIES]
         groups = [group for group in values if group not in lists]
         in_order = np.array([values[group] for group in groups + lists], np.float32)
         return cls(groups, [group[0].column for group in lists], in_order, hash_bits)
 
     @classmethod
-    def stored(cls, groups: Sequence[Any], kinds: Sequence[Kind], hash_bits: int | None) -> "Plan":
+    def stored(cls, groups: Sequence[Any], kinds: Sequence[Kind], hash_bits: int | None) -> Plan:
         """Kernels check no bounds, so this does."""
         own = {
             tuple(View(at, way, tuple(edges)) for at, way, edges in group): value
@@ -117,7 +118,7 @@ class Plan:
         counts = count_keys(np.concatenate(parts + [own[3] for own in self.items(table, prints)]))
         return Counts(*(part[int(not counts.keys[:1].all()) :] for part in counts))
 
-    def origins(self, table: Table, terms: "Terms", wanted: Array) -> Arrays:
+    def origins(self, table: Table, terms: Terms, wanted: Array) -> Arrays:
         """What `Terms.with_origins` needs of the `wanted` columns, which the table has."""
         prints, pairs, wanted = self.prints(table), self._for_kernels[1], np.append(wanted, False)
         views, found = self._for_kernels[0], []
@@ -168,7 +169,7 @@ class Terms:
     texts: Strings  # for the term of a category's value
 
     @classmethod
-    def none(cls) -> "Terms":
+    def none(cls) -> Terms:
         keys = np.empty(0, np.uint64)
         return cls(keys, keys, np.empty(0, np.uint16), keys.reshape(0, 2), Strings.of([]))
 
@@ -184,7 +185,7 @@ class Terms:
         weighing.look_up(keys.ravel(), self.table, columns.ravel(), values.ravel())
         return columns
 
-    def with_origins(self, parts: Sequence[Arrays], each: MapFunction) -> "Terms":
+    def with_origins(self, parts: Sequence[Arrays], each: MapFunction) -> Terms:
         new = len(self.keys) - len(self.groups)
         groups, cells = np.pad(self.groups, (0, new)), np.pad(self.cells, [(0, new), (0, 0)])
         for part in parts:
@@ -224,7 +225,7 @@ class Terms:
         return own | {"lengths": lengths, "data": self.texts.data[: self.texts.offsets[-1]]}
 
     @classmethod
-    def unpack(cls, arrays: Arrays) -> "Terms":
+    def unpack(cls, arrays: Arrays) -> Terms:
         texts = Strings(offsets_of(arrays["lengths"]), arrays["data"])
         terms = cls(arrays["keys"], arrays["counts"], arrays["groups"], arrays["cells"], texts)
         named = len(terms.groups)

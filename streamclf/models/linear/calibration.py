@@ -1,7 +1,5 @@
 """Turns scores into probabilities that can be taken at their word, fitted on held-out rows."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from itertools import combinations
@@ -10,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from streamclf.arrays import Array
-from streamclf.kernels.losses import Targets
+from streamclf.kernels.descent.losses import Targets
 from streamclf.models.answers import SMALLEST_PROBABILITY
 from streamclf.models.linear.examples import label_places, take_targets
 from streamclf.records import record

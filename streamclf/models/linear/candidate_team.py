@@ -6,9 +6,9 @@ from functools import cached_property, partial
 import numpy as np
 
 from streamclf.arrays import Array, SparseRows
-from streamclf.kernels import candidate_sgd, sgd
-from streamclf.kernels.candidates import Candidates
-from streamclf.kernels.stripes import APART
+from streamclf.kernels.descent import candidate_sgd, sgd
+from streamclf.kernels.descent.candidates import Candidates
+from streamclf.kernels.descent.stripes import APART
 from streamclf.models.linear.descent import Recipe
 from streamclf.models.linear.examples import Examples
 from streamclf.models.linear.shortlists import scratch_for

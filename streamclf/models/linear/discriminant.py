@@ -10,7 +10,7 @@ import numpy as np
 
 from streamclf.arrays import Array, Rows, SparseRows
 from streamclf.features.numeric.survey import dense_columns
-from streamclf.kernels.losses import Targets
+from streamclf.kernels.descent.losses import Targets
 from streamclf.models.linear.examples import label_places
 
 _MOST_CORRELATED = 2048  # columns; the work grows with the cube of their number

@@ -1,7 +1,5 @@
 """What a linear model makes of some rows."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from streamclf.arrays import Array, Rows, offsets_of, owners_of
 from streamclf.features.packing import Packing, StoredRows, take_stored
-from streamclf.kernels.losses import Targets
+from streamclf.kernels.descent.losses import Targets
 from streamclf.kernels.packing import PackedRows
 from streamclf.kernels.rows import take_segments
 
@@ -33,14 +33,14 @@ class Examples(NamedTuple):
     keys: Array  # uint64: a row's place in the mixed order, from its number and the seed
     groups: Array  # uint32: the same for copies of a held-out row, and 0 for every other row
 
-    def _with(self, rows: StoredRows, chosen: Array) -> "Examples":
+    def _with(self, rows: StoredRows, chosen: Array) -> Examples:
         targets = take_targets(self.targets, chosen)
         return Examples(rows, targets, self.keys[chosen], self.groups[chosen])
 
-    def take(self, chosen: Array) -> "Examples":
+    def take(self, chosen: Array) -> Examples:
         return self._with(take_stored(self.rows, chosen), chosen)
 
-    def unpacked(self, packing: Packing, chosen: Array | None = None) -> "Examples":
+    def unpacked(self, packing: Packing, chosen: Array | None = None) -> Examples:
         chosen = np.arange(len(self.keys)) if chosen is None else chosen
         return self._with(packing.unpack(self.rows, chosen), chosen)
 
@@ -49,7 +49,7 @@ class Examples(NamedTuple):
         assert not isinstance(self.rows, PackedRows)
         return self.rows
 
-    def in_key_order(self) -> "Examples":
+    def in_key_order(self) -> Examples:
         return self.take(np.argsort(self.keys))
 
     def to_arrays(self) -> tuple[dict[str, Array], dict[str, Array]]:
@@ -71,7 +71,7 @@ class Examples(NamedTuple):
         return arrays | {"codes": rows.codes, "data": rows.data[: rows.byte_offsets[-1]]}, offsets
 
     @classmethod
-    def from_arrays(cls, arrays: Mapping[str, Array]) -> "Examples":
+    def from_arrays(cls, arrays: Mapping[str, Array]) -> Examples:
         table = arrays["rows"].view(ROW)[:, 0]
         entries, sizes, labels = (offsets_of(table[name]) for name in _COUNTS)
         rows: StoredRows | None = arrays.get("matrix")

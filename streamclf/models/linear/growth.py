@@ -9,9 +9,9 @@ from streamclf.errors import JobError
 from streamclf.features.counts import count_keys
 from streamclf.features.growing import Growing
 from streamclf.features.room import memory_advice
-from streamclf.kernels.losses import Targets
+from streamclf.kernels.descent.losses import Targets
 from streamclf.kernels.rows import take_rows
-from streamclf.kernels.vocabulary import find_missing
+from streamclf.kernels.text.vocabulary import find_missing
 from streamclf.models.linear.calibration import Calibration
 from streamclf.models.linear.examples import Examples
 from streamclf.models.linear.layout import TAIL_CLASSES, Layout, head_size, to_pairs

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamclf.arrays import Array, aligned, offsets_of, owners_of
-from streamclf.kernels.linear import Weights
+from streamclf.kernels.descent.linear import Weights
 from streamclf.kernels.simd import VECTOR_SIZE
 
 TAIL_CLASSES = 32  # of one tail feature, at most
@@ -43,11 +43,11 @@ class Layout(NamedTuple):
     tail_classes: Array  # of `class_type`
 
     @classmethod
-    def dense(cls, features: int, classes: int) -> "Layout":
+    def dense(cls, features: int, classes: int) -> Layout:
         return cls(classes, features, np.zeros(1, np.int64), np.zeros(0, class_type(classes)))
 
     @classmethod
-    def from_pairs(cls, features: int, classes: int, head: int, pairs: Array) -> "Layout":
+    def from_pairs(cls, features: int, classes: int, head: int, pairs: Array) -> Layout:
         """The tail's, from `to_pairs` and ascending."""
         offsets = np.searchsorted(pairs, to_pairs(np.arange(head, features + 1), np.zeros(1, int)))
         return cls(classes, head, offsets, pairs.astype(class_type(classes)))
@@ -56,7 +56,7 @@ class Layout(NamedTuple):
         return {name: np.atleast_1d(field) for name, field in self._asdict().items()}
 
     @classmethod
-    def of(cls, arrays: Mapping[str, Array]) -> "Layout":
+    def of(cls, arrays: Mapping[str, Array]) -> Layout:
         classes, head, *tail = (arrays[name] for name in cls._fields)
         return cls(int(classes[0]), int(head[0]), *tail)
 
@@ -98,7 +98,7 @@ class Layout(NamedTuple):
         """The head's weights as [head, classes]."""
         return parameters[: self.head * self.classes].reshape(self.head, self.classes)
 
-    def keep(self, features: Array) -> "Layout":
+    def keep(self, features: Array) -> Layout:
         """Of the given features only, which must ascend."""
         tail = features[features >= self.head] - self.head
         chosen = np.isin(owners_of(self.tail_offsets), tail)

@@ -8,8 +8,8 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from streamclf.arrays import Array
-from streamclf.kernels import losses as kernels
-from streamclf.kernels.losses import Targets
+from streamclf.kernels.descent import losses as kernels
+from streamclf.kernels.descent.losses import Targets
 from streamclf.models.answers import SMALLEST_PROBABILITY
 from streamclf.models.linear.calibration import Calibration, HeldOut, fit_sigmoids, fit_softmax
 from streamclf.models.linear.examples import label_places
@@ -28,7 +28,9 @@ class Pace(NamedTuple):
 class Loss(ABC):
     kind: ClassVar[str]  # as stored
     code: ClassVar[int]  # as kernels know it
-    margin: ClassVar[float] = 0  # that large corpora of text start with; see `kernels.sgd.Settings`
+    margin: ClassVar[float] = (
+        0  # that large corpora of text start with; see `kernels.descent.sgd.Settings`
+    )
     shortlists: ClassVar[bool] = False  # rows score their candidate classes only
 
     @abstractmethod

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from streamclf.arrays import Array
-from streamclf.kernels import sgd
-from streamclf.kernels.lanes import Moved, Sums, add_lane
+from streamclf.kernels.descent import sgd
+from streamclf.kernels.descent.lanes import Moved, Sums, add_lane
 from streamclf.models.linear.basis import Basis
 
 

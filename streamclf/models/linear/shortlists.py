@@ -1,15 +1,13 @@
 """The likeliest few of very many classes, found among each row's candidates."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from streamclf.arrays import Array, SparseRows, aligned, offsets_of, owners_of, row_count
-from streamclf.kernels import candidates as kernels
-from streamclf.kernels.losses import Targets
+from streamclf.kernels.descent import candidates as kernels
+from streamclf.kernels.descent.losses import Targets
 from streamclf.kernels.rows import take_rows
 from streamclf.kernels.simd import VECTOR_SIZE
 from streamclf.models.answers import (

@@ -8,7 +8,7 @@ import numpy as np
 from streamclf.arrays import Array, Rows, SparseRows, offsets_of, owners_of
 from streamclf.errors import OptionError
 from streamclf.features.text import TextEncoder
-from streamclf.kernels import weighing
+from streamclf.kernels.text import weighing
 from streamclf.models.linear.layout import Layout
 from streamclf.models.linear.softmax import Softmax
 from streamclf.models.model import Model

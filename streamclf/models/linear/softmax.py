@@ -6,12 +6,13 @@ from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
+lazy from scipy import sparse
 
 from streamclf.arrays import Array, Rows, SparseRows, offsets_of, owners_of, row_count
 from streamclf.errors import UnknownContentError, expect_only
 from streamclf.features.encoder import Arrays
-from streamclf.kernels import linear
-from streamclf.kernels.candidates import Priors
+from streamclf.kernels.descent import linear
+from streamclf.kernels.descent.candidates import Priors
 from streamclf.models.classes import Classes
 from streamclf.models.classifier import StoredArrays
 from streamclf.models.linear.calibration import UNCALIBRATED, Calibration
@@ -98,8 +99,6 @@ class Softmax:
         layout, head = self.layout, self.layout.matrix(self.parameters)
         if layout.head == layout.features:
             return head.T
-        from scipy import sparse
-
         values = self.parameters[head.size : layout.weight_count]
         entries = values, layout.tail_classes, layout.tail_offsets
         tail = sparse.csr_matrix(entries, shape=(layout.features - layout.head, layout.classes))
@@ -114,7 +113,7 @@ class Softmax:
         rows = (np.split(own, cuts) for own in (coefficients.indices, coefficients.data))
         return [_largest(values, count, columns) for columns, values in zip(*rows, strict=True)]
 
-    def regrown(self, layout: Layout, class_numbers: Array, fresh_accumulator: float) -> "Softmax":
+    def regrown(self, layout: Layout, class_numbers: Array, fresh_accumulator: float) -> Softmax:
         """The same function in a larger layout, where old class i has become `class_numbers[i]`."""
         old, parameters = self.layout, layout.zeros()
         layout.matrix(parameters)[: old.head, class_numbers] = old.matrix(self.parameters)
@@ -134,7 +133,7 @@ class Softmax:
         in_tail = np.bincount(owners_of(layout.tail_offsets), tail, layout.features - layout.head)
         return np.append(np.einsum("ij,ij->i", matrix, matrix), in_tail)
 
-    def compacted(self, features: Array, factor: float) -> "Softmax":
+    def compacted(self, features: Array, factor: float) -> Softmax:
         """With only the given ascending features, their weights times `factor` and in 16 bits."""
         kept = np.zeros(self.layout.features + 1, bool)
         kept[features] = kept[-1] = True
@@ -167,7 +166,7 @@ class Softmax:
         return meta, iter([arrays])
 
     @classmethod
-    def unpack(cls, meta: Mapping[str, Any], file: StoredArrays, classes: Classes) -> "Softmax":
+    def unpack(cls, meta: Mapping[str, Any], file: StoredArrays, classes: Classes) -> Softmax:
         expect_only(meta, "classes", "head", "loss", "calibration")
         expect_only(meta["calibration"], *Calibration._fields)
         if meta["loss"] not in LOSSES:

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from streamclf.arrays import Array, Rows, SparseRows, aligned, offsets_of
-from streamclf.kernels import dense, sgd, stripes
-from streamclf.kernels.linear import ENTRIES_AHEAD
-from streamclf.kernels.losses import Targets
+from streamclf.kernels.descent import dense, sgd, stripes
+from streamclf.kernels.descent.linear import ENTRIES_AHEAD
+from streamclf.kernels.descent.losses import Targets
 from streamclf.kernels.rows import take_rows
 from streamclf.kernels.simd import VECTOR_SIZE
 from streamclf.models.linear.descent import Problem, Recipe

@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from streamclf.arrays import Array, Rows, aligned, read_only
-from streamclf.kernels import nearest
-from streamclf.kernels.nearest import SCAN, Estimates, Heaps
 from streamclf.kernels.rows import take_rows
+from streamclf.kernels.search import nearest
+from streamclf.kernels.search.nearest import SCAN, Estimates, Heaps
 from streamclf.models.neighbors.sketches import (
     halves_of,
     principal_axes,
@@ -40,7 +40,7 @@ class _Centred(NamedTuple):
     squares: Array  # of the lengths of those
 
     @classmethod
-    def of(cls, exact: Array, centre: Array) -> "_Centred":
+    def of(cls, exact: Array, centre: Array) -> _Centred:
         rounded = aligned(exact.size, np.float32, zeroed=False).reshape(exact.shape)
         nearest.centre_rows(exact, centre, rounded, squares := np.empty(len(exact)))
         return cls(exact, rounded, squares)
@@ -70,7 +70,7 @@ class _Side:
             )
         return self._estimates[size]
 
-    def sample(self, chosen: slice) -> "_Side":
+    def sample(self, chosen: slice) -> _Side:
         return _Side(_Centred(*(array[chosen] for array in self.rows)), self._axes)
 
 

@@ -1,7 +1,5 @@
 """What a k-NN model makes of some rows."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING, NamedTuple
 
 import pyarrow as pa

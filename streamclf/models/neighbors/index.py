@@ -22,7 +22,7 @@ from streamclf.arrays import (
 )
 from streamclf.errors import UnknownContentError, expect_only
 from streamclf.features.encoder import Arrays
-from streamclf.kernels.losses import Targets
+from streamclf.kernels.descent.losses import Targets
 from streamclf.kernels.rows import take_rows, take_segments
 from streamclf.models.classes import Classes
 from streamclf.models.classifier import StoredArrays
@@ -242,7 +242,7 @@ class Index:
         return self.facts._asdict(), (as_chunk(n, self._read(n, names)) for n in self.chunks)
 
     @classmethod
-    def unpack(cls, meta: Mapping[str, Any], file: StoredArrays, classes: Classes) -> "Index":
+    def unpack(cls, meta: Mapping[str, Any], file: StoredArrays, classes: Classes) -> Index:
         expect_only(meta, *IndexFacts._fields)
         if meta["metric"] not in METRICS:
             raise UnknownContentError(f"the metric {meta['metric']!r}")

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamclf.arrays import Array, Rows, SparseRows, row_count
-from streamclf.kernels.nearest import NOBODY, Heaps
+from streamclf.kernels.search.nearest import NOBODY, Heaps
 from streamclf.models.neighbors.dense import search_dense, search_manhattan
 from streamclf.models.neighbors.sparse import search_sparse
 from streamclf.models.neighbors.tiles import Chunks
@@ -24,7 +24,7 @@ class Neighbors(NamedTuple):
     def found(self) -> Array:
         return self.rows != NOBODY
 
-    def without(self, own: Array) -> "Neighbors":
+    def without(self, own: Array) -> Neighbors:
         """One place fewer: that of each query's `own` row, or the last if copies pushed it out."""
         dropped = self.rows == own[:, None]
         dropped[:, -1] |= ~dropped.any(axis=1)

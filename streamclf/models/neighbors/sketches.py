@@ -8,7 +8,7 @@ holds for any axes, and principal components make it tight.
 import numpy as np
 
 from streamclf.arrays import Array
-from streamclf.kernels.nearest import ROUNDING, SCAN, Estimates
+from streamclf.kernels.search.nearest import ROUNDING, SCAN, Estimates
 
 _SIZES = (16, 32, 64, 128)  # of sketches; each serves rows that are at least twice as wide
 _AXES_SAMPLE = 2048  # rows, from which the axes are found

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from streamclf.arrays import Array, Rows, SparseRows, aligned, offsets_of, owners_of, row_count
-from streamclf.kernels import nearest_sparse as kernels
-from streamclf.kernels.nearest import ROUNDING, Heaps
 from streamclf.kernels.rows import take_rows
+from streamclf.kernels.search import nearest_sparse as kernels
+from streamclf.kernels.search.nearest import ROUNDING, Heaps
 from streamclf.models.neighbors.tiles import Chunks, heaps_of, tiles
 
 _TILE = 8192  # queries: their sums stay in the first-level cache

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from streamclf.arrays import Array, Rows
-from streamclf.kernels.nearest import Heaps
+from streamclf.kernels.search.nearest import Heaps
 
 Chunks = Iterable[tuple[Rows, Array]]  # rows of an index, and their numbers
 

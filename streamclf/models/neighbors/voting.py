@@ -23,7 +23,7 @@ class Priors(NamedTuple):
     log_absence: float  # of all classes
 
     @classmethod
-    def of(cls, rows: Sequence[int], total: int) -> "Priors":
+    def of(cls, rows: Sequence[int], total: int) -> Priors:
         shares = np.array(rows) / total
         return cls(shares, np.argsort(-shares, kind="stable"), _log_absence(shares).sum())
 

@@ -1,7 +1,5 @@
 """The Arrow type that holds some JSON values without loss, and those values in that type."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 
 import numpy as np

@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from streamclf.arrays import Array, Strings, owners_of, read_only, to_arrow, to_numpy
-from streamclf.kernels.json_members import find_members
-from streamclf.kernels.records import count_byte
+from streamclf.kernels.parsing.json_members import find_members
+from streamclf.kernels.parsing.records import count_byte
 from streamclf.kernels.rows import take_strings
 from streamclf.readers.columns import plain
 from streamclf.readers.copies.originals import places_of

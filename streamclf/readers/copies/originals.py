@@ -28,7 +28,7 @@ class Layout:
     settings: Mapping[str, Any] = field(default_factory=dict, compare=False)  # of a table's writer
     source: str = field(default="", compare=False)
 
-    def difference(self, other: "Layout") -> str:
+    def difference(self, other: Layout) -> str:
         """The first that there is, in words."""
         pairs = {
             "format": (self.format, other.format),

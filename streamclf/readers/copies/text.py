@@ -23,7 +23,7 @@ class TextOriginals:
     ends_lines_with_returns: bool = False  # which were read as line feeds
 
     @classmethod
-    def empty(cls, layout: Layout, names: Sequence[str] = ()) -> "TextOriginals":
+    def empty(cls, layout: Layout, names: Sequence[str] = ()) -> TextOriginals:
         nothing = Strings.of([])
         columns = dict.fromkeys(names, nothing.to_arrow())
         return cls(layout, nothing, np.empty(0, int), lambda wanted: picked(columns, wanted))

@@ -13,7 +13,7 @@ import pyarrow.csv
 
 from streamclf.arrays import Array, Strings, offsets_of, to_numpy
 from streamclf.errors import DataError
-from streamclf.kernels import records as kernel
+from streamclf.kernels.parsing import records as kernel
 from streamclf.readers.columns import Cells, plain, spread
 from streamclf.readers.copies.originals import places_of
 from streamclf.readers.formats.base import COLUMN_OPTIONS, Format, Parser, find_columns

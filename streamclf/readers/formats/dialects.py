@@ -9,7 +9,7 @@ import numpy as np
 
 from streamclf.arrays import Array
 from streamclf.errors import DataError
-from streamclf.kernels import records as kernel
+from streamclf.kernels.parsing import records as kernel
 from streamclf.readers.columns import plain
 from streamclf.readers.pieces import NEWLINE, padded
 from streamclf.readers.streams import Stream

@@ -8,8 +8,8 @@ import numpy as np
 
 from streamclf.arrays import Array
 from streamclf.errors import DataError
-from streamclf.kernels.json_array import items_to_lines
-from streamclf.kernels.records import count_byte
+from streamclf.kernels.parsing.json_array import items_to_lines
+from streamclf.kernels.parsing.records import count_byte
 from streamclf.readers.copies.text import ARRAY_FOOTER, ARRAY_HEADER
 from streamclf.readers.formats.base import COLUMN_OPTIONS, Format
 from streamclf.readers.formats.json_fields import Extraction

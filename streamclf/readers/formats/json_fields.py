@@ -2,17 +2,16 @@
 
 import json
 import re
-from functools import lru_cache, reduce
+from functools import cached_property, lru_cache, reduce
 
 import numpy as np
 import pyarrow as pa
 
 from streamclf.arrays import Array, Strings, offsets_of, owners_of, to_arrow
-from streamclf.kernels import json_lines as kernel
-from streamclf.kernels.records import count_byte, count_lines
+from streamclf.kernels.parsing import json_lines as kernel
+from streamclf.kernels.parsing.records import count_byte, count_lines
 from streamclf.kernels.rows import take_strings
 from streamclf.readers.pieces import SLACK
-from streamclf.readers.sources.lazy import lazy
 
 _KEY = re.compile(rb'"(?:[^"\\]|\\.)*+"')
 _DECODER = json.JSONDecoder(strict=False)
@@ -52,7 +51,7 @@ class Extraction:
         strings.offsets[count + 1] = strings.offsets[count]  # an empty cell, for rows without one
         self._cells = Strings(strings.offsets[: count + 2], strings.data)
 
-    @lazy
+    @cached_property
     def names(self) -> dict[str, int]:
         """All that occur, in order, each with the kernel's bits for what it holds."""
         keys, by_path, names = self._keys, {0: ""}, {}

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from streamclf.arrays import Array, Strings, to_arrow
 from streamclf.errors import DataError
-from streamclf.kernels import json_lines as kernel
+from streamclf.kernels.parsing import json_lines as kernel
 from streamclf.kernels.rows import take_strings
 from streamclf.readers.columns import Cells, no_column, plain, refuse_spark_vectors
 from streamclf.readers.copies.json_values import json_fields

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from streamclf.arrays import Array, SparseRows, Strings, is_list, offsets_of, to_arrow, to_numpy
 from streamclf.errors import DataError
-from streamclf.kernels.tags import PREFIX, lift_tags
+from streamclf.kernels.parsing.tags import PREFIX, lift_tags
 from streamclf.readers.columns import Cells, no_column
 from streamclf.readers.copies.originals import picked
 from streamclf.readers.formats.base import Format, Parser, has_hive_key

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+lazy import pyarrow.parquet as pq
+lazy from pyarrow.parquet import ParquetSchema
 
 from streamclf.arrays import is_list, offsets_of
 from streamclf.errors import DataError
@@ -43,10 +45,8 @@ def _stored(stream: Stream) -> Any:
 
 
 def _reader(file: Any, **options: Any) -> Any:
-    import pyarrow.parquet
-
     # With the defaults, Arrow would hold the whole file.
-    return pyarrow.parquet.ParquetFile(file, pre_buffer=False, buffer_size=_PAGE_BYTES, **options)
+    return pq.ParquetFile(file, pre_buffer=False, buffer_size=_PAGE_BYTES, **options)
 
 
 def _columns(stream: Stream) -> list[str]:
@@ -121,8 +121,6 @@ class _RowGroups:
     """Reads some columns of a file, in memory that follows the size of a block."""
 
     def __init__(self, stream: Stream) -> None:
-        from pyarrow.parquet import ParquetSchema
-
         self._room = stream.request.block_bytes
         stored = _stored(stream)
         self.file = file = _reader(stored)

@@ -4,24 +4,19 @@ import bz2
 import io
 import lzma
 import re
-import sys
 import threading
 import time
 import weakref
 import zipfile
 import zlib
 from collections.abc import Callable
+from compression import zstd
 from typing import Any, ClassVar
 
 from streamclf.errors import DataError
 from streamclf.readers.sources.foreign import refuse_zipped
 from streamclf.readers.sources.source import Source, is_hidden, is_note
 from streamclf.wording import readable_size
-
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
 
 _SIGNATURES = {
     "gzip": re.compile(rb"\x1f\x8b\x08"),

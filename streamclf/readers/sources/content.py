@@ -4,11 +4,11 @@ import io
 import shutil
 import tempfile
 from contextlib import ExitStack
+from functools import cached_property
 from typing import Any
 
 from streamclf.locations import is_url
 from streamclf.readers.sources.compression import ZipMember, compression_of, unpacked
-from streamclf.readers.sources.lazy import lazy
 from streamclf.readers.sources.source import Source
 from streamclf.readers.sources.stored import FIRST_BYTES, open_stored
 
@@ -31,7 +31,7 @@ class Content(ExitStack):
     def is_packed(self) -> bool:
         return bool(self.layers)
 
-    @lazy
+    @cached_property
     def stored(self) -> Any:
         return self.enter_context(open_stored(self.source))
 
@@ -46,7 +46,7 @@ class Content(ExitStack):
     def _buffered(self, file: Any, size: int) -> io.BufferedReader:
         return self.enter_context(io.BufferedReader(file, size))
 
-    @lazy
+    @cached_property
     def file(self) -> io.BufferedReader:
         """From the start, through all layers of compression."""
         file = self._buffered(self.stored, self._buffer_bytes)
@@ -62,7 +62,7 @@ class Content(ExitStack):
             self.layers.append(compression)
         return file
 
-    @lazy
+    @cached_property
     def start(self) -> bytes:
         """The first bytes, which stay to be read."""
         return self.file.peek(FIRST_BYTES)[:FIRST_BYTES]

@@ -59,16 +59,16 @@ class Version(NamedTuple):
     inode: tuple[str, int] = ("", 0)  # with the machine, since mounts number files differently
 
     @classmethod
-    def local(cls, status: os.stat_result) -> "Version":
+    def local(cls, status: os.stat_result) -> Version:
         stamp = "mtime", str(status.st_mtime_ns)
         return cls(status.st_size, stamp, (_MACHINE, status.st_ino))
 
     @classmethod
-    def remote(cls, details: Mapping[str, Any]) -> "Version":
+    def remote(cls, details: Mapping[str, Any]) -> Version:
         stamps = ((name, _spelled(details[name])) for name in _STAMPS if details.get(name))
         return cls(details.get("size"), next(stamps, ("", "")))
 
-    def differs_from(self, other: "Version") -> bool:
+    def differs_from(self, other: Version) -> bool:
         pairs = (self.stamp, other.stamp), (self.inode, other.inode)
         return self.size != other.size or any(a[0] == b[0] and a != b for a, b in pairs)
 

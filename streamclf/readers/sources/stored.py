@@ -123,7 +123,7 @@ def open_stored(source: Source) -> Iterator[Any]:
                 file = _Pipe(source) if source.is_pipe else _LocalFile(source)
             with file:
                 yield file
-        except (OSError, DataError):
+        except OSError, DataError:
             if not source.is_pipe:
                 _check_unchanged(source)  # a change would be the real cause
             raise

@@ -4,8 +4,6 @@ Each block reads a column as the kind that its own cells suggest. If all the row
 another, the corpus is read again.
 """
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field

@@ -13,6 +13,7 @@ _DAY = 86_400
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 _PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 _LAST_SHORT_YEAR = 68  # 68 is 2068 and 69 is 1969, as in POSIX
+_MONTH = np.timedelta64(1, "M")
 # Hours east of UTC. CST, IST and BST each name several zones, and so count as none.
 _ZONES = {"z": 0, "ut": 0, "utc": 0, "gmt": 0, "wet": 0, "west": 1, "cet": 1, "cest": 2, "eet": 2}
 _ZONES |= {"eest": 3, "jst": 9, "kst": 9, "aest": 10, "aedt": 11, "est": -5, "edt": -4, "cdt": -5}
@@ -100,7 +101,7 @@ def _midnights(year: Array, month: Array, day: Array) -> Array:
     """NaN for a day that the calendar does not have."""
     year = np.where(year < 100, year + np.where(year <= _LAST_SHORT_YEAR, 2000, 1900), year)
     months = ((year - 1970) * 12 + month - 1).astype("M8[M]")
-    first, following = (own.astype("M8[D]").astype(np.int64) for own in (months, months + 1))
+    first, following = (own.astype("M8[D]").astype(np.int64) for own in (months, months + _MONTH))
     exists = (month >= 1) & (month <= 12) & (day >= 1) & (day <= following - first)
     return np.where(exists, (first + day - 1) * float(_DAY), np.nan)
 

@@ -15,7 +15,7 @@ from streamclf.kernels.hashing import (
 )
 from streamclf.kernels.jit import kernel, step
 from streamclf.kernels.simd import WINDOW, bytes_equal, copy_window, count_bits, lowest_bit
-from streamclf.kernels.unicode import SPACE, UnicodeTable, decode, fold, kind_of
+from streamclf.kernels.text.unicode import SPACE, UnicodeTable, decode, fold, kind_of
 
 GROUP_BYTES = 1 << 14  # of folded text: once rows have filled as many, they are numbered
 STRETCH = 256  # tokens that go through each step together

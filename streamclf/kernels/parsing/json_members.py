@@ -2,7 +2,7 @@
 
 from streamclf.arrays import Array, Strings
 from streamclf.kernels.jit import kernel
-from streamclf.kernels.json_array import closing_quote
+from streamclf.kernels.parsing.json_array import closing_quote
 
 _SPACE, _QUOTE, _COMMA, _COLON = b' ",:'
 _OBJECT, _OBJECT_END, _ARRAY, _ARRAY_END = b"{}[]"

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from streamclf.arrays import Array
+from streamclf.kernels.descent.linear import Weights
+from streamclf.kernels.descent.sgd import LIMIT, UNIT, descend_block
 from streamclf.kernels.jit import step
-from streamclf.kernels.linear import Weights
-from streamclf.kernels.sgd import LIMIT, UNIT, descend_block
 from streamclf.kernels.simd import (
     VECTOR_SIZE,
     Vector,

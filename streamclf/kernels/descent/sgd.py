@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from streamclf.arrays import Array
+from streamclf.kernels.descent.linear import Weights
 from streamclf.kernels.jit import kernel, step
-from streamclf.kernels.linear import Weights
 from streamclf.kernels.simd import (
     VECTOR_SIZE,
     load,
@@ -23,7 +23,7 @@ class Settings(NamedTuple):
     first_rate: float
     last_rate: float
     batch_size: int
-    loss: int  # see `kernels.losses`
+    loss: int  # see `kernels.descent.losses`
     bias_pace: float  # the bias takes plain steps, of this many times the rate
     negligible: float  # an error this small moves no weights
     # The rate times this is taken off the true class's score. A row that its own rare terms have

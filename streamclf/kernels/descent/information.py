@@ -3,9 +3,7 @@
 import numpy as np
 
 from streamclf.arrays import Array, SparseRows
-from streamclf.kernels.hashing import AHEAD
-from streamclf.kernels.jit import kernel, step
-from streamclf.kernels.linear import (
+from streamclf.kernels.descent.linear import (
     ENTRIES_AHEAD,
     Weights,
     place_of,
@@ -13,7 +11,9 @@ from streamclf.kernels.linear import (
     prefetch_weights,
     tail_of,
 )
-from streamclf.kernels.losses import Targets
+from streamclf.kernels.descent.losses import Targets
+from streamclf.kernels.hashing import AHEAD
+from streamclf.kernels.jit import kernel, step
 
 
 @kernel

@@ -4,8 +4,8 @@ import numpy as np
 
 from streamclf.arrays import Array, Strings
 from streamclf.kernels.jit import kernel, step
-from streamclf.kernels.terms import SHAPE_BITS, Pieces, Words
-from streamclf.kernels.unicode import SPACE
+from streamclf.kernels.text.terms import SHAPE_BITS, Pieces, Words
+from streamclf.kernels.text.unicode import SPACE
 
 SPELLED_BYTES = 256  # of one term's name
 

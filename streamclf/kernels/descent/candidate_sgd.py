@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamclf.arrays import Array, SparseRows
-from streamclf.kernels.candidates import (
+from streamclf.kernels.descent.candidates import (
     Candidates,
     add_up,
     log_of_others,
@@ -21,12 +21,12 @@ from streamclf.kernels.candidates import (
     prefetch_lists,
     take,
 )
+from streamclf.kernels.descent.linear import Weights, entries_of, place_of, tail_of
+from streamclf.kernels.descent.losses import SOFTMAX, Targets, squash
+from streamclf.kernels.descent.sgd import Settings, rate_at
+from streamclf.kernels.descent.stripes import APART, BAND_BITS, have_all_finished
 from streamclf.kernels.jit import kernel, step
-from streamclf.kernels.linear import Weights, entries_of, place_of, tail_of
-from streamclf.kernels.losses import SOFTMAX, Targets, squash
-from streamclf.kernels.sgd import Settings, rate_at
 from streamclf.kernels.simd import VECTOR_SIZE, count_bits, lowest_bit, prefetch, publish
-from streamclf.kernels.stripes import APART, BAND_BITS, have_all_finished
 
 MOST_RIVALS = 64  # wrong classes that one row teaches
 _OUT_OF_REACH = np.float32(9)  # a class whose sum is so far behind another's scores its bias alone

@@ -16,9 +16,8 @@ from typing import NamedTuple
 import numpy as np
 
 from streamclf.arrays import Array, SparseRows
-from streamclf.kernels.dense import DenseStripe, descend_dense, sum_dense
-from streamclf.kernels.jit import kernel, step
-from streamclf.kernels.linear import (
+from streamclf.kernels.descent.dense import DenseStripe, descend_dense, sum_dense
+from streamclf.kernels.descent.linear import (
     ENTRIES_AHEAD,
     Weights,
     entries_of,
@@ -27,8 +26,16 @@ from streamclf.kernels.linear import (
     prefetch_weights,
     tail_of,
 )
-from streamclf.kernels.losses import Targets, to_errors
-from streamclf.kernels.sgd import LIMIT, UNIT, Settings, descend_bias, descend_block, rate_at
+from streamclf.kernels.descent.losses import Targets, to_errors
+from streamclf.kernels.descent.sgd import (
+    LIMIT,
+    UNIT,
+    Settings,
+    descend_bias,
+    descend_block,
+    rate_at,
+)
+from streamclf.kernels.jit import kernel, step
 from streamclf.kernels.simd import (
     VECTOR_SIZE,
     add_integers,

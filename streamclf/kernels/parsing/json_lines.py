@@ -11,7 +11,7 @@ import numpy as np
 from streamclf.arrays import Array, Strings
 from streamclf.kernels.jit import kernel, step
 from streamclf.kernels.simd import WINDOW, bytes_equal, copy_window, load_word, lowest_bit
-from streamclf.kernels.unicode import encode
+from streamclf.kernels.text.unicode import encode
 
 ABSENT, NULL, STRING, BARE, LIST, NESTED = range(6)  # BARE is a number, true or false
 HOLDS_NULL, HOLDS_OBJECT, HOLDS_VALUE = 1, 2, 4

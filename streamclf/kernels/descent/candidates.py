@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from streamclf.arrays import Array, SparseRows
+from streamclf.kernels.descent.linear import Weights, entries_of, tail_of
+from streamclf.kernels.descent.losses import exponential
 from streamclf.kernels.jit import kernel, step
-from streamclf.kernels.linear import Weights, entries_of, tail_of
-from streamclf.kernels.losses import exponential
 from streamclf.kernels.simd import (
     VECTOR_SIZE,
     first_items,

@@ -6,7 +6,7 @@ from streamclf.arrays import Array, SparseRows
 from streamclf.kernels.hashing import AHEAD, find, home
 from streamclf.kernels.jit import kernel, step
 from streamclf.kernels.simd import lowest_bit, prefetch
-from streamclf.kernels.terms import Bags
+from streamclf.kernels.text.terms import Bags
 
 
 @kernel

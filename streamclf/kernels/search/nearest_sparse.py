@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from streamclf.arrays import Array, SparseRows
+from streamclf.kernels.descent.linear import entries_of
 from streamclf.kernels.jit import kernel, step
-from streamclf.kernels.linear import entries_of
-from streamclf.kernels.nearest import Heaps, offer
+from streamclf.kernels.search.nearest import Heaps, offer
 from streamclf.kernels.simd import VECTOR_SIZE, load, lowest_bit, not_below, prefetch, splat, store
 
 STRIP = 4 * VECTOR_SIZE  # queries whose sums stay in registers together

@@ -1,0 +1,1 @@
+"""Find the records and fields of text files."""
