@@ -23,7 +23,7 @@ lazy from streamclf.estimators import (
     tune,
 )
 
-__version__ = "0.2.0.dev0"
+__version__ = "0.2.0"
 __all__ = [
     "Corpus",
     "DataError",

@@ -11,7 +11,6 @@ from typing import Any
 
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
-lazy import aiohttp
 
 from streamclf.errors import OptionError
 from streamclf.wording import shown
@@ -99,6 +98,8 @@ def absolute(location: str | os.PathLike[str]) -> str:
 
 
 def _http_options(url: str, given: Mapping[str, Any]) -> dict[str, Any]:
+    import aiohttp  # here, where `locate` can name the extra that it needs
+
     client = {
         # By default aiohttp ends any download after five minutes.
         "timeout": aiohttp.ClientTimeout(total=None, sock_connect=30, sock_read=300),

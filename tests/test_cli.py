@@ -15,6 +15,14 @@ import streamclf as sc
 from streamclf.store.workspace import Workspace
 
 
+def test_stored_kernels_bring_none_of_the_compiler_along(corpus_file):
+    script = "import streamclf as sc, sys"
+    script += f"; sc.SoftmaxClassifier().fit(sc.read({str(corpus_file)!r}))"
+    script += "; print({'scipy.linalg', 'numba.cpython.unicode'} & set(sys.modules))"
+    outputs = [subprocess.check_output([sys.executable, "-c", script]) for _ in range(2)]
+    assert outputs[1] == b"set()\n"  # the first run may have had to compile
+
+
 def test_help_imports_nothing_heavy():
     script = (
         "from streamclf.cli import app; import sys; app(['train', '-h'], standalone_mode=False)"

@@ -225,6 +225,20 @@ def test_a_stored_model_keeps_its_answers():
     assert model.classes_[found.argmax()] == "p7" and found.max() == pytest.approx(0.6607, abs=1e-4)
 
 
+def test_class_weights_reach_the_bias(trained):
+    model = sc.SoftmaxClassifier(char_ngrams="none", epochs=1, class_weight={"p7": 9})
+    bias = dict(zip(model.fit(trained[0]).classes_, model.intercept_, strict=True))
+    assert bias["p7"] - bias["p8"] == pytest.approx(np.log(3), abs=1e-4)
+
+
+def test_held_out_rows_meet_their_namesakes():
+    """Every text stands for two classes, and a new row finds only the other's in training."""
+    texts = [f"w{n // 2} v{n // 2}x{copy}" for n in range(CLASSES) for copy in range(6)]
+    labels = np.repeat(np.arange(CLASSES), 6)
+    model = sc.SoftmaxClassifier(char_ngrams="none", epochs=1).fit(texts, labels)
+    assert model.history_[0]["accuracy"] < 0.4  # held out together, they would reach 0.5
+
+
 def test_lists_of_labels():
     model = sc.SoftmaxClassifier(char_ngrams="none").fit(*products(0, range(CLASSES), 8, True))
     assert model._model.classifier.loss.kind == "shortlist-sigmoids"

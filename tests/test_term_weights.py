@@ -85,3 +85,13 @@ def test_class_weights_are_refused_where_nothing_would_use_them(corpus):
         sc.Vectorizer(term_weights="class").fit(corpus[0])
     with pytest.raises(sc.OptionError, match="term_weights"):
         sc.SoftmaxClassifier(term_weights="class").fit([[0.0], [1.0]], [0, 1])
+
+
+@pytest.mark.parametrize(("rows", "is_kept"), [(2000, False), (800, True)])
+def test_a_large_corpus_of_large_classes_drops_terms_of_two_documents(monkeypatch, rows, is_kept):
+    monkeypatch.setattr("streamclf.features.dictionary._PAIRS_OF_DOCUMENTS_UP_TO", 1000)
+    texts = ["twice thrice"] * 2 + ["thrice"] + [f"w{row % 2} usual" for row in range(rows)]
+    model = sc.SoftmaxClassifier(ngrams=1).fit(texts, np.arange(len(texts)) % 2)
+    encoder = model.model_.encoder
+    terms = encoder.name_columns(np.arange(encoder.width))
+    assert "thrice" in terms and ("twice" in terms) == is_kept

@@ -25,9 +25,8 @@ class Counts(Protocol):
     def plus(self, other: Self) -> Self: ...
 
 
-type Write[Own: Counts] = Callable[
-    [list[Any], Iterator[Any]], Own
-]  # (a shard's files, its blocks' results)
+# Of a shard's files, and its blocks' results.
+type Write[Own: Counts] = Callable[[list[Any], Iterator[Any]], Own]
 
 
 def _write_shard[Own: Counts](

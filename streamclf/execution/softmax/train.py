@@ -15,6 +15,7 @@ from streamclf.execution.softmax.dataset import Dataset, prepare, with_all_rows
 from streamclf.execution.softmax.epochs import Outcome, run_epochs
 from streamclf.execution.softmax.holdout import held_out_share, is_trained_again
 from streamclf.execution.softmax.lane_tasks import LaneTasks, State
+from streamclf.execution.softmax.mixing import class_weights
 from streamclf.execution.softmax.rounds import Trainer
 from streamclf.execution.softmax.small_model import assess_shrunk, shrunk_and_reported
 from streamclf.models.linear.calibration import UNCALIBRATED, Calibration
@@ -76,7 +77,10 @@ def make_trainer(
 def _plain_start(tasks: LaneTasks, model: Model, earlier: Model | None) -> State:
     bias = None
     if not earlier or tasks.loss.shortlists:
-        bias = tasks.loss.starting_bias(model.classes.rows, model.training["rows"])
+        # A shortlist's bias stays as it starts, so SGD cannot bring the class weights into it.
+        option = model.options.get("class_weight") if tasks.loss.shortlists else None
+        class_rows = (model.classes.rows * class_weights(model.classes, option)).tolist()
+        bias = tasks.loss.starting_bias(class_rows, model.training["rows"])
     if earlier:
         assert isinstance(earlier.classifier, Softmax)
         numbers = model.classes.numbers_of(earlier.classes.names)

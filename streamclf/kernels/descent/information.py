@@ -71,7 +71,10 @@ def divergences(
     for feature in range(len(out)):
         first, left = offsets[feature], others[feature] if len(others) else 0
         own = counts[first : offsets[feature + 1]]
-        scale = np.float32(1 / (own.sum() + left + doubt))
+        total = np.uint64(left)
+        for count in own:  # Numba's own sum would import SciPy's BLAS at every start
+            total += count
+        scale = np.float32(1 / (total + doubt))
         divergence, rest = np.float32(0), np.float32(1)
         for entry in range(len(own)):
             if own[entry]:

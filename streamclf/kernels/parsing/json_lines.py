@@ -19,6 +19,8 @@ MAX_DEPTH = 256
 PATH_BASE = 1_099_511_628_211
 _MIXER = 0x2545F4914F6CDD1D  # spreads names that differ only in their last letter
 _NEWLINE, _QUOTE, _BACKSLASH, _COMMA, _COLON, _DOT = b'\n"\\,:.'
+# Numba would compile its support for strings for each `ord` inside a kernel.
+_UNICODE_ESCAPE, _MINUS, _ZERO, _NINE, _NULL_START = b"u-09n"
 _OBJECT, _ARRAY = b"{["  # each is closed by the byte two further on
 _ESCAPES = np.zeros(256, np.uint8)
 _ESCAPES[list(b'"\\/bfnrt')] = list(b'"\\/\b\f\n\r\t')
@@ -100,11 +102,11 @@ def _string(data: Array, at: int, out: Array, end: int) -> tuple[int, int]:
             at, end = at + 2, end + 1
             continue
         point = _four_hex_digits(data, at + 2)
-        if data[at + 1] != ord("u") or point < 0:
+        if data[at + 1] != _UNICODE_ESCAPE or point < 0:
             return -1, end
         at += 6
         if 0xD800 <= point < 0xE000:
-            escaped = data[at] == _BACKSLASH and data[at + 1] == ord("u")
+            escaped = data[at] == _BACKSLASH and data[at + 1] == _UNICODE_ESCAPE
             low = _four_hex_digits(data, at + 2) if escaped else 0
             if point < 0xDC00 <= low < 0xE000:
                 point, at = 0x10000 + ((point - 0xD800) << 10) + low - 0xDC00, at + 6
@@ -116,9 +118,9 @@ def _string(data: Array, at: int, out: Array, end: int) -> tuple[int, int]:
 @step
 def _bare_value(data: Array, at: int, out: Array, end: int) -> tuple[int, int]:
     """As `_string`, for a number or a keyword. A missing value writes nothing."""
-    first = at + (data[at] == ord("-"))
+    first = at + (data[at] == _MINUS)
     stop = first
-    if ord("0") <= data[first] <= ord("9"):
+    if _ZERO <= data[first] <= _NINE:
         while _IN_NUMBER[data[stop]]:
             stop += 1
     else:
@@ -153,7 +155,7 @@ def _line(
     while True:
         byte, end = data[at], cells.offsets[count]
         in_list = depth > 0 and stack[depth - 1, 0] == _ARRAY
-        opened = byte in (_OBJECT, _ARRAY)
+        opened = (byte == _OBJECT) | (byte == _ARRAY)
         if opened:
             if depth == MAX_DEPTH:
                 return -1, count
@@ -209,7 +211,7 @@ def _line(
         if data[at] == _OBJECT:
             keys.holds[slot] |= HOLDS_OBJECT
         else:
-            keys.holds[slot] |= HOLDS_NULL if data[at] == ord("n") else HOLDS_VALUE
+            keys.holds[slot] |= HOLDS_NULL if data[at] == _NULL_START else HOLDS_VALUE
 
 
 @kernel

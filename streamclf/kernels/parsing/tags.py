@@ -7,6 +7,7 @@ from streamclf.kernels.jit import kernel
 from streamclf.kernels.simd import load_word
 
 PREFIX = b"__label__"
+_PREFIX_END = PREFIX[-1]
 _PREFIX_START = np.uint64(int.from_bytes(PREFIX[:8], "little"))
 _PREFIX_LENGTH = len(PREFIX)
 
@@ -17,7 +18,7 @@ def lift_tags(lines: Strings, tag_offsets: Array, tags: Strings) -> int:
     data, count, end = lines.data, 0, 0
     for line in range(len(lines.offsets) - 1):
         for start in range(lines.offsets[line], lines.offsets[line + 1]):
-            if load_word(data, start) != _PREFIX_START or data[start + 8] != ord("_"):
+            if load_word(data, start) != _PREFIX_START or data[start + 8] != _PREFIX_END:
                 continue
             if start and data[start - 1] > 32:
                 continue

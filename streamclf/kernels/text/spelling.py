@@ -8,6 +8,7 @@ from streamclf.kernels.text.terms import SHAPE_BITS, Pieces, Words
 from streamclf.kernels.text.unicode import SPACE
 
 SPELLED_BYTES = 256  # of one term's name
+_OPENING, _CLOSING = b"[]"
 
 
 @kernel
@@ -44,11 +45,11 @@ def spell(origins: Array, word_ids: Array, words: Words, pieces: Pieces, names: 
         length = np.int64(origins[term] & 7)
         limit = end + SPELLED_BYTES
         if length == 0:
-            names.data[end] = ord("[")
+            names.data[end] = _OPENING
             start = np.int64(pieces.spans[place, 0])
             stop = np.int64(pieces.spans[place, 1])
             end = _append(pieces.letters, start, stop, limit - 1, names.data, end + 1)
-            names.data[end] = ord("]")
+            names.data[end] = _CLOSING
             end += 1
         for token in range(place, place + length):
             word = place if length == 1 else np.int64(word_ids[token])

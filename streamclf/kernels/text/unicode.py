@@ -167,7 +167,7 @@ def _emit(
         kind = kind_of(np.int64(table.traits[cluster[at]]))
         if kind != MARK:
             previous, end = kind, _put(table, cluster[at], kind, previous, out, end)
-        elif previous in (LETTER, UNSPACED):
+        elif (previous == LETTER) | (previous == UNSPACED):
             end = encode(cluster[at], out, end)
     return previous, end
 

@@ -61,9 +61,13 @@ class Problem(NamedTuple):
     has_cells: bool = False  # a table's: most entries are bins, categories and pairs
 
 
-def _has_margin(options: SoftmaxOptions, problem: Problem) -> bool:
+def _may_hurry(options: SoftmaxOptions, problem: Problem) -> bool:
     """Neither a penalty's optimum nor an earlier model's weights should be overshot."""
-    return bool(problem.loss.margin) and not (options.l1 or options.l2 or problem.continues)
+    return not (options.l1 or options.l2 or problem.continues)
+
+
+def _has_margin(options: SoftmaxOptions, problem: Problem) -> bool:
+    return bool(problem.loss.margin) and _may_hurry(options, problem)
 
 
 def _default_epochs(options: SoftmaxOptions, problem: Problem) -> int:
@@ -73,8 +77,8 @@ def _default_epochs(options: SoftmaxOptions, problem: Problem) -> int:
     is_text = problem.squared_length is None
     work = problem.entries if is_text else _NUMBER_ROW_WORK * problem.rows
     work *= max(1, problem.classes / _CLASSES_PER_UNIT_OF_WORK)
-    # One pass is enough only with a margin, and for lanes that are no smaller than by default.
-    fewest = 1 if is_text and _has_margin(options, problem) and (options.lanes or 1) == 1 else 2
+    # One pass is enough only for lanes that are no smaller than by default.
+    fewest = 1 if is_text and _may_hurry(options, problem) and (options.lanes or 1) == 1 else 2
     return min(max(round(math.sqrt(_WORK_FOR_ONE_EPOCH / max(work, 1))), fewest), _MOST_EPOCHS)
 
 
