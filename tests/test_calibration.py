@@ -100,3 +100,12 @@ def test_a_handful_of_lucky_validation_rows_changes_little():
     model = sc.SoftmaxClassifier().fit(matrix, labels, validation=(matrix[lucky], labels[lucky]))
     losses = [log_loss(labels, own.predict_proba(matrix)) for own in (model, plain)]
     assert losses[0] < 1.02 * losses[1]
+
+
+def test_an_update_on_old_rows_does_not_become_overconfident():
+    random = np.random.default_rng(0)
+    labels = random.integers(300, size=6000)
+    matrix = random.normal(size=(300, 24))[labels] + random.normal(size=(6000, 24))
+    earlier = sc.SoftmaxClassifier().fit(matrix[:3000], labels[:3000])
+    model = sc.SoftmaxClassifier().fit(matrix[:600], labels[:600], start_from=earlier)
+    assert model.evaluate(matrix[3000:], labels[3000:])["calibration_error"] < 0.06

@@ -20,6 +20,11 @@ SPELLINGS = {
 }
 
 
+def test_texts_without_letters_have_nothing_in_common():
+    names = sc.Vectorizer(romanize=True).fit(["ab", "", "!!"]).get_feature_names_out()
+    assert set(names) == {"[ a]", "[ ab ]", "[ ab]", "[ab ]", "[ab]", "[b ]", "ab"}
+
+
 def runs_of(letters):
     padded = f" {letters} "
     starts = range(min(len(padded), 1024))
@@ -48,6 +53,8 @@ def test_it_brings_runs_of_characters_along_or_is_refused():
     assert "[ züri]" in sc.Vectorizer(char_weight=1).fit(["Zürich"]).get_feature_names_out()
     with pytest.raises(sc.OptionError, match="romanize"):
         sc.Vectorizer(romanize=True, char_ngrams="none").fit(["Zürich"])
+    with pytest.raises(sc.OptionError, match="romanize"):
+        sc.SoftmaxClassifier(romanize=True).fit(np.eye(2), [0, 1])
 
 
 @pytest.mark.parametrize("options", [{}, {"hash_bits": 22}, {"romanize": False}])

@@ -44,10 +44,14 @@ def _are_names(totals: Totals, classes: int) -> bool:
     return classes > _FEWEST_NAMED_CLASSES and totals.entries <= most
 
 
+def _weight(text: TextOptions, default: float) -> float:
+    return text.char_weight if "char_weight" in text.given else default
+
+
 def _for_names(text: TextOptions) -> TextOptions:
     return text.replace(
         char_ngrams=text.char_ngrams or _NAME_PIECE_LENGTHS,
-        char_weight=text.char_weight if "char_weight" in text.given else _NAME_PIECE_WEIGHT,
+        char_weight=_weight(text, _NAME_PIECE_WEIGHT),
         romanize=text.romanize is not False,
         min_df=None if text.hash_bits else text.min_df or 1,  # a class may have a single row
     )
@@ -61,7 +65,7 @@ def may_add_terms(text: TextOptions) -> bool:
 def settled(text: TextOptions) -> TextOptions:
     """With whatever was left open turned off."""
     return text.replace(
-        char_ngrams=text.char_ngrams or (),
+        char_ngrams=text.char_ngrams or (PIECE_LENGTHS if text.implies_pieces else ()),
         romanize=bool(text.romanize),
         punctuation=bool(text.punctuation),
         term_weights=text.term_weights or "none",
@@ -79,10 +83,10 @@ def with_defaults(spec: EncoderSpec, totals: Totals) -> TextOptions:
     if text.punctuation is None and may_add_terms(text):
         text = text.replace(punctuation=True)
     may_add_pieces = text.char_ngrams is None and may_add_terms(text)
-    has_pieces = may_add_pieces or (text.char_ngrams and text.term_weights != "none")
-    if has_pieces and _are_names(totals, spec.classes):
+    is_asked = (text.char_ngrams or text.implies_pieces) and text.term_weights != "none"
+    if (may_add_pieces or is_asked) and _are_names(totals, spec.classes):
         return settled(_for_names(text))
     is_small = totals.entries <= min(_MOST_TOKENS_PIECED, spec.memory // _PIECED_TOKEN_BYTES)
     if may_add_pieces and is_small and _is_spaced(totals):
-        text = text.replace(char_ngrams=PIECE_LENGTHS, char_weight=_PIECE_WEIGHT)
+        text = text.replace(char_ngrams=PIECE_LENGTHS, char_weight=_weight(text, _PIECE_WEIGHT))
     return settled(text)

@@ -15,6 +15,7 @@ from streamclf.kernels.text import spelling
 from streamclf.kernels.text import terms as kernels
 from streamclf.kernels.text.unicode import PUNCTUATION, UNSPACED
 from streamclf.options import TextOptions
+from streamclf.options.text import PIECE_LENGTHS
 
 _PIECED_IN_A_WORD, _PIECED_IN_A_ROW = 64, 1024  # characters; those after them begin no piece
 _NO_WORDS = np.empty(0, np.uint32)
@@ -62,7 +63,7 @@ def _pieces(tokens: Tokens, options: TextOptions) -> kernels.Pieces:
 
 def growth_of(options: TextOptions) -> float:
     """Roughly how many times more terms these options give than words and pairs do."""
-    shortest, longest = options.char_ngrams or (1, 0)
+    shortest, longest = options.char_ngrams or (PIECE_LENGTHS if options.implies_pieces else (1, 0))
     return max((options.ngrams + 3 * (longest - shortest + 1)) / 2, 1)
 
 

@@ -1,8 +1,8 @@
 """The options that turn text into terms."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, Literal, Self, TypedDict
+from typing import Any, Literal, TypedDict
 
 from streamclf.errors import OptionError
 from streamclf.options import values as v
@@ -64,18 +64,16 @@ class TextOptions(Group):
         "Weigh terms by what they say about the class. Default: for softmax.",
     )
 
-    @classmethod
-    def pick(cls, values: Mapping[str, Any]) -> Self:
+    @property
+    def implies_pieces(self) -> bool:
         """Whoever says how to treat runs of characters wants them."""
-        wants_pieces = values.get("romanize") or values.get("char_weight") is not None
-        if wants_pieces and values.get("char_ngrams") is None:
-            values = {**values, "char_ngrams": PIECE_LENGTHS}
-        return super().pick(values)
+        is_weighed = any(each.name == "char_weight" for each in self.chosen())
+        return self.char_ngrams is None and bool(self.romanize or is_weighed)
 
     def check(self) -> None:
-        if not self.ngrams and not self.char_ngrams:
-            raise OptionError("--ngrams 0 leaves no features; add --char-ngrams.")
-        if not self.char_ngrams:
+        if not (self.char_ngrams or self.implies_pieces):
+            if not self.ngrams:
+                raise OptionError("--ngrams 0 leaves no features; add --char-ngrams.")
             self.refuse("needs --char-ngrams", "char_weight")
             if self.romanize:
                 self.refuse("needs --char-ngrams", "romanize")

@@ -16,7 +16,7 @@ from streamclf.execution.passes.first_pass import Scan
 from streamclf.execution.passes.groundwork import classes_of, columns_of
 from streamclf.execution.passes.spec import FitSpec
 from streamclf.execution.softmax.mixing import weighted
-from streamclf.execution.softmax.train import inherited_calibration, rows_before
+from streamclf.execution.softmax.updates import inherited_calibration, rows_before
 from streamclf.features.encoder import Encoder
 from streamclf.features.numbers import NumberEncoder, NumberRows
 from streamclf.features.randomness import scramble

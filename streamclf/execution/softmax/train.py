@@ -18,17 +18,18 @@ from streamclf.execution.softmax.lane_tasks import LaneTasks, State
 from streamclf.execution.softmax.mixing import class_weights
 from streamclf.execution.softmax.rounds import Trainer
 from streamclf.execution.softmax.small_model import assess_shrunk, shrunk_and_reported
-from streamclf.models.linear.calibration import UNCALIBRATED, Calibration
+from streamclf.execution.softmax.updates import (
+    calibration_of_update,
+    inherited_calibration,
+    rows_before,
+)
+from streamclf.models.linear.calibration import UNCALIBRATED
 from streamclf.models.linear.descent import FEW_CLASSES, choose_recipe, useful_threads
 from streamclf.models.linear.softmax import Softmax
 from streamclf.models.linear.team import LESSON_BYTES, lesson_rows
 from streamclf.models.model import Model, Training
 from streamclf.options import SoftmaxOptions
 from streamclf.readers.batch import Corpus
-
-
-def rows_before(earlier: Model | None) -> int:
-    return earlier.training.get("rows_in_all", earlier.training["rows"]) if earlier else 0
 
 
 def _mean_weight(dataset: Dataset, earlier: Model | None) -> float:
@@ -38,16 +39,6 @@ def _mean_weight(dataset: Dataset, earlier: Model | None) -> float:
         return own
     weights = own, earlier.training.get("mean_weight", own)
     return float(np.average(weights, weights=[rows, rows_before(earlier)]))
-
-
-def inherited_calibration(rows: int, earlier: Model | None) -> Calibration:
-    """For an update with too few rows to be calibrated on. It fades as new rows outnumber old."""
-    if not earlier:
-        return UNCALIBRATED
-    assert isinstance(earlier.classifier, Softmax)
-    return earlier.classifier.calibration.towards(
-        UNCALIBRATED, rows / (rows + rows_before(earlier))
-    )
 
 
 def make_trainer(
@@ -79,7 +70,7 @@ def _plain_start(tasks: LaneTasks, model: Model, earlier: Model | None) -> State
     if not earlier or tasks.loss.shortlists:
         # A shortlist's bias stays as it starts, so SGD cannot bring the class weights into it.
         option = model.options.get("class_weight") if tasks.loss.shortlists else None
-        class_rows = (model.classes.rows * class_weights(model.classes, option)).tolist()
+        class_rows = (class_weights(model.classes, option) * model.classes.rows).tolist()
         bias = tasks.loss.starting_bias(class_rows, model.training["rows"])
     if earlier:
         assert isinstance(earlier.classifier, Softmax)
@@ -189,7 +180,11 @@ def learn(job: Job, dataset: Dataset, spec: FitSpec, options: SoftmaxOptions) ->
         classifier = trainer.tasks.classifier(trainer.snapshot(state))
         if not np.isfinite([classifier.parameters.min(), classifier.parameters.max()]).all():
             raise DataError("Training diverged. Lower --rate, or scale the numbers and weights.")
-        if latest:
+        if latest and spec.earlier and holdout.rows:
+            judged = replace(classifier, calibration=latest.calibration)
+            held = holdout.read(job.workspace).plain_rows
+            calibration = calibration_of_update(judged, held, rows, spec.earlier)
+        elif latest:
             calibration = latest.calibration
         elif options.calibrate and calibration != UNCALIBRATED and not spec.incremental:
             job.phase.inform("With no rows held out, the earlier model's calibration is kept.")

@@ -82,7 +82,7 @@ def cut_pieces(spelling: Strings, shortest: int, longest: int, starts: int, piec
     data, count = spelling.data, 0
     for word in range(len(spelling.offsets) - 1):
         start, end = spelling.offsets[word], spelling.offsets[word + 1] + 1
-        for _ in range(starts):
+        for _ in range(starts if end - start > 2 else 0):  # two spaces alone say nothing
             stop, length = start, 0
             while stop < end and length < longest:
                 stop, length = _next_character(data, stop), length + 1
