@@ -13,6 +13,7 @@ from pathlib import Path
 _WORDS = {"sublinear_tf": True, "min_df": 2}
 _TERMS = {"words": _WORDS, "characters": _WORDS | {"analyzer": "char_wb", "ngram_range": (2, 4)}}
 _RANKS = 1, 3, 5
+_TIMED_ROWS = 5000  # of predictions, since Omikuji takes milliseconds for each
 
 
 def _rows(path):
@@ -49,6 +50,7 @@ def omikuji_predict(model, data):
 
     vectorizer, names = pickle.loads(Path(f"{model}.pickle").read_bytes())
     (texts, labels), trees = _rows(data), omikuji.Model.load(model)
+    trees.densify_weights()  # as its own command does before it predicts
     hits = dict.fromkeys(_RANKS, 0)
     for own, entries in zip(labels, _entries(vectorizer.transform(texts)), strict=True):
         best = [names[number] for number, _ in trees.predict(list(entries), top_k=5)]
@@ -79,13 +81,17 @@ def _race(bench, target, folder, terms, figures):
         program("classes.py", "omikuji_train", train, trees, terms, python=PEER_PYTHON)
     )
     [own] = bench.race(streamclf("train", train, "-o", model))
+    rows, some = test.read_bytes().splitlines(True), bench.work / "some-test-rows.jsonl"
+    some.write_bytes(b"".join(random.Random(0).sample(rows, _TIMED_ROWS)))
     own_answers, peer_answers = bench.race(
-        streamclf("predict", model, test, "--top-k", 5, "-o", bench.work / "classes.jsonl"),
-        program("classes.py", "omikuji_predict", trees, test, python=PEER_PYTHON),
+        streamclf("predict", model, some, "--top-k", 5, "-o", bench.work / "classes.jsonl"),
+        program("classes.py", "omikuji_predict", trees, some, python=PEER_PYTHON),
     )
     measured = bench.run(streamclf("evaluate", model, test, "--json"))
     ours = {name: measured.reported(name) for name in [*figures, "calibration_error"]}
-    theirs = {name: peer_answers.reported(its) for name, its in figures.items()}
+    sampled = bench.run(streamclf("evaluate", model, some, "--json"))
+    ours |= {f"{name}_of_sample": sampled.reported(name) for name in figures}
+    theirs = {f"{name}_of_sample": peer_answers.reported(its) for name, its in figures.items()}
     bench.record(target, f"train on {folder.name}", own, ratio=peer.seconds / own.seconds, **ours)
     bench.record(target, f"Omikuji, train on {folder.name}", peer, **theirs)
     ratio = peer_answers.seconds / own_answers.seconds

@@ -9,6 +9,11 @@ def _train(data, *options, model="wide.model"):
     return streamclf("train", data, "--label", "group", "-o", model, *options)
 
 
+def _train_on_own_labels(data):
+    """For a format that has no label column."""
+    return streamclf("train", data, "-o", "wide.model")
+
+
 def formats(bench):
     reddit = unpacked(bench, "reddit")
     shapes = apart(corpora.reshaped, bench.work / "reshaped", reddit)
@@ -47,13 +52,13 @@ def wide(bench):
         "train: character 3- and 4-grams too": _train(train, "--char-ngrams", "3-4"),
         "train: lasso": _train(train, "--l1", 1e-6),
         "train: multi-label": _train(shapes / "tags.jsonl"),
-        "train: fastText's format": _train(Duel(bench).peers / "train.ft"),
+        "train: fastText's format": _train_on_own_labels(Duel(bench).peers / "train.ft"),
         "train: TSV": _train(more / "train.tsv"),
         "train: UTF-16 CSV": _train(more / "utf16.csv", "--encoding", "utf-16"),
-        "train: 50,000 documents in folders": _train(more / "folders"),
+        "train: 50,000 documents in folders": _train_on_own_labels(more / "folders"),
         "vectorize": streamclf("vectorize", train, "--label", "group", "-o", "vectors"),
         "train: vectorize's output": streamclf("train", "vectors", "-o", "wide.model"),
-        "train: LIBSVM, 20 million entries": _train(more / "train.svm"),
+        "train: LIBSVM, 20 million entries": _train_on_own_labels(more / "train.svm"),
         "train: 1,000,000 rows of 30 numbers, CSV": _train(
             more / "numbers.csv", "--features", "all"
         ),
