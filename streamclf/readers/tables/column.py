@@ -238,8 +238,12 @@ class Column:
 
     def _see_amounts(self, seen: Seen, are_words: Array, uses: Array) -> Array:
         """Which of the words are amounts all the same, such as 12 kg."""
+        # The full pattern takes long to compile, and most columns have no word that could fit it.
+        may_be = are_words & numerals.matching(self._short_values, r"^[^A-Za-z]*\p{Nd}")
+        if not may_be.any():
+            return may_be
         values = self.distinct[0]
-        found, amounts, units = numerals.split_units(only(self._short_values, are_words))
+        found, amounts, units = numerals.split_units(only(self._short_values, may_be))
         if found.any():
             units = only(units, self._are_numbers(amounts)).fill_null("").dictionary_encode()
             names, codes = units.dictionary.to_pylist(), to_numpy(units.indices)
