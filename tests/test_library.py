@@ -1,7 +1,10 @@
 """The estimators among other libraries."""
 
 import doctest
+import os
 import pickle
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import dask.array as da
@@ -180,3 +183,15 @@ def test_mistakes_in_use_are_explained(model_file):
         sc.SoftmaxClassifier().fit(["a", "b"], ["x"])
     with pytest.raises(sc.OptionError, match="Did you mean 'label'"):
         sc.read("a.csv", lable="x")
+
+
+def test_a_job_limits_the_blas_that_kernels_load_later():
+    script = """
+from threadpoolctl import threadpool_info
+from streamclf.execution.runtime.blas import one_blas_thread
+with one_blas_thread:
+    import scipy.linalg.cython_blas
+    print({pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"})
+"""
+    environment = os.environ | {"OPENBLAS_NUM_THREADS": "2"}
+    assert subprocess.check_output([sys.executable, "-c", script], env=environment) == b"{1}\n"

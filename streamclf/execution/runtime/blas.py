@@ -12,6 +12,8 @@ class _BlasLimit:
         self._jobs, self._lock = 0, threading.Lock()
 
     def __enter__(self) -> None:
+        import scipy.linalg.cython_blas  # noqa: F401  # Numba's BLAS must be loaded to be limited
+
         with self._lock:
             if not self._jobs:
                 self._limits = threadpool_limits(1, "blas")

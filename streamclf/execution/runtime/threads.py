@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
 
-lazy from dask.threaded import get
+lazy from dask.threaded import get  # unlike `compute`, it does not import distributed
 
 from streamclf.execution.runtime.executor import as_bag, is_lazy
 from streamclf.execution.runtime.tasks import Task

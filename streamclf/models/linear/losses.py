@@ -28,9 +28,8 @@ class Pace(NamedTuple):
 class Loss(ABC):
     kind: ClassVar[str]  # as stored
     code: ClassVar[int]  # as kernels know it
-    margin: ClassVar[float] = (
-        0  # that large corpora of text start with; see `kernels.descent.sgd.Settings`
-    )
+    # What large corpora of text start with; see `kernels.descent.sgd.Settings`.
+    margin: ClassVar[float] = 0
     shortlists: ClassVar[bool] = False  # rows score their candidate classes only
 
     @abstractmethod
