@@ -30,4 +30,10 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
 def step(function: Callable[..., Any]) -> Callable[..., Any]:
     """A named part of a kernel, inlined into it."""
     options = if_supported(no_cpython_wrapper=True, _nrt=False)
-    return numba.njit(forceinline=True, **options, **_COMMON)(function)
+    compiled = numba.njit(forceinline=True, **options, **_COMMON)(function)
+    # A counter that starts at 0 first has the type "the constant 0", for which Numba would compile
+    # the step, and all that it calls, a second time.
+    if resolve := getattr(compiled, "get_call_template", None):
+        plain = numba.types.unliteral
+        compiled.get_call_template = lambda types, named: resolve([*map(plain, types)], named)
+    return compiled

@@ -122,7 +122,8 @@ def calibrated_softmax(
         lead = max(tops[row] - mean, np.float32(1e-6))
         factors[row] = np.float32(scale) * lead ** np.float32(-bend)
         if lead < clear_lead and factors[row] > 1:
-            factors[row] **= (lead / np.float32(clear_lead)) ** 2
+            share = lead / np.float32(clear_lead)
+            factors[row] = factors[row] ** (share * share)
     for row in range(len(scores)):
         own, factor, top = out[row], splat(factors[row]), splat(tops[row])
         for block in range(0, len(own), VECTOR_SIZE):
