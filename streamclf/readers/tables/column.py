@@ -1,9 +1,10 @@
 """One column of one block: what its cells look like, and their values as any kind."""
 
 from collections import Counter
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
-from itertools import chain
+from itertools import chain, compress
 
 import numpy as np
 import pyarrow as pa
@@ -31,16 +32,54 @@ _TRIED_FIRST = 16  # cells. A cast that fails still goes through all the others,
 _BLANKS = Strings.of(
     {f(text) for text in numerals.MISSING for f in (str, str.upper, str.title)} | {"NaN", "NaT"}
 )
+_PLAIN_NUMBER = r"^-?\d+(\.\d*)?([eE][-+]?\d+)?$"
 _LONGEST_BLANK = max(map(len, numerals.MISSING))
+_TEXT = pa.large_string()
+
+
+def _without_blanks(texts: pa.Array) -> pa.Array:
+    """With null for the usual ways to write a missing value."""
+    lengths = np.diff(Strings.from_arrow(texts).offsets)
+    if lengths.min(initial=_LONGEST_VALUE) > _LONGEST_BLANK:
+        return texts
+    return only(texts, ~is_in(texts, _BLANKS))
+
+
+def _has_points(cells: Cells, name: str) -> bool:
+    notation = cells.notations.get(name)
+    return not notation or notation.mark == "."
+
+
+def plain_numbers_among(cells: Cells, names: Sequence[str]) -> dict[str, Array]:
+    """The `plain_numbers` of the written columns that start with numbers, if all go on so.
+
+    A block of a wide table has few rows, so a call for each column would outweigh the work.
+    """
+    names = [n for n in names if cells.columns[n].type == _TEXT and _has_points(cells, n)]
+    if not (names and cells.rows):
+        return {}
+    firsts = pa.concat_arrays([cells.columns[name][:_TRIED_FIRST] for name in names])
+    are_blank = ~to_numpy(_without_blanks(firsts).is_valid()).reshape(len(names), -1)
+    are_plain = numerals.matching(firsts, _PLAIN_NUMBER).reshape(len(names), -1)
+    chosen = (are_plain | are_blank).all(axis=1) & are_plain.any(axis=1)
+    with suppress(pa.ArrowInvalid):
+        if names := list(compress(names, chosen)):
+            texts = _without_blanks(pa.concat_arrays([cells.columns[name] for name in names]))
+            return dict(zip(names, floats(texts).reshape(len(names), -1), strict=True))
+    return {}
 
 
 class Column:
-    def __init__(self, cells: Cells, name: str) -> None:
+    def __init__(self, cells: Cells, name: str, numbers: Array | None = None) -> None:
+        """`numbers` are its `plain_numbers`, if they are known."""
+        if numbers is not None:
+            self.plain_numbers = numbers
         self.cells, self.name, values = cells, name, cells.columns[name]
         if pa.types.is_dictionary(values.type):
             values = values.dictionary_decode()
         is_written = is_text(values.type) or pa.types.is_null(values.type)
-        self.values = values.cast(pa.large_string()) if is_written else values
+        needs_cast = is_written and values.type != _TEXT
+        self.values = values.cast(_TEXT) if needs_cast else values
         self.is_written = is_written  # as text, so its type says nothing
 
     def refusal(self, cause: str) -> DataError:
@@ -62,18 +101,15 @@ class Column:
 
     @cached_property
     def _filled(self) -> pa.Array:
-        """The texts, with null for the usual ways to write a missing value."""
-        if (
-            np.diff(Strings.from_arrow(self.values).offsets).min(initial=_LONGEST_VALUE)
-            > _LONGEST_BLANK
-        ):
-            return self.values
-        return only(self.values, ~is_in(self.values, _BLANKS))
+        return _without_blanks(self.values)
+
+    @cached_property
+    def _first_filled(self) -> pa.Array:
+        return _without_blanks(self.values[:_TRIED_FIRST])
 
     def _starts_as(self, kind: pa.DataType) -> bool:
         with suppress(pa.ArrowInvalid):
-            first = self.values[:_TRIED_FIRST]
-            return only(first, ~is_in(first, _BLANKS)).cast(kind) is not None
+            return self._first_filled.cast(kind) is not None
         return False
 
     @cached_property
@@ -85,9 +121,7 @@ class Column:
         checks = types.is_integer, types.is_floating, types.is_decimal, types.is_boolean
         if any(check(values.type) for check in checks):
             return floats(values)
-        notation = self.cells.notations.get(self.name)
-        has_points = not notation or notation.mark == "."
-        if self.is_written and has_points and self._starts_as(pa.float64()):
+        if self.is_written and _has_points(self.cells, self.name) and self._starts_as(pa.float64()):
             with suppress(pa.ArrowInvalid):
                 return floats(self._filled)
         return None

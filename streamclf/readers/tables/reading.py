@@ -12,7 +12,7 @@ from streamclf.readers.batch import Request
 from streamclf.readers.columns import Cells
 from streamclf.readers.tables.census import SHOWN_STRAYS, Census, unclear_order
 from streamclf.readers.tables.changes import changed, check_kind, reject_amounts
-from streamclf.readers.tables.column import Column
+from streamclf.readers.tables.column import Column, plain_numbers_among
 from streamclf.spaces import (
     BOOLEAN,
     CATEGORIES,
@@ -144,8 +144,10 @@ def read_table(cells: Cells, request: Request) -> tuple[Table, Census]:
         return Table.of_numbers(np.asarray(columns.without_infinities(cells, numbers))), census
     names = request.text + request.features
     builder = _Builder(cells.rows, len(names))
-    for place, (name, kind) in enumerate(zip(names, request.kinds, strict=True)):
-        column = Column(cells, name)
+    kinds = list(zip(names, request.kinds, strict=True))
+    plain = plain_numbers_among(cells, [n for n, kind in kinds if kind in (UNSETTLED, NUMBER)])
+    for place, (name, kind) in enumerate(kinds):
+        column = Column(cells, name, plain.get(name))
         if kind == UNSETTLED:
             _add_as_it_looks(builder, place, column, name in request.categories)
             census.columns[name] = column.seen
