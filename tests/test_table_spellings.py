@@ -67,6 +67,42 @@ def test_a_category_is_the_same_composed_or_not():
         assert model.predict(data).tolist() == cities
 
 
+@pytest.mark.parametrize("estimator", [sc.SoftmaxClassifier, sc.KNeighborsClassifier])
+def test_a_category_is_the_same_in_any_case(estimator, block_bytes):
+    random = np.random.default_rng(1)
+    cities = pd.Series(random.choice(["Zürich", "Βόλος", "Oslo"], ROWS))
+    clean = pd.DataFrame({"city": cities, "tags": [["New"], ["Sale"]] * 200, "size": WEIGHTS})
+    clean["label"] = cities.where(random.random(ROWS) < 0.7, "Oslo")
+    is_typed = random.random(ROWS) < 0.4
+    typed = clean.assign(city=cities.mask(is_typed, cities.map(str.upper)))
+    typed["tags"] = typed.tags.mask(is_typed, typed.tags.map(lambda tags: [tags[0].lower()]))
+    models = [estimator().fit(sc.read(data, features="all")) for data in (clean, typed)]
+    models[0].save("m")
+    expected = models[0].predict_proba(clean)
+    np.testing.assert_array_equal(models[1].predict_proba(clean), expected)
+    np.testing.assert_array_equal(sc.load("m").predict_proba(typed), expected)
+
+
+def test_a_code_is_the_same_without_its_leading_zeros():
+    codes = ["007", "070", "000", "700"]
+    rows = pd.DataFrame({"shop": codes * 9, "size": 1, "label": list("abcd") * 9})
+    model = sc.SoftmaxClassifier().fit(sc.read(rows, features="all", categories="shop"))
+    records = [{"shop": int(code), "size": 1} for code in codes]
+    for data in records, pd.DataFrame(records).astype(float):
+        assert model.predict(data).tolist() == list("abcd")
+
+
+def test_case_is_kept_where_it_means_something():
+    genes = np.random.default_rng(2).choice(["AA", "Aa", "aa"], 60)
+    rows = pd.DataFrame({"gene": genes, "city": ["Oslo", "Rome"] * 30, "label": genes})
+    model = fitted(rows)
+    assert model.predict(rows).tolist() == genes.tolist()
+    typed = rows.assign(city=rows.city.str.lower())
+    np.testing.assert_array_equal(model.predict_proba(typed), model.predict_proba(rows))
+    model = fitted(rows.assign(label=rows.city), keep_case=True)
+    assert (model.predict_proba(typed) != model.predict_proba(rows)).any()
+
+
 def test_folds_in_time_follow_instants():
     zones = ["Asia/Tokyo", "America/Los_Angeles"]
     hours = pd.date_range("2024-01-01", periods=60, freq="h", tz="UTC")

@@ -203,7 +203,7 @@ def test_validation_tuning_and_estimates(train, test):
         (sc.SoftmaxClassifier(ngrams=3), ["amount", "card"], "ngrams.* applies to text"),
         (sc.SoftmaxClassifier(bins=3), ["country", "card"], "bins.* applies to numbers"),
         (sc.SoftmaxClassifier(pairs=3), ["note"], "pairs.* applies to tables"),
-        (sc.KNeighborsClassifier(bins=3), ["amount", "card"], "apply to softmax"),
+        (sc.KNeighborsClassifier(bins=3), ["amount", "card"], "applies to softmax"),
         (sc.SoftmaxClassifier(online=True, bins=3), ["amount"], "online"),
     ],
 )

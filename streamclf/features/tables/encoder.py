@@ -27,6 +27,7 @@ from streamclf.features.tables.prepared import (
     table_of_matrix,
     texts_of,
 )
+from streamclf.features.tables.spellings import respelled
 from streamclf.features.tables.terms import Plan, Terms
 from streamclf.features.tables.views import HALF_A_DIFFERENCE
 from streamclf.features.text import TextEncoder
@@ -37,6 +38,7 @@ from streamclf.spaces import FREE_TEXT, TABLE, TEXT, FeatureSpace, Kind
 lazy from streamclf.features.tables.fitting import fit_table
 
 _TEXT_WEIGHT = 2.0  # the length of a text's row. It says more than one category, whose term is 1
+_FACTS = "options", "columns", "groups", "parts", "documents", "purpose", "kept", "loose"
 _NO_NAMES: Arrays = {
     "columns": np.empty(0, np.int32),
     "lengths": np.empty(0, np.uint16),
@@ -156,10 +158,10 @@ class TableEncoder(Encoder):
         return table_of_matrix(inputs, [kind.width for kind in self.kinds])
 
     def row_prints(self, prepared: Any) -> Array:
-        """An id that was left out tells no rows apart, and nor does the case of a text."""
+        """Neither an id that was left out nor a spelling that is passed over tells rows apart."""
         if not isinstance(prepared, TableRows):
             return super().row_prints(prepared)
-        table = self.table_of(prepared.table)
+        table = respelled(self.table_of(prepared.table), self.plan.loose)
         others = [at for at, kind in enumerate(self.kinds) if kind != FREE_TEXT]
         prints = TableRows(only_columns(table, others) if self.texts else table).row_prints()
         for text, at in zip(self.texts, self.text_columns, strict=True):
@@ -283,6 +285,7 @@ class TableEncoder(Encoder):
             "documents": self.documents,
             "purpose": self.purpose,
             "kept": self.kept,
+            "loose": self.plan.loose,
         }
         packed["terms/"] = {}, self.terms.pack()
         arrays = {
@@ -292,13 +295,14 @@ class TableEncoder(Encoder):
 
     @classmethod
     def unpack(cls, meta: Mapping[str, Any], arrays: Arrays) -> TableEncoder:
-        expect_only(meta, "options", "columns", "groups", "parts", "documents", "purpose", "kept")
+        expect_only(meta, *_FACTS)
         options, parts = TextOptions.stored(meta["options"]), meta["parts"]
         names, kinds = (
             [own[0] for own in meta["columns"]],
             [Kind(*own[1:]) for own in meta["columns"]],
         )
         plan = Plan.stored(meta["groups"], kinds, options.hash_bits)
+        plan = replace(plan, loose=meta.get("loose", []))
         numbers = None
         if "numbers/" in parts:
             numbers = NumberEncoder.unpack(parts["numbers/"], _under("numbers/", arrays))

@@ -31,7 +31,7 @@ from streamclf.kernels.counting import Counts
 from streamclf.options import RowOptions, TextOptions
 from streamclf.spaces import NUMBER, TEXT, FeatureSpace, Heading
 
-_FOR_CATEGORIES = ("min_df", "max_features", "hash_bits")  # of the text options
+_FOR_CATEGORIES = ("min_df", "max_features", "hash_bits", "keep_case")  # of the text options
 _NO_SOURCES = np.empty(0, np.uint32)
 
 
@@ -65,16 +65,16 @@ def _outline(totals: Totals, spec: EncoderSpec) -> tuple[TableEncoder, list[floa
         found = [own.kind for own in headings]
     kept, kinds = [at for at, kind in enumerate(found) if kind], list(filter(None, found))
     sample = sample.only(kept) if len(kept) < len(headings) else sample
+    loose = [] if spec.text.keep_case else sample.loose_columns(kinds)
+    sample = sample.respelled(loose)
     purpose = "export" if spec.for_export else "distances" if spec.for_distances else "scores"
     if purpose == "distances":
-        if spec.rows.bins or spec.rows.pairs:
-            raise OptionError(
-                "--bins and --pairs apply to softmax; k-NN measures numbers as they are."
-            )
+        spec.rows.refuse("applies to softmax; k-NN measures numbers as they are", "bins", "pairs")
         groups = groups_for_distances(kinds)
     else:
         groups = choose_groups(kinds, sample, spec.rows, spec.expects_more)
-    plan, names = Plan.of(groups, kinds, spec.text.hash_bits), [headings[at].name for at in kept]
+    plan = replace(Plan.of(groups, kinds, spec.text.hash_bits), loose=loose)
+    names = [headings[at].name for at in kept]
     outline = TableEncoder(
         spec.text, names, kinds, None, plan, Terms.none(), [], 0, purpose, None, kept
     )

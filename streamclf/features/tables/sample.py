@@ -15,7 +15,8 @@ import numpy as np
 from streamclf.arrays import Array, Strings, offsets_of
 from streamclf.features.encoder import Arrays, Totals
 from streamclf.features.tables.prepared import table_of, text_prints
-from streamclf.spaces import CATEGORY, FREE_TEXT, NUMBER, Heading, Kind
+from streamclf.features.tables.spellings import does_spelling_matter, respelled
+from streamclf.spaces import CATEGORIES, CATEGORY, FREE_TEXT, NUMBER, Heading, Kind
 
 _FEWEST_ROWS, _MOST_ROWS, _MOST_CELLS = 256, 1 << 16, 1 << 21
 _ROWS_TO_TELL_IDS = 20  # fewer may all differ by chance
@@ -34,12 +35,27 @@ class Sample(NamedTuple):
 
     numbers: Array  # float64 [rows, columns]
     prints: Array  # uint64 [rows, columns], of the texts; [rows, 0] if the table has none
+    uniform: Array  # likewise, of the `respelled` texts
     words: Array  # float32, likewise
     labels: Array  # a checksum of each row's first label, or 0
 
     def only(self, columns: list[int]) -> Sample:
-        parts = (own.take(columns, axis=1) if own.shape[1] else own for own in self[:3])
+        parts = (own.take(columns, axis=1) if own.shape[1] else own for own in self[:-1])
         return Sample(*parts, self.labels)  # type: ignore[call-arg]
+
+    def loose_columns(self, kinds: Sequence[Kind]) -> list[int]:
+        """Those of categories whose spelling says nothing about the label."""
+
+        def is_loose(at: int) -> bool:
+            if kinds[at].name != CATEGORY.name:
+                return kinds[at] == CATEGORIES
+            return not does_spelling_matter(self.prints[:, at], self.uniform[:, at], self.labels)
+
+        return list(filter(is_loose, range(len(kinds))))
+
+    def respelled(self, columns: Sequence[int]) -> Sample:
+        is_loose = np.isin(np.arange(self.prints.shape[1]), columns)
+        return self._replace(prints=np.where(is_loose, self.uniform, self.prints))
 
 
 def _word_counts(texts: Strings) -> Array:
@@ -60,6 +76,7 @@ def _summarise(has_texts: bool, prepared: Any) -> Arrays:
     return {
         "numbers": table.numbers.astype(np.float64),
         "prints": text_prints(table)[codes],
+        "uniform": text_prints(respelled(table, range(codes.shape[1])))[codes],
         "words": _word_counts(table.texts)[codes],
     }
 

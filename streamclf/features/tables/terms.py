@@ -22,6 +22,7 @@ from streamclf.features.counts import count_keys
 from streamclf.features.encoder import Arrays, MapFunction
 from streamclf.features.naming import gather_names
 from streamclf.features.tables.prepared import text_prints
+from streamclf.features.tables.spellings import respelled
 from streamclf.features.tables.views import WAYS, Group, View, cells_of, describe_cell, for_kernels
 from streamclf.kernels import hashing
 from streamclf.kernels import tables as kernels
@@ -43,6 +44,7 @@ class Plan:
     lists: Sequence[int]  # the columns with a term for each item. They number on from the groups
     values: Array  # float32: of the terms of each group
     hash_bits: int | None
+    loose: Sequence[int] = ()  # the columns whose values are `respelled`
 
     @classmethod
     def of(
@@ -84,7 +86,7 @@ class Plan:
 
     def prints(self, table: Table) -> Array:
         """The cell of each text. Under hashing that is its bucket, counted from 1."""
-        prints = text_prints(table)
+        prints = text_prints(respelled(table, self.loose))
         if self.hash_bits:
             prints = (prints >> np.uint64(64 - self.hash_bits)) + (prints > 0)
         return prints
