@@ -125,6 +125,21 @@ def test_rows_with_nothing_in_common_do_not_vote(options):
     ]
 
 
+@pytest.mark.parametrize("hash_bits", [None, 24])
+def test_unknown_words_set_a_query_apart(hash_bits):
+    options = {"no_label": True, "ngrams": 1, "idf": "none", "hash_bits": hash_bits}
+    sc.KNeighborsClassifier(**options).fit(["thanks", "other words"], output="m")
+    queries = ["thanks", "thanks but bill me", "never seen"]
+    distances, rows = sc.load("m").kneighbors(queries, k=1)
+    assert distances.ravel() == pytest.approx([0, 0.5, np.inf], abs=1e-6)
+    assert rows.ravel().tolist() == [0, 0, -1]
+    assert sc.load("m", max_distance=0.4).kneighbors(queries, k=1)[1].ravel().tolist() == [
+        0,
+        -1,
+        -1,
+    ]
+
+
 def test_queries_of_the_wrong_width_are_refused():
     model = sc.KNeighborsClassifier().fit(np.eye(3), [0, 1, 1])
     for queries in (np.eye(4), sparse.eye(2).tocsr()):

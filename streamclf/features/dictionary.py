@@ -36,6 +36,7 @@ class Dictionary(NamedTuple):
     document_frequency: Array
     naming_sources: Array  # of the new terms, which come last
     candidates: Candidates | None
+    is_whole: bool  # it has every term of the corpus
 
 
 def least_documents(options: TextOptions, tokens: float) -> int:
@@ -121,4 +122,4 @@ def choose_terms(totals: Totals, spec: EncoderSpec, earlier: TextEncoder | None)
         new, waiting = _admit(new, waiting, least, options.max_df * documents, room)
     order = commonest_first(new.counts)[: max(limit - known, 0)]
     keys, frequency = np.append(keys, new.keys[order]), np.append(frequency, new.counts[order])
-    return Dictionary(keys, frequency, new.sources[order], waiting)
+    return Dictionary(keys, frequency, new.sources[order], waiting, len(keys) == survivors.distinct)

@@ -88,6 +88,7 @@ class EncoderSpec(NamedTuple):
     expects_more: bool = False  # further rows will update it
     for_export: bool = False  # the rows are written out, for any use
     classes: int = 0
+    finds_copies: bool = False  # so a term that training never saw sets a text apart
     always_scaled: tuple[int, ...] = ()  # columns of dates, whose seconds are nobody's choice
     may_lack_values: bool = False  # these are some rows of a table that was checked as a whole
 

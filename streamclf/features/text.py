@@ -47,6 +47,10 @@ from streamclf.options import TextOptions
 from streamclf.spaces import TEXT, FeatureSpace
 
 
+def _only(rows: SparseRows, kept: Array) -> SparseRows:
+    return SparseRows(offsets_of(kept)[rows.offsets], rows.columns[kept], rows.values[kept])
+
+
 @dataclass(frozen=True, eq=False)
 class TextEncoder(Encoder):
     """Column i stands for `keys[i]`: a term's fingerprint, or a bucket that training filled."""
@@ -59,6 +63,8 @@ class TextEncoder(Encoder):
     names: Strings | None = None  # None under hashing. Until pass 2 ends, new columns have none
     candidates: Candidates | None = None
     term_weights: Array | None = None  # float16, of the first columns. Those after them weigh 1
+    # An unknown term then takes its part of a row's length, and leaves the row shorter than 1.
+    counts_unknown: bool = False
 
     kind = "text"
     unit_rows = sparse = True
@@ -75,12 +81,13 @@ class TextEncoder(Encoder):
     def fit(cls, totals: Totals, spec: EncoderSpec, earlier: TextEncoder | None) -> Fitted:
         spec.rows.refuse("applies to numbers, and this is text", "scale")
         spec = spec._replace(text=with_defaults(spec, totals))
-        keys, frequency, sources, candidates = choose_terms(totals, spec, earlier)
+        keys, frequency, sources, candidates, is_whole = choose_terms(totals, spec, earlier)
         documents = totals.rows + (earlier.documents if earlier else 0)
         total = len(keys) if spec.text.idf == "dictionary" else documents
         frequency = frequency.astype(np.min_scalar_type(documents))
         weights = earlier.term_weights if earlier else None
         encoder = cls(spec.text, keys, frequency, documents, total, None, candidates, weights)
+        encoder = replace(encoder, counts_unknown=spec.finds_copies and is_whole)
         if spec.text.hash_bits:
             return Fitted(encoder)
         return Fitted(replace(encoder, names=earlier.names if earlier else Strings.of([])), sources)
@@ -199,7 +206,12 @@ class TextEncoder(Encoder):
         if space != TEXT:
             return self._adopt(SparseRows(*inputs))
         counted = self._count(inputs)
-        return self.weigh(counted, *self.look_up(counted.terms.keys))
+        columns, idf = self.look_up(counted.terms.keys)
+        if not self.counts_unknown:
+            return self.weigh(counted, columns, idf)
+        idf[columns < 0], columns[columns < 0] = self.idf(np.ones(1))[0], self.width
+        rows = self.weigh(counted, columns, idf)
+        return _only(rows, rows.columns < self.width)
 
     def encode_prepared(
         self, prepared: Any, space: FeatureSpace, unnamed: Array | None, exporting: bool
@@ -261,10 +273,7 @@ class TextEncoder(Encoder):
         columns, _ = self.look_up(
             rows.columns.astype(np.uint64) << bucket_shift(self.options.hash_bits)
         )
-        known = columns >= 0
-        return SparseRows(
-            offsets_of(known)[rows.offsets], columns[known].view(np.uint32), rows.values[known]
-        )
+        return _only(rows._replace(columns=columns.view(np.uint32)), columns >= 0)
 
     def _names_of(self, columns: Array) -> pa.Array:
         assert self.names is not None
@@ -298,6 +307,7 @@ class TextEncoder(Encoder):
             "options": self.options.values(),
             "documents": self.documents,
             "idf_total": self.idf_total,
+            "counts_unknown": self.counts_unknown,
         }
         narrow = np.min_scalar_type(self.documents)
         arrays = {"keys": self.keys, "document_frequency": self.document_frequency.astype(narrow)}
@@ -312,7 +322,7 @@ class TextEncoder(Encoder):
 
     @classmethod
     def unpack(cls, meta: Mapping[str, Any], arrays: Arrays) -> TextEncoder:
-        expect_only(meta, "tokeniser", "options", "documents", "idf_total")
+        expect_only(meta, "tokeniser", "options", "documents", "idf_total", "counts_unknown")
         if meta["tokeniser"] != TOKENISER_VERSION:
             raise UnknownContentError(f"tokeniser {meta['tokeniser']}")
         names = candidates = None
@@ -330,4 +340,5 @@ class TextEncoder(Encoder):
         if weights is not None and (weights.ndim != 1 or len(weights) > len(frequency)):
             raise ValueError("the term weights do not fit the dictionary")
         totals = meta["documents"], meta["idf_total"]
-        return cls(options, arrays["keys"], frequency, *totals, names, candidates, weights)
+        encoder = cls(options, arrays["keys"], frequency, *totals, names, candidates, weights)
+        return replace(encoder, counts_unknown=meta.get("counts_unknown", False))

@@ -8,6 +8,7 @@ from streamclf.execution.passes.second_pass import EncodedBlock, SecondPass
 from streamclf.execution.passes.spec import FitSpec
 from streamclf.execution.runtime.job import Job
 from streamclf.features.encoder import Arrays
+from streamclf.features.text import TextEncoder
 from streamclf.models.model import Model
 from streamclf.models.neighbors.index import Index, IndexFacts, as_chunk, pack_chunk
 from streamclf.options import NeighborOptions
@@ -38,6 +39,7 @@ def index_rows(job: Job, ground: Groundwork, options: NeighborOptions) -> Model:
         id_type=max(scan.stats.id_types, default=None),  # text, unless all are integers
         rows=scan.stats.rows,
         first_rows=[block.first_row for block in scan.blocks],
+        counts_unknown=isinstance(encoder, TextEncoder) and encoder.counts_unknown,
     )
     encoding = SecondPass(job, "index", scan, model, naming_sources)
     with job.workspace.create("model/knn") as file:

@@ -27,7 +27,7 @@ from streamclf.kernels.rows import take_rows, take_segments
 from streamclf.models.classes import Classes
 from streamclf.models.classifier import StoredArrays
 from streamclf.models.neighbors.evidence import Votes
-from streamclf.models.neighbors.search import METRICS, Neighbors, search
+from streamclf.models.neighbors.search import METRICS, Neighbors, search, with_unknown_terms
 from streamclf.models.neighbors.voting import Priors
 from streamclf.options import NeighborOptions
 
@@ -71,6 +71,7 @@ class IndexFacts(NamedTuple):
     id_type: str | None  # integer or text
     rows: int
     first_rows: list[int]  # the number of each chunk's first row
+    counts_unknown: bool = False  # a query with unknown terms comes shorter than 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -163,10 +164,12 @@ class Index:
         tick: Callable[[], None] = _go_on,
     ) -> Neighbors:
         """Among a `part` of the chunks. `tick` is called before each, and may end the search."""
-        metric, width, _, unit_rows, _, rows, _ = self.facts
+        metric, width, _, unit_rows, _, rows, _, counts_unknown = self.facts
         chunks, k = self._rows_of(self.chunks[part], tick), min(k, rows)
         within, coming = self._within(max_distance), int(np.diff(self.chunk_starts)[part].sum())
         found = search(queries, chunks, k, "cosine" if unit_rows else metric, width, within, coming)
+        if counts_unknown:
+            found = with_unknown_terms(found, SparseRows(*queries), within)
         if unit_rows and metric != "cosine":  # between rows of unit length, one gives the other
             return found._replace(distances=np.sqrt(2 * found.distances))
         return found

@@ -5,13 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamclf.arrays import Array, Rows, SparseRows, row_count
+from streamclf.arrays import Array, Rows, SparseRows, owners_of, row_count
 from streamclf.kernels.search.nearest import NOBODY, Heaps
 from streamclf.models.neighbors.dense import search_dense, search_manhattan
 from streamclf.models.neighbors.sparse import search_sparse
 from streamclf.models.neighbors.tiles import Chunks
 
 METRICS = ("cosine", "euclidean", "manhattan")
+_WHOLE = 1 - 1e-6  # a row of unit length is never rounded to less
 
 
 class Neighbors(NamedTuple):
@@ -37,6 +38,15 @@ def merge_neighbors(parts: Sequence[Neighbors]) -> Neighbors:
     distances, rows = (np.concatenate(arrays, axis=1) for arrays in zip(*parts, strict=True))
     order = np.lexsort((rows, distances))[:, : parts[0].rows.shape[1]]
     return Neighbors(np.take_along_axis(distances, order, 1), np.take_along_axis(rows, order, 1))
+
+
+def with_unknown_terms(found: Neighbors, queries: SparseRows, within: float) -> Neighbors:
+    """The cosine distances of whole texts, where their known terms fall short of unit length."""
+    squares = np.bincount(owners_of(queries.offsets), queries.values**2, row_count(queries))
+    lengths, cosines = np.sqrt(squares)[:, None], 1 - found.distances.clip(max=1)
+    distances = np.where(lengths < _WHOLE, 1 - lengths * cosines, found.distances)
+    is_near = distances < within
+    return Neighbors(np.where(is_near, distances, np.inf), np.where(is_near, found.rows, NOBODY))
 
 
 def search(
