@@ -109,6 +109,12 @@ def test_fasttext_tags_stand_anywhere(tmp_path):
     assert read_rows("a.txt") == [("one", ["a", "b"]), ("two", ["c"]), ("no__label__d", None)]
 
 
+def test_a_text_about_a_tag_is_no_fasttext(tmp_path):
+    (tmp_path / "a.txt").write_text("fine\nwhat does __label__x mean\n\nbroken\n")
+    model = sc.SoftmaxClassifier().fit(["fine", "broken"], ["good", "bad"])
+    assert len(model.predict(sc.read("a.txt"))) == 4
+
+
 def test_plain_lines_keep_blank_ones(tmp_path):
     (tmp_path / "a.txt").write_bytes(b"one, two\r\n\nthree")
     assert read_rows("a.txt", labelled=False) == [("one, two", None), ("", None), ("three", None)]

@@ -147,7 +147,8 @@ FASTTEXT = Format(
     columns=FastText.columns,
     cuts=FastText.cuts,
     without_rows=FastText.without_rows,
-    signature=rb"(?s).*?(^|\s)__label__\S",
+    # A lone tag below the first line may only be the subject of a text.
+    signature=rb"\s*+(.*?[ \t])?__label__\S|(?>(?s:.*?)\s__label__\S){2}",
     options=frozenset({"encoding", "label_separator"}),
 )
 LIBSVM = Format(
