@@ -17,6 +17,10 @@ def printable(text: str) -> str:
     return _UNSAFE_IN_TERMINAL.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def readable_size(size: float) -> str:
     for unit in ("bytes", "kB", "MB", "GB"):
         if size < 999.5:

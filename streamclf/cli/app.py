@@ -61,7 +61,7 @@ class App(click.Group):
 )
 @click.version_option(__version__, message="streamclf %(version)s")
 def app() -> None:
-    """Classify text and numeric rows, in corpora larger than memory.
+    """Classify text, tables and numbers, in corpora larger than memory.
 
     \b
       streamclf train 'reviews/*.jsonl.gz' --label stars -o reviews.model

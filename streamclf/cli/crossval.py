@@ -61,7 +61,7 @@ def _print_suspects(suspects: list[Values]) -> None:
     *flags(RunOptions, without=["resume"]),
 )
 def crossval(values: Values) -> Values:
-    """Measure a classifier on one labelled corpus, and find wrong labels.
+    """Cross-validate on one corpus, and find wrong labels.
 
     Each row is answered by a model that was trained on other rows, with train's options.
 

@@ -8,7 +8,7 @@ from streamclf.cli.display import print_json, print_table
 from streamclf.cli.flags import JSON, MODEL, Values, flags
 from streamclf.cli.paths import location
 from streamclf.options import RunOptions
-from streamclf.wording import readable_size
+from streamclf.wording import counted, readable_size
 lazy from streamclf.estimators.loading import describe
 lazy from streamclf.execution.passes.column_kinds import by_kind
 
@@ -54,7 +54,7 @@ def _input(facts: Values) -> Lines:
 def _classes(rows: dict[str, int]) -> Lines:
     if rows:
         largest = heapq.nlargest(_LISTED_NAMES, rows, key=rows.__getitem__)
-        names = [f"{name} ({rows[name]:,})" for name in largest]
+        names = [f"{name} ({counted(rows[name], 'row')})" for name in largest]
         yield "classes", f"{len(rows):,}: {_some(names, len(rows))}"
 
 

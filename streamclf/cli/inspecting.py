@@ -36,7 +36,7 @@ _STORAGE = flags(RunOptions, only=["storage_options"])
     *flags(RunOptions),
 )
 def explain(values: Values) -> Values:
-    """Show the strongest terms of each class, or the reasons for each row's label.
+    """Show the strongest terms of each class, or of each row.
 
     \b
       streamclf explain reviews.model
@@ -78,7 +78,7 @@ def explain(values: Values) -> Values:
 
 @command(click.Argument(["work_dir"], default="."), *_STORAGE, summarised=False)
 def clean(values: Values) -> None:
-    """Remove the scratch data of interrupted jobs from a work directory.
+    """Remove the scratch data of interrupted jobs.
 
     Running jobs, and files that streamclf did not write, are left alone.
     """

@@ -109,11 +109,20 @@ def _finished(estimator: Any, output: str) -> Values:
         "start_from",
         heading=str(SoftmaxOptions.__doc__),
         metavar="MODEL",
-        help="Continue this model.",
+        help="Update this model with the new rows.",
     ),
     *flags(NeighborOptions),
     *flags(RunOptions),
-    foremost=["--output", "--text", "--label", "--features", "--class", "--classifier", "--memory"],
+    foremost=[
+        "--output",
+        "--text",
+        "--label",
+        "--features",
+        "--class",
+        "--classifier",
+        "--from",
+        "--memory",
+    ],
 )
 def train(values: Values) -> Values:
     """Train a model on files, globs, folders or URLs.
@@ -203,7 +212,7 @@ def tune(values: Values) -> Values:
     *flags(RunOptions),
 )
 def vectorize(values: Values) -> Values:
-    """Write text or a table as sparse shards, with labels and the dictionary.
+    """Write text or a table as shards of sparse rows.
 
     SciPy opens the shards, and train takes the folder as its data.
 

@@ -35,7 +35,7 @@ class TextOptions(Group):
         None,
         v.switch,
         "",
-        "Cut those runs from the whole text in Latin letters. Default: for names.",
+        "Cut --char-ngrams from the whole text in Latin letters. Default: for names.",
     )
     keep_case: bool = option(False, v.switch, "", "Tell upper from lower case.")
     punctuation: bool | None = option(
