@@ -3,6 +3,7 @@
 import mmap
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -44,6 +45,11 @@ def offsets_of(lengths: Array | Sequence[int]) -> Array:
     offsets = np.zeros(len(lengths) + 1, np.int64)
     np.cumsum(lengths, dtype=np.int64, out=offsets[1:])
     return offsets
+
+
+def largest(counts: Array) -> int:
+    """0 if there are none. For one row, `max` takes ten times as long to get started."""
+    return counts.item(counts.argmax()) if len(counts) else 0
 
 
 def owners_of(offsets: Array) -> Array:
@@ -89,7 +95,7 @@ class Strings(NamedTuple):
     @classmethod
     def of(cls, texts: Iterable[str]) -> Strings:
         encoded = [text.encode("utf-8", "replace") for text in texts]
-        offsets = offsets_of([len(text) for text in encoded])
+        offsets = np.fromiter(accumulate(map(len, encoded), initial=0), np.int64, len(encoded) + 1)
         return cls(offsets, np.frombuffer(b"".join(encoded), np.uint8))
 
     @classmethod

@@ -75,7 +75,7 @@ def _texts(data: Any, names: Sequence[str]) -> Strings | None:
         if not records or any(type(text) is not str for own in records for text in own):
             return None
         texts = ["\n".join(own) for own in records]
-    if any(type(text) is not str for text in texts) or sum(map(len, texts)) > _FEW_BYTES:
+    if {*map(type, texts)} != {str} or sum(map(len, texts)) > _FEW_BYTES:
         return None
     return Strings.of(texts)
 
@@ -194,4 +194,4 @@ def batch_of_few(data: Any, model: Model) -> Batch | None:
         return None
     if (inputs := _plain_inputs(data, rows, model)) is None:
         return _read(data, model)
-    return Batch(inputs, np.ones(row_count(inputs), bool), space_of(inputs))
+    return Batch(inputs, ~np.zeros(row_count(inputs), bool), space_of(inputs))

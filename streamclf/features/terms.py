@@ -18,7 +18,7 @@ from streamclf.options import TextOptions
 from streamclf.options.text import PIECE_LENGTHS
 
 _PIECED_IN_A_WORD, _PIECED_IN_A_ROW = 64, 1024  # characters; those after them begin no piece
-_NO_WORDS = np.empty(0, np.uint32)
+_NO_WORDS, _ALL_BITS = np.empty(0, np.uint32), ~np.uint64(0)
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ def _without_unwanted(tokens: Tokens, options: TextOptions) -> Tokens:
 def _shapes(options: TextOptions) -> kernels.Shapes:
     # Without spaces a single character says little, so pairs are terms whatever the options.
     unspaced = max(2, options.ngrams, options.char_ngrams[1] if options.char_ngrams else 0)
-    mask = ~np.uint64(0) << bucket_shift(options.hash_bits or 64)
+    mask = _ALL_BITS << bucket_shift(options.hash_bits) if options.hash_bits else _ALL_BITS
     return kernels.Shapes(options.ngrams, unspaced, mask)
 
 
@@ -112,14 +112,13 @@ def count_terms(tokens: Tokens, options: TextOptions) -> CountedTerms:
     tokens, shapes = _without_unwanted(tokens, options), _shapes(options)
     words = kernels.Words(tokens.spelling, tokens.prints, tokens.kinds == UNSPACED)
     pieces = _pieces(tokens, options)
-    runs = shapes.unspaced_ngrams if words.unspaced.any() else shapes.ngrams
+    runs = shapes.unspaced_ngrams if np.count_nonzero(words.unspaced) else shapes.ngrams
     room, row_room = _room(tokens, runs, pieces)
 
     word_entries = len(tokens.word_ids) if shapes.ngrams else 0
     terms = _word_terms(tokens, options.hash_bits, room - word_entries)
-    bags = kernels.Bags(
-        np.zeros(len(tokens.offsets), np.int64), *np.empty((2, room + 1), np.uint32)
-    )
+    entries, offsets = np.empty((2, room + 1), np.uint32), np.zeros(len(tokens.offsets), np.int64)
+    bags = kernels.Bags(offsets, entries[0], entries[1])
     counted_as, may_run = _NO_WORDS, words.unspaced
     if options.hash_bits:
         counted_as = first_in_bucket(terms.keys[: len(tokens.prints)])
@@ -141,5 +140,5 @@ def count_terms(tokens: Tokens, options: TextOptions) -> CountedTerms:
         bags,
     )
     terms = kernels.Terms(terms.keys[:count], terms.origins[:count], terms.documents)
-    bags = kernels.Bags(bags.offsets, *(part[: bags.offsets[-1]] for part in bags[1:]))
+    bags = kernels.Bags(offsets, entries[0, : offsets[-1]], entries[1, : offsets[-1]])
     return CountedTerms(terms, bags, tokens.word_ids, words, pieces)

@@ -16,6 +16,7 @@ from streamclf.arrays import (
     SparseRows,
     Strings,
     aligned,
+    largest,
     offsets_of,
     owners_of,
     row_count,
@@ -193,7 +194,7 @@ class TextEncoder(Encoder):
         """`columns` and `idf` are those of the counted terms. The rows overwrite their bags."""
         bags, origins = counted.bags, counted.terms.origins
         frequency = self._usual_frequency
-        if (most := bags.counts.max(initial=0)) >= len(frequency):
+        if (most := largest(bags.counts)) >= len(frequency):
             frequency = self._term_frequency(most)
         factors = idf, frequency, self._weight_by_shape
         offsets = np.zeros(len(bags.offsets), np.int64)

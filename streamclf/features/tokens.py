@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamclf.arrays import Array, Strings, byte_count, offsets_of
+from streamclf.arrays import Array, Strings, byte_count, largest, offsets_of
 from streamclf.features.counts import narrowest
 from streamclf.features.hashes import murmurs_of
 from streamclf.kernels import hashing
@@ -97,7 +97,7 @@ def _buffers(longest_row: int) -> words.Buffers:
         np.empty(room, np.uint8),
         np.empty(room, np.uint32),
         np.empty(unicode.MAX_CLUSTER, np.int64),
-        *np.empty((3, words.STRETCH), np.uint64),
+        *[np.empty(words.STRETCH, np.uint64) for _ in range(3)],
     )
 
 
@@ -110,7 +110,7 @@ def _lexicon(room: int) -> words.Lexicon:
 
 def tokenise(texts: Strings, options: TextOptions) -> Tokens:
     table = _unicode_table(options.keep_case, bool(options.punctuation))
-    buffers = _buffers(int((texts.offsets[1:] - texts.offsets[:-1]).max(initial=0)))
+    buffers = _buffers(largest(texts.offsets[1:] - texts.offsets[:-1]))
     offsets = np.zeros(len(texts.offsets), np.int64)
     size = byte_count(texts)
     count = -1
