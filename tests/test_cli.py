@@ -316,8 +316,7 @@ def test_all_blocks_give_the_ids_one_type(cli, model_file, block_bytes, tmp_path
     write_jsonl(tmp_path / "a.jsonl", ["w1"] * 2001, ["c0"] * 2001, id=[*range(2000), "abc"])
     assert types("mixed.parquet", "--shards") == {"large_string"}
     assert pq.read_table("mixed.parquet")["id"].to_pylist() == [*map(str, range(2000)), "abc"]
-    refused = cli("predict", model_file, "a.jsonl", "--id", "id", "-o", "one.parquet", status=1)
-    assert "pass --shards" in refused.stderr
+    assert types("one.parquet") == {"large_string"}
 
 
 def test_a_list_in_place_of_text_is_one_bad_row(cli, model_file, tmp_path):

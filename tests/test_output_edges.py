@@ -229,3 +229,27 @@ def test_scratch_data_does_not_vouch_for_a_folder_that_was_removed(model_file, s
     shutil.rmtree("k")
     model.filter(sc.read("in"), "k/", keep="c1")
     assert sorted(path.name for path in Path("k").iterdir()) == ["_SUCCESS", "a.jsonl", "b.jsonl"]
+
+
+@pytest.mark.parametrize("late", ["x7", "007"])
+@pytest.mark.parametrize("options", ["", "--keep-columns text", "--workers 1"])
+def test_one_parquet_file_takes_ids_that_turn_to_text(
+    cli, model_file, block_bytes, tmp_path, late, options
+):
+    block_bytes(100_000)
+    ids = [*range(5999), late]  # beyond the file's head, which is looked at beforehand
+    path = write_jsonl(tmp_path / "a.jsonl", TEXTS * 100, LABELS * 100, n=ids)
+    path.write_text(path.read_text().replace("\n", "\n{broken\n", 1))
+    options = ["--id", "n", "--skip-bad-rows", *options.split()]
+    result = cli("predict", model_file, path, "-o", "p.parquet", *options)
+    assert pq.read_table("p.parquet")["n"].drop_null().to_pylist() == list(map(str, ids))
+    assert "Gave no label to 1 " in result.stderr
+
+
+def test_a_pipe_whose_ids_turn_to_text_leaves_no_parquet_file(model_file, tmp_path):
+    lines = "".join(json.dumps({"n": n, "text": "a"}) + "\n" for n in [*range(50_000), "007"])
+    command = [*COMMAND, "predict", model_file, "-", "--id", "n", "-o", "p.parquet"]
+    result = subprocess.run(command, input=lines, text=True, capture_output=True, check=False)
+    assert result.returncode == 1
+    assert "ids change type after row" in result.stderr
+    assert not list(tmp_path.iterdir())

@@ -178,6 +178,29 @@ def _decoded(column: pa.Array) -> pa.Array:
     return column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
 
 
+class IdsChangeError(DataError):
+    """A Parquet file was begun with ids of a type that cannot hold a later one."""
+
+
+def _as_begun(table: pa.Table, schema: pa.Schema, rows: int) -> pa.Table:
+    """With the types that a Parquet file has had for so many `rows`. Any ids come first."""
+    ids, kind = table[0], schema.types[0]
+    # A cast would make 7 of the text "007".
+    is_text = ids.type == pa.large_string() and ids.null_count < len(ids)
+    try:
+        if not (is_text and pa.types.is_integer(kind)):
+            return table.cast(schema)
+    except pa.ArrowException as error:
+        if table.schema.types[1:] != schema.types[1:]:
+            raise DataError(
+                f"A field changes its type midway: {error}. Write .jsonl or .csv."
+            ) from None
+    raise IdsChangeError(
+        f"The ids change type after row {rows:,}, which one Parquet file cannot hold."
+        " Write .jsonl or .csv, or pass --shards, or make every id a string."
+    )
+
+
 class EncodedTable(NamedTuple):
     """A table, encoded as far as can be done without the ones before it."""
 
@@ -267,17 +290,7 @@ class Writer:
                     file.flush()
                     continue
                 parquet = parquet or stack.enter_context(ParquetWriter(file, own.content.schema))
-                try:
-                    parquet.write_table(own.content.cast(parquet.schema))
-                except pa.ArrowException as error:
-                    if own.content.schema.types[1:] != parquet.schema.types[1:]:
-                        raise DataError(
-                            f"A field changes its type midway: {error}. Write .jsonl or .csv."
-                        ) from None
-                    raise DataError(
-                        f"The ids change type midway, which one Parquet file cannot hold: {error}."
-                        " Write .jsonl or .csv, or pass --shards, or make every id a string."
-                    ) from None
+                parquet.write_table(_as_begun(own.content, parquet.schema, rows - own.rows))
         if not rows and self.format == "jsonl":
             file.write(empty_file(self.packing))
         return rows, guarded

@@ -18,9 +18,9 @@ from streamclf.execution.predict.carrying import CLASH_PREFIX
 from streamclf.execution.predict.inference import Inference
 from streamclf.execution.predict.mirroring import Mirroring
 from streamclf.execution.publishing import publish, shard_names
-from streamclf.locations import around_path, open_for_reading
+from streamclf.locations import around_path, is_special_file, open_for_reading
 from streamclf.models.results import Formatter
-from streamclf.readers.batch import Corpus
+from streamclf.readers.batch import Corpus, RowReport
 from streamclf.readers.files import FileCorpus
 from streamclf.records import record
 from streamclf.store.atomic import writing
@@ -32,6 +32,7 @@ from streamclf.store.writers import (
     CARRIED,
     OUTPUT_FORMATS,
     EncodedTable,
+    IdsChangeError,
     Writer,
     output_format,
     output_suffix,
@@ -190,8 +191,27 @@ class Delivery:
     def _write_file(
         self, inference: Inference, formatter: Formatter[pa.Table], is_awaited: bool
     ) -> tuple[int, int]:
+        """Starts again if the ids turn out to need text, which is cheaper than always checking."""
+        write = partial(self._write_tables, inference, formatter, is_awaited)
+        try:
+            return write(self.writer.encode)
+        except IdsChangeError:
+            corpus = inference.corpus
+            if corpus.reads_once or not corpus.columns.id or is_special_file(self.location or ""):
+                raise
+        log.info("The ids are not all of one type. Starting again, to write them as text.")
+        inference.blocks.report = RowReport()
+        return write(lambda table: self.writer.encode(_with_text_ids(table)))
+
+    def _write_tables(
+        self,
+        inference: Inference,
+        formatter: Formatter[pa.Table],
+        is_awaited: bool,
+        encode: Callable[[pa.Table], EncodedTable],
+    ) -> tuple[int, int]:
         output = writing(self.location) if self.location else inference.standard_output()
-        tables = inference.tables(_TITLE, formatter, self.writer.encode)
+        tables = inference.tables(_TITLE, formatter, encode)
         with output as file, closing(tables):
             # Some faults show only at the input's end, and what is printed cannot be taken back.
             ahead = iter([*islice(tables, 0 if is_awaited or self.location else 2)])
