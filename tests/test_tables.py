@@ -210,3 +210,16 @@ def test_validation_tuning_and_estimates(train, test):
 def test_no_option_is_ignored(train, estimator, columns, message):
     with pytest.raises(sc.OptionError, match=message):
         estimator.fit(train[0][columns], train[1])
+
+
+def test_blank_texts_are_not_every_row_s_neighbours():
+    def table(seed):
+        random = np.random.default_rng(seed)
+        labels = random.integers(3, size=600)
+        words = np.array([f"word{n}" for n in range(300)])
+        notes = [" ".join(random.choice(words, 8)) for _ in labels]
+        is_blank = (labels == 0) & (random.random(600) < 0.6)
+        stripe = labels + 3 * random.integers(4, size=600) + random.normal(0, 0.1, 600)
+        return pd.DataFrame({"x": stripe, "note": np.where(is_blank, "", notes)}), labels
+
+    assert sc.KNeighborsClassifier().fit(*table(0)).score(*table(1)) > 0.75
