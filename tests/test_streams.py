@@ -3,6 +3,7 @@
 import copy
 import json
 import logging
+import pickle
 import signal
 import subprocess
 import tracemalloc
@@ -77,6 +78,72 @@ def test_probabilities_can_be_taken_at_their_word(block_bytes):
     model = online(rate=8).fit(texts[:9000], labels[:9000])
     claimed = model.predict_proba(texts[9000:]).max(axis=1).mean()
     assert claimed == pytest.approx(model.score(texts[9000:], labels[9000:]), abs=0.04)
+
+
+def faint(multilabel=False):
+    """Rows to learn and rows to test, whose labels are hard to tell."""
+    texts, labels = shuffled(9000, classes=10, signal=0.12)
+    if multilabel:
+        labels = [[label, f"group{int(label[1:]) % 3}"] for label in labels]
+    return (texts[:5000], labels[:5000]), (texts[5000:], labels[5000:])
+
+
+def in_batches(model, rows, size, between=lambda model: model):
+    for at in range(0, len(rows[0]), size):
+        model = between(model.partial_fit(*(own[at : at + size] for own in rows)))
+    return model
+
+
+def error_of(model, test):
+    return model.evaluate(*test)["calibration_error"]
+
+
+@pytest.mark.parametrize("multilabel", [False, True])
+@pytest.mark.parametrize("size", [20, 5000])
+def test_partial_fit_is_calibrated(size, multilabel):
+    rows, test = faint(multilabel)
+    plain = in_batches(sc.SoftmaxClassifier(calibrate=False), rows, size)
+    model = in_batches(sc.SoftmaxClassifier(), rows, size)
+    assert np.array_equal(model.coef_, plain.coef_)
+    assert error_of(model, test) < 0.05 < 0.08 < error_of(plain, test)  # `fit` reaches 0.04
+
+
+@pytest.mark.parametrize("most_prints", [2000, 1 << 14])
+def test_rows_that_come_again_do_not_make_it_too_sure(monkeypatch, most_prints):
+    monkeypatch.setattr("streamclf.models.linear.track_record._MOST_PRINTS", most_prints)
+    (rows, test), model = faint(), sc.SoftmaxClassifier()
+    for _ in range(6):
+        model = pickle.loads(pickle.dumps(in_batches(model, rows, 500)))
+        assert error_of(model, test) < 0.075
+    assert len(model.model_.classifier.record.seen) == min(most_prints, 5000)
+
+
+def test_epochs_within_a_call_count_as_repeats(monkeypatch):
+    rows, test = faint()
+    error = error_of(sc.SoftmaxClassifier(epochs=6).partial_fit(*rows), test)
+    monkeypatch.setattr("streamclf.models.linear.track_record._SHARPENING", 0)
+    assert error < error_of(sc.SoftmaxClassifier(epochs=6).partial_fit(*rows), test) - 0.01
+
+
+def test_the_calibration_outlives_saving_and_new_classes():
+    def reloaded(model):
+        model.save("m")
+        return sc.load("m")
+
+    (texts, labels), test = faint()
+    rows = texts[:1500], [*labels[:1499], "a first class that comes last"]
+    kept = in_batches(sc.SoftmaxClassifier(), rows, 30)
+    saved = in_batches(sc.SoftmaxClassifier(), rows, 30, reloaded)
+    assert saved.predict_proba(test[0]) == pytest.approx(kept.predict_proba(test[0]), abs=0.01)
+    assert error_of(saved, test) < 0.06
+    record = saved.model_.classifier.record
+    assert len(record.scores) > 700 and np.count_nonzero(record.targets.classes == 0) == 1
+
+
+def test_rows_that_fit_learned_do_not_flatter_partial_fit():
+    rows, test = faint()
+    model = sc.SoftmaxClassifier().fit(*rows)
+    assert error_of(in_batches(model, rows, 500), test) < 0.05
 
 
 def test_files_give_one_model_for_any_number_of_threads(tmp_path, block_bytes):

@@ -2,13 +2,13 @@
 
 import logging
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import cast
 
 import numpy as np
 
-from streamclf.arrays import Array, Rows, SparseRows, offsets_of
+from streamclf.arrays import Array, Rows, SparseRows
 from streamclf.errors import DataError, OptionError
 from streamclf.execution.online.arrivals import Arrival, Course, totals_of
 from streamclf.execution.passes.corpus_stats import CorpusStats
@@ -28,12 +28,13 @@ from streamclf.models.answers import stretches
 from streamclf.models.classes import Classes
 from streamclf.models.linear.calibration import UNCALIBRATED, HeldOut
 from streamclf.models.linear.descent import Problem, Recipe, choose_recipe, useful_threads
-from streamclf.models.linear.examples import Examples
+from streamclf.models.linear.examples import Examples, joined
 from streamclf.models.linear.growth import GrowingWeights
 from streamclf.models.linear.layout import Layout
 from streamclf.models.linear.losses import loss_for
 from streamclf.models.linear.softmax import Softmax
 from streamclf.models.linear.team import Team
+from streamclf.models.linear.track_record import Scored, TrackRecord
 from streamclf.models.model import Model, Training
 from streamclf.readers.batch import Request
 from streamclf.readers.libsvm_indexes import check_among_files
@@ -53,14 +54,6 @@ Watch = Callable[[HeldOut], None]
 class OnlineTraining(Training, total=False):
     progressive_accuracy: float
     mean_squares: float  # of the lengths of recent rows of numbers
-
-
-def joined(parts: Sequence[Sequence[Array]]) -> list[Array]:
-    """Of things that are offsets, and then arrays."""
-    if len(parts) == 1:
-        return list(parts[0])
-    offsets, *rest = zip(*parts, strict=True)
-    return [offsets_of(np.concatenate([*map(np.diff, offsets)])), *map(np.concatenate, rest)]
 
 
 def _joined_rows(parts: Sequence[Rows]) -> Rows:
@@ -140,9 +133,12 @@ def _training(scan: Scan, problem: Problem, recipe: Recipe, mean_weight: float) 
 
 
 def _descend(
-    softmax: Softmax, recipe: Recipe, threads: int, examples: Examples, watch: Watch | None
-) -> None:
-    """More rows may follow, so the rate stays at the mean of what a whole schedule would have."""
+    softmax: Softmax, recipe: Recipe, threads: int, examples: Examples
+) -> Iterator[tuple[Array, Array, Targets]]:
+    """Yields some rows' places, their scores from before they were learned, and their targets.
+
+    More rows may follow, so the rate stays at the mean of what a whole schedule would have.
+    """
     classes, rates = softmax.layout.classes, (recipe.rate / 2, recipe.rate / 2)
     with Team(softmax, recipe, threads) as team:
         for epoch in range(recipe.epochs):
@@ -153,8 +149,23 @@ def _descend(
                 team.descend(lesson, rates, lambda rows: None, scores)
                 if not np.isfinite(scores[-1, :classes]).all():
                     raise DataError(DIVERGED)
-                if watch and not epoch:
-                    watch(HeldOut.of(scores, classes, lesson.targets))
+                if not epoch:
+                    yield order[stretch], scores, lesson.targets
+
+
+def _record_of(earlier: Model | None, classes: Classes) -> TrackRecord:
+    """The earlier model's, or a new one, with a place for each of these classes."""
+    softmax = earlier and earlier.classifier
+    record = softmax.record if isinstance(softmax, Softmax) else None
+    loss = loss_for(classes.multilabel)
+    record = record or TrackRecord.begun(
+        loss, inherited_calibration(0, earlier), rows_before(earlier)
+    )
+    if record.scores.shape[1] == len(classes):
+        return record
+    return record.with_classes(
+        len(classes), classes.numbers_of(earlier.classes.names if earlier else [])
+    )
 
 
 class Learner:
@@ -256,13 +267,23 @@ class Learner:
         return Problem(seen, entries, len(classes), loss, squares, True, sparse=encoder.sparse)
 
     def learn(self, course: Course, parts: Sequence[Arrival], watch: Watch | None = None) -> Model:
-        """From these rows, mixed. `watch` is given their scores from before they were learned."""
+        """From these rows, mixed. `watch` is given their scores from before they were learned.
+
+        Without one, the model keeps a record of those scores, and is calibrated by that.
+        """
         earlier, spec, options = self.model, course.spec, course.options
         if earlier and earlier is not spec.earlier:
             spec = replace(spec, earlier=earlier, classes=earlier.classes)
         scan, parts = self._scan(course, parts), [part for part in parts if part.stats.rows]
         stats, classes = scan.stats, _classes(scan, course.request, spec)
         columns = columns_of(scan, course.corpus, course.request, spec)
+
+        record = _record_of(earlier, classes) if options.calibrate and not watch else None
+        prints = (
+            np.concatenate([part.spill.inputs.row_prints() for part in parts])
+            if record
+            else np.empty(0)
+        )
 
         room = course.job.budget.max_features(spec.needs.weights_per_feature(len(classes)))
         stored = dict(spec.options)
@@ -279,8 +300,16 @@ class Learner:
 
         weights = self._grown(course, model, examples, recipe)
         threads = min(useful_threads(recipe, problem), stats.rows // _ROWS_PER_THREAD + 1)
-        _descend(weights.softmax, recipe, min(threads, course.threads), examples, watch)
-        calibration = inherited_calibration(stats.rows, earlier)
-        softmax = weights.published(calibration if options.calibrate else UNCALIBRATED)
-        self.model = replace(model, classifier=softmax)
+        threads = min(threads, course.threads)
+        for places, scores, targets in _descend(weights.softmax, recipe, threads, examples):
+            if record:
+                record = record.with_rows(Scored(prints[places], scores, targets))
+            elif watch:
+                watch(HeldOut.of(scores, len(classes), targets))
+        calibration = weights.softmax.calibration if options.calibrate else UNCALIBRATED
+        if record:
+            record = record.after_batch((recipe.epochs - 1) * stats.rows)
+        elif options.calibrate:
+            calibration = inherited_calibration(stats.rows, earlier)
+        self.model = replace(model, classifier=weights.published(calibration, record))
         return self.model

@@ -9,10 +9,9 @@ import numpy as np
 
 from streamclf.errors import KeywordHandler
 from streamclf.execution.online.arrivals import Arrival
-from streamclf.execution.online.learner import joined
 from streamclf.kernels.descent.losses import Targets
 from streamclf.models.linear.calibration import Calibration, HeldOut
-from streamclf.models.linear.examples import take_targets
+from streamclf.models.linear.examples import joined, take_targets
 from streamclf.models.linear.softmax import Softmax
 from streamclf.wording import in_keywords
 

@@ -18,7 +18,7 @@ def inherited_calibration(rows: int, earlier: Model | None) -> Calibration:
     if not earlier:
         return UNCALIBRATED
     assert isinstance(earlier.classifier, Softmax)
-    return earlier.classifier.calibration.towards(
+    return earlier.classifier.current_calibration.towards(
         UNCALIBRATED, rows / (rows + rows_before(earlier))
     )
 
@@ -33,7 +33,7 @@ def calibration_of_update(updated: Softmax, held: Rows, rows: int, earlier: Mode
     So they make it surer than it was only as far as the update's `rows` must be new.
     """
     assert isinstance(earlier.classifier, Softmax)
-    before, fitted = earlier.classifier.calibration, updated.calibration
+    before, fitted = earlier.classifier.current_calibration, updated.calibration
     as_before = replace(updated, calibration=before)
     if before == UNCALIBRATED or _confidence(updated, held) <= _confidence(as_before, held):
         return fitted

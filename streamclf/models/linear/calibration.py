@@ -84,6 +84,12 @@ class HeldOut(NamedTuple):
         return cls(scores, classes, targets, np.bincount(rows, hits, len(scores)))
 
     @property
+    def leads(self) -> Array:
+        """See `Calibration`."""
+        own = self.scores[:, : self.classes]
+        return (own.max(axis=1) - own.mean(axis=1)).clip(1e-6)
+
+    @property
     def effective_rows(self) -> float:
         """Rows of equal weight that would give as much evidence."""
         weights = self.targets.weights.astype(float)
@@ -168,8 +174,7 @@ def _with_caution(loss: Loss, held_out: HeldOut, best: Calibration, leads: Array
 def fit_softmax(loss: Loss, held_out: HeldOut, fallback: Calibration) -> Calibration:
     scores, classes, targets, _ = held_out
     own, every = scores[:, :classes], np.arange(len(scores))
-    first = own.argmax(axis=1)
-    leads = (own[every, first] - own.mean(axis=1)).clip(1e-6)
+    first, leads = own.argmax(axis=1), held_out.leads
     typical = float(np.median(leads))
 
     def calibration(

@@ -1,6 +1,6 @@
 """Encoded training rows, in the form in which they are mixed and stored."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +15,14 @@ _COUNTS = ("entries", "bytes", "labels")
 ROW = np.dtype(
     [("key", "<u8"), *((n, "<u4") for n in _COUNTS), ("weight", "<f4"), ("group", "<u4")]
 )
+
+
+def joined(parts: Sequence[Sequence[Array]]) -> list[Array]:
+    """Of things that are offsets, and then arrays."""
+    if len(parts) == 1:
+        return list(parts[0])
+    offsets, *rest = zip(*parts, strict=True)
+    return [offsets_of(np.concatenate([*map(np.diff, offsets)])), *map(np.concatenate, rest)]
 
 
 def take_targets(targets: Targets, rows: Array) -> Targets:

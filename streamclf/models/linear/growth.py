@@ -16,6 +16,7 @@ from streamclf.models.linear.calibration import Calibration
 from streamclf.models.linear.examples import Examples
 from streamclf.models.linear.layout import TAIL_CLASSES, Layout, head_size, to_pairs
 from streamclf.models.linear.softmax import Softmax
+from streamclf.models.linear.track_record import TrackRecord
 from streamclf.wording import readable_size
 
 _PAIR_BYTES = 64  # that a weight of the tail takes while the tail is laid out again
@@ -131,8 +132,9 @@ class GrowingWeights:
             self._append(features, head, pairs, fresh)
         return self.softmax
 
-    def published(self, calibration: Calibration) -> Softmax:
+    def published(self, calibration: Calibration, record: TrackRecord | None) -> Softmax:
         """For other threads to score with. It has a bias of its own, since this one will move."""
-        softmax, weights = replace(self.softmax, calibration=calibration), self.softmax.weights
+        softmax = replace(self.softmax, calibration=calibration, record=record)
+        weights = self.softmax.weights
         vars(softmax)["weights"] = weights._replace(bias=weights.bias.copy())
         return softmax

@@ -28,6 +28,11 @@ def class_type(classes: int) -> type[np.unsignedinteger]:
     return np.uint16 if classes <= 1 << 16 else np.uint32
 
 
+def halved(values: Array) -> Array:
+    largest = np.finfo(np.float16).max
+    return values.clip(-largest, largest).astype(np.float16)
+
+
 def to_pairs(features: Array, classes: Array) -> Array:
     """One integer for each (feature, class), which sorts as the pairs do."""
     pairs = features.astype(np.int64)

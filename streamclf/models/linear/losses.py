@@ -44,6 +44,10 @@ class Loss(ABC):
     def calibrate(self, held_out: HeldOut, fallback: Calibration) -> Calibration:
         """The less evidence there is, the nearer the result stays to the `fallback`."""
 
+    def sharpening(self, held_out: HeldOut, calibration: Calibration) -> float:
+        """What the calibration multiplies a typical row's scores by."""
+        return calibration.scale
+
     @abstractmethod
     def pace(self, classes: int, epochs: int) -> Pace: ...
 
@@ -78,6 +82,9 @@ class SoftmaxLoss(Loss):
 
     def calibrate(self, held_out: HeldOut, fallback: Calibration) -> Calibration:
         return fit_softmax(self, held_out, fallback)
+
+    def sharpening(self, held_out: HeldOut, calibration: Calibration) -> float:
+        return calibration.scale / float(np.median(held_out.leads)) ** calibration.bend
 
     def pace(self, classes: int, epochs: int) -> Pace:
         # The right class must lead by about the logarithm of their number before it is likely.

@@ -17,9 +17,10 @@ from streamclf.models.classes import Classes
 from streamclf.models.classifier import StoredArrays
 from streamclf.models.linear.calibration import UNCALIBRATED, Calibration
 from streamclf.models.linear.evidence import LinearEvidence
-from streamclf.models.linear.layout import SHORTLIST, Layout, class_type, to_pairs
+from streamclf.models.linear.layout import SHORTLIST, Layout, class_type, halved, to_pairs
 from streamclf.models.linear.losses import LOSSES, Loss
 from streamclf.models.linear.shortlists import ShortlistEvidence, priors_of
+from streamclf.models.linear.track_record import TrackRecord
 
 _LARGEST_SCORE = np.float32(1e30)
 
@@ -34,6 +35,7 @@ class Softmax:
     loss: Loss
     calibration: Calibration = UNCALIBRATED
     compact: bool = False  # stored with 16-bit weights
+    record: TrackRecord | None = None  # of `partial_fit`, which may supersede the calibration
 
     kind: ClassVar[str] = "softmax"
     file = None
@@ -54,6 +56,11 @@ class Softmax:
     def bias(self) -> Array:
         return self.weights.bias[: self.layout.classes]
 
+    @property
+    def current_calibration(self) -> Calibration:
+        judged = self.record and self.record.judged
+        return judged.calibration if judged else self.calibration
+
     @cached_property
     def priors(self) -> Priors:
         """For shortlists, whose bias never moves."""
@@ -73,7 +80,8 @@ class Softmax:
         return scores
 
     def probabilities(self, rows: Rows) -> Array:
-        return self.loss.probabilities(self.scores(rows), self.layout.classes, self.calibration)
+        calibration = self.current_calibration
+        return self.loss.probabilities(self.scores(rows), self.layout.classes, calibration)
 
     def examine(self, rows: Rows, settings: None = None) -> LinearEvidence:
         return (ShortlistEvidence if self.loss.shortlists else LinearEvidence)(self, rows)
@@ -142,8 +150,8 @@ class Softmax:
         parameters = layout.zeros()
         parameters[:] = self.parameters[np.repeat(kept, lengths)]
         parameters[: layout.weight_count] *= factor
-        parameters[:] = _halved(parameters)
-        accumulators = _halved(self.accumulators[kept])
+        parameters[:] = halved(parameters)
+        accumulators = halved(self.accumulators[kept])
         accumulators = accumulators.astype(np.float32)
         return replace(
             self, layout=layout, parameters=parameters, accumulators=accumulators, compact=True
@@ -154,7 +162,7 @@ class Softmax:
             "classes": self.layout.classes,
             "head": self.layout.head,
             "loss": self.loss.kind,
-            "calibration": self.calibration._asdict(),
+            "calibration": self.current_calibration._asdict(),
         }
         kind = np.float16 if self.compact else np.float32
         arrays = {
@@ -163,6 +171,8 @@ class Softmax:
             "tail_lengths": np.diff(self.layout.tail_offsets).astype(np.uint16),
             "tail_classes": self.layout.tail_classes,
         }
+        if self.record:
+            arrays |= {f"record/{name}": array for name, array in self.record.pack().items()}
         return meta, iter([arrays])
 
     @classmethod
@@ -191,8 +201,10 @@ class Softmax:
         )
         parameters = stored.astype(np.float32, copy=False)
         accumulators = arrays["accumulators"].astype(np.float32)
-        compact = stored.dtype == np.float16
-        return cls(layout, parameters, accumulators, LOSSES[meta["loss"]], calibration, compact)
+        compact, loss = stored.dtype == np.float16, LOSSES[meta["loss"]]
+        own = {n.removeprefix("record/"): a for n, a in arrays.items() if n.startswith("record/")}
+        record = TrackRecord.unpack(own, loss, count) if own else None
+        return cls(layout, parameters, accumulators, loss, calibration, compact, record)
 
 
 def _largest(values: Array, count: int, columns: Array | None = None) -> tuple[Array, Array]:
@@ -202,8 +214,3 @@ def _largest(values: Array, count: int, columns: Array | None = None) -> tuple[A
         best = best[np.argpartition(-values[best], count)[:count]]
     best = best[np.argsort(-values[best], kind="stable")]
     return best if columns is None else columns[best], values[best]
-
-
-def _halved(values: Array) -> Array:
-    largest = np.finfo(np.float16).max
-    return values.clip(-largest, largest).astype(np.float16)
