@@ -231,6 +231,22 @@ def test_class_weights_reach_the_bias(trained):
     assert bias["p7"] - bias["p8"] == pytest.approx(np.log(3), abs=1e-4)
 
 
+@pytest.mark.parametrize("multilabel", [False, True])
+def test_row_weights_reach_the_bias_and_stay_there(multilabel):
+    def lead(model):
+        bias = dict(zip(model.classes_, model.intercept_, strict=True))
+        return bias["p7"] - bias["p8"]
+
+    texts, labels = products(0, range(CLASSES), 4, multilabel)
+    weights = np.where(np.arange(len(texts)) // 4 == 7, 0.009, 0.001)
+    model = sc.SoftmaxClassifier(char_ngrams="none", epochs=1, class_weight={"p7": 4})
+    model.fit(texts, labels, weights, output="model")
+    assert lead(model) == pytest.approx(np.log(6), abs=1e-4)
+    more = products(1, [8, 9], 4, multilabel)
+    model = sc.SoftmaxClassifier(epochs=1).fit(*more, [0.003] * 8, start_from="model")
+    assert lead(model) == pytest.approx(np.log(1.5), abs=1e-4)
+
+
 def test_held_out_rows_meet_their_namesakes():
     """Every text stands for two classes, and a new row finds only the other's in training."""
     texts = [f"w{n // 2} v{n // 2}x{copy}" for n in range(CLASSES) for copy in range(6)]

@@ -5,12 +5,14 @@ from functools import partial
 
 import numpy as np
 
+from streamclf.arrays import Array
 from streamclf.errors import DataError, OptionError
 from streamclf.execution.passes.groundwork import Groundwork, lay_groundwork
 from streamclf.execution.passes.spec import FitSpec
 from streamclf.execution.reduce.shuffle import delete_slabs
 from streamclf.execution.runtime.job import Job
 from streamclf.execution.softmax.class_means import start_from_means
+from streamclf.execution.softmax.class_totals import class_totals
 from streamclf.execution.softmax.dataset import Dataset, prepare, with_all_rows
 from streamclf.execution.softmax.epochs import Outcome, run_epochs
 from streamclf.execution.softmax.holdout import held_out_share, is_trained_again
@@ -65,12 +67,15 @@ def make_trainer(
     return Trainer(job, name, tasks, dataset.chunks, dataset.lanes)
 
 
-def _plain_start(tasks: LaneTasks, model: Model, earlier: Model | None) -> State:
-    bias = None
-    if not earlier or tasks.loss.shortlists:
-        # A shortlist's bias stays as it starts, so SGD cannot bring the class weights into it.
-        option = model.options.get("class_weight") if tasks.loss.shortlists else None
-        class_rows = (class_weights(model.classes, option) * model.classes.rows).tolist()
+def _plain_start(
+    tasks: LaneTasks, model: Model, earlier: Model | None, totals: Array | None
+) -> State:
+    bias, class_rows = None, model.classes.rows
+    if totals is not None:
+        # A shortlist's bias stays as it starts, so SGD cannot bring any weights into it.
+        factors = class_weights(model.classes, model.options.get("class_weight"))
+        class_rows = (factors * totals * (sum(class_rows) / (totals.sum() or 1))).tolist()
+    if not earlier or totals is not None:
         bias = tasks.loss.starting_bias(class_rows, model.training["rows"])
     if earlier:
         assert isinstance(earlier.classifier, Softmax)
@@ -90,9 +95,14 @@ def _plain_start(tasks: LaneTasks, model: Model, earlier: Model | None) -> State
     return tasks.whole_state("start", "weights")
 
 
-def starting_state(trainer: Trainer, dataset: Dataset, earlier: Model | None) -> State:
+def starting_state(
+    trainer: Trainer, dataset: Dataset, earlier: Model | None, totals: Array | None = None
+) -> State:
+    """`totals` are the `class_totals`, if they are at hand."""
     tasks, recipe = trainer.tasks, trainer.tasks.recipe
-    start = _plain_start(tasks, dataset.model, earlier)
+    if totals is None and tasks.loss.shortlists:
+        totals = class_totals(trainer, dataset.model, earlier)
+    start = _plain_start(tasks, dataset.model, earlier, totals)
     # A penalty would shrink the means' weights, and leave the bias that offsets them.
     keeps_bias = recipe.bias_rate and not recipe.is_penalised
     if earlier or not keeps_bias or tasks.layout.classes <= FEW_CLASSES:
@@ -149,7 +159,12 @@ def train_softmax(
 def learn(job: Job, dataset: Dataset, spec: FitSpec, options: SoftmaxOptions) -> Model:
     holdout, rows = dataset.holdout, dataset.chunks.rows
     trainer = make_trainer(job, "epoch", dataset, spec, options, all_rows=False)
-    start = starting_state(trainer, dataset, spec.earlier)
+    totals = (
+        class_totals(trainer, dataset.model, spec.earlier)
+        if trainer.tasks.loss.shortlists
+        else None
+    )
+    start = starting_state(trainer, dataset, spec.earlier, totals)
     calibration = inherited_calibration(rows, spec.earlier)
     outcome = run_epochs(
         trainer,
@@ -190,6 +205,8 @@ def learn(job: Job, dataset: Dataset, spec: FitSpec, options: SoftmaxOptions) ->
             job.phase.inform("With no rows held out, the earlier model's calibration is kept.")
         if options.calibrate:
             classifier = replace(classifier, calibration=calibration)
+        if totals is not None and not np.array_equal(totals, dataset.model.classes.rows):
+            classifier = replace(classifier, class_totals=totals)
         training = _training(trainer, dataset, outcome, spec)
         model = replace(dataset.model, classifier=classifier, training=training)
         if size:

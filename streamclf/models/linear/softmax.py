@@ -36,6 +36,7 @@ class Softmax:
     calibration: Calibration = UNCALIBRATED
     compact: bool = False  # stored with 16-bit weights
     record: TrackRecord | None = None  # of `partial_fit`, which may supersede the calibration
+    class_totals: Array | None = None  # of the row weights in a shortlist's bias, for an update
 
     kind: ClassVar[str] = "softmax"
     file = None
@@ -154,7 +155,12 @@ class Softmax:
         accumulators = halved(self.accumulators[kept])
         accumulators = accumulators.astype(np.float32)
         return replace(
-            self, layout=layout, parameters=parameters, accumulators=accumulators, compact=True
+            self,
+            layout=layout,
+            parameters=parameters,
+            accumulators=accumulators,
+            compact=True,
+            class_totals=None,
         )
 
     def pack(self) -> tuple[dict[str, Any], Iterator[Arrays]]:
@@ -171,6 +177,8 @@ class Softmax:
             "tail_lengths": np.diff(self.layout.tail_offsets).astype(np.uint16),
             "tail_classes": self.layout.tail_classes,
         }
+        if self.class_totals is not None:
+            arrays["class_totals"] = self.class_totals
         if self.record:
             arrays |= {f"record/{name}": array for name, array in self.record.pack().items()}
         return meta, iter([arrays])
@@ -184,7 +192,7 @@ class Softmax:
         arrays, count = file.read("classifier/"), int(meta["classes"])
         tail_classes = arrays["tail_classes"].astype(class_type(count), copy=False)
         layout = Layout(count, int(meta["head"]), offsets_of(arrays["tail_lengths"]), tail_classes)
-        stored = arrays["parameters"]
+        stored, totals = arrays["parameters"], arrays.get("class_totals")
         # Kernels check no bounds, so a file must not be able to send them astray.
         if (
             layout.head < 0
@@ -193,6 +201,7 @@ class Softmax:
             or stored.shape != (layout.size,)
             or arrays["accumulators"].shape != (layout.features + 1,)
             or layout.tail_classes.shape != (layout.tail_offsets[-1],)
+            or (totals is not None and totals.shape != (count,))
             or layout.tail_classes.max(initial=0) >= layout.classes
         ):
             raise ValueError("the weights do not fit their layout")
@@ -204,7 +213,7 @@ class Softmax:
         compact, loss = stored.dtype == np.float16, LOSSES[meta["loss"]]
         own = {n.removeprefix("record/"): a for n, a in arrays.items() if n.startswith("record/")}
         record = TrackRecord.unpack(own, loss, count) if own else None
-        return cls(layout, parameters, accumulators, loss, calibration, compact, record)
+        return cls(layout, parameters, accumulators, loss, calibration, compact, record, totals)
 
 
 def _largest(values: Array, count: int, columns: Array | None = None) -> tuple[Array, Array]:
