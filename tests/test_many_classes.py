@@ -182,13 +182,16 @@ def test_partial_fit_updates_a_model_with_shortlists(trained):
     assert model.predict(["novel", "w7x0 w7x1"]).tolist() == ["n", "p7"]
 
 
-def test_an_update_across_the_switch_advises_training_afresh(trained, caplog):
-    few = sc.SoftmaxClassifier(char_ngrams="none").fit(*products(0, range(20), 1000))
-    with pytest.raises(sc.JobError, match="Train afresh"):
-        sc.SoftmaxClassifier(memory="400MB").fit(trained[0], start_from=few)
+def test_an_update_may_go_only_a_little_past_the_switch(trained, caplog):
     few = sc.SoftmaxClassifier(char_ngrams="none").fit(*products(0, range(20), 4))
-    sc.SoftmaxClassifier(epochs=1).fit(*products(0, range(CLASSES), 2), start_from=few)
+    with pytest.raises(sc.OptionError, match=r"to 5,500 classes.* has 6,000.*Train afresh"):
+        sc.SoftmaxClassifier().fit(trained[0], start_from=few)
+    rows = products(0, range(5400), 2)
+    sc.SoftmaxClassifier(epochs=1).fit(*rows, start_from=few)
     assert "Train afresh" in caplog.text
+    wide = sc.SoftmaxClassifier(char_ngrams="none").fit(*products(0, range(20), 1000))
+    with pytest.raises(sc.JobError, match="Train afresh"):
+        sc.SoftmaxClassifier(memory="400MB").fit(*rows, start_from=wide)
 
 
 @pytest.mark.parametrize("classes", [1500, CLASSES])  # the first is trained again on all rows

@@ -9,7 +9,7 @@ import numpy as np
 
 from streamclf.arrays import Array, SparseRows, owners_of
 from streamclf.budget import FEATURE_BYTES
-from streamclf.errors import JobError
+from streamclf.errors import JobError, OptionError
 from streamclf.execution.reduce.key_counts import commonest_keys, write_counts
 from streamclf.execution.reduce.shuffle import Slab
 from streamclf.execution.runtime.job import Job
@@ -46,6 +46,7 @@ _GROWTH = 4  # of a chunk, while its pairs are counted
 _PAIR_BYTES = 24  # that each takes while the pairs are being chosen
 _CLASS_BITS = _COUNT_BITS = 21
 _MOST_LISTS = 4  # times the usual length that updates may give a list
+_MOST_GROWTH = 1.1  # of the classes, in an update that cannot have the shortlists that it needs
 
 
 def _pairs_of(examples: Examples, head: int) -> Counts:
@@ -168,7 +169,14 @@ def _head(job: Job, model: Model, old: Layout | None, sample: Examples | None) -
     if old:
         head = old.head if old.head < old.features else max(head, old.head)
     advice = ""
-    if head and not fresh:
+    if old and head and not fresh:
+        # The tail's few classes for each feature lose more accuracy with every further class.
+        if classes > (most := int(_MOST_GROWTH * max(old.classes, MOST_EXACT_CLASSES))):
+            raise OptionError(
+                f"--from can take this model to {most:,} classes, and the update has {classes:,}."
+                " So many need shortlists, which an update cannot add. Train afresh on all the"
+                " rows, without --from; later updates can then add classes freely."
+            )
         advice = (
             f" An update goes on scoring all {classes:,} classes. Train afresh on all the rows,"
             " without --from, for a model with shortlists, which is far smaller and faster."
