@@ -72,7 +72,7 @@ def test_info_leads_with_what_a_user_asks(cli):
         "model softmax regression",
         "reads text in the column body",
         "labels in the column stars",
-        "classes 2: c1 (351), c0 (350)",
+        "classes 2: c1 (351 rows), c0 (350 rows)",
         "rows 701; 1 unlabelled left out",
         f"held out accuracy {accuracy}, loss {loss}",
     ]

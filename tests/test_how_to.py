@@ -97,7 +97,7 @@ def follow(made_up_files, cli, monkeypatch):
 
     def run(command):
         program, *arguments = shlex.split(command, comments=True)
-        if program in ("make", "pip"):  # test_install.py installs the package
+        if program in ("make", "."):  # test_install.py installs the package
             return
         if arguments[-1] == "&":
             background.callback(
@@ -151,8 +151,8 @@ def test_filter_a_corpus(follow):
 
 def test_find_wrong_labels(follow):
     names = follow(HOW_TO / "find-wrong-labels.md")
-    assert names["doubtful"]["ticket"].iloc[0] == MISLABELLED
-    assert names["repeats"] == [COPY]
+    assert names["doubtful"]["ticket"].iloc[0] == str(MISLABELLED)
+    assert names["repeats"] == [str(COPY)]
     leaks = json_lines(Path("leaks.jsonl").read_text())
     assert [[near["id"] for near in row["neighbors"]] for row in leaks] == [[], ["3"]]
 

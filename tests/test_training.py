@@ -113,6 +113,24 @@ def test_extreme_input_gives_a_finite_model_or_names_the_cause(corpus):
         sc.SoftmaxClassifier(scale=False).fit([[1e30], [-1e30]], [0, 1])
 
 
+def test_ids_are_no_labels_in_an_update_or_a_stream(corpus):
+    texts, ids = corpus[0][:50], [f"id{n}" for n in range(50)]
+    model = sc.SoftmaxClassifier().fit(texts, ["a", "b"] * 25)
+    with pytest.raises(sc.DataError, match="unique ids"):
+        sc.SoftmaxClassifier().fit(texts, ids, start_from=model)
+    with pytest.raises(sc.DataError, match="unique ids"):
+        sc.SoftmaxClassifier(online=True).fit(texts, ids)
+    assert len(sc.SoftmaxClassifier().fit(texts[:5], ids[:5], start_from=model).classes_) == 7
+
+
+def test_a_remembered_separator_leaves_no_spaces():
+    rows = sc.read(
+        [{"text": "x", "label": "a; b"}, {"text": "y", "label": "a"}], label_separator=";"
+    )
+    model = sc.SoftmaxClassifier().fit(rows).partial_fit(["z"], ["b; c"])
+    assert model.classes_.tolist() == ["a", "b", "c"]
+
+
 @pytest.mark.parametrize(
     ("labels", "cause"), [(range(50), "unique ids"), (["a"] * 50, "one class only")]
 )

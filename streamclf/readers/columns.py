@@ -151,7 +151,7 @@ def _refuse_words(cells: Cells, name: str, word: str, row: int, kind: Kind | Non
     elif re.fullmatch(r"[-+]?[\d.,]+ ?[^\d\s:/.,-]\D*", word):
         advice = f" Write it in {kind.unit}." if kind and kind.unit else " Write it without units."
     if not kind:
-        advice += " If the column holds categories, train a new model without --online."
+        advice += " For a column of categories or dates, train a new model without --online."
     return DataError(f"{start} text such as {word[:40]!r}, which is not a number.{advice}")
 
 

@@ -148,7 +148,7 @@ def items_of(cell: str, separator: str | None) -> list[str] | None:
                 f"the labels {cell[:40]!r} were cut short as they were printed. Save them as lists,"
                 " in JSON or Parquet."
             )
-    return without_brackets(cell).split(separator) if separator else None
+    return [*map(str.strip, without_brackets(cell).split(separator))] if separator else None
 
 
 def without_brackets(cell: str) -> str:

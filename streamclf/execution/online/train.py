@@ -17,6 +17,7 @@ from streamclf.execution.online.learner import DIVERGED, Learner, OnlineTraining
 from streamclf.execution.online.watching import CANNOT_LEARN_SORTED, LabelOrder, Progressive
 from streamclf.execution.passes.corpus_stats import BlockStats, CorpusStats
 from streamclf.execution.passes.groundwork import request_for
+from streamclf.execution.passes.label_checks import check_new_labels
 from streamclf.execution.passes.spec import FitSpec
 from streamclf.execution.runtime.job import Job
 from streamclf.features.defaults import settled
@@ -58,10 +59,7 @@ def check_online(
     if (columns := corpus.columns).text and columns.features:
         raise OptionError("--online learns text or numbers, so it takes --text or --features.")
     columns.refuse("does not apply to --online, which learns text or numbers", "categories")
-    if spec.rows.bins or spec.rows.pairs:
-        raise OptionError(
-            "--bins and --pairs need a look at all rows, which --online does not take."
-        )
+    spec.rows.refuse("does not apply to --online, which takes no look at all rows", "bins", "pairs")
 
 
 def _text_options(spec: FitSpec, options: SoftmaxOptions, budget: Budget) -> TextOptions:
@@ -235,6 +233,10 @@ class _Stream:
         if self._dropped:
             log.warning("Left out the first %s rows, all of one label.", f"{self._dropped:,}")
         assert self._learner.model
+        if not self._stats.has_label_columns:
+            known, labels = self._course.spec.classes, sum(self._stats.label_rows.values())
+            column = self._course.request.labels[0]
+            check_new_labels(known, self._learner.model.classes, labels, column)
         if isinstance(named := self._course.options.class_weight, dict):
             numbers = self._learner.model.classes.numbers_of(list(named))
             for name in np.array(list(named))[numbers < 0].tolist():

@@ -10,6 +10,7 @@ from streamclf.errors import DataError
 from streamclf.readers.batch import RowReport
 from streamclf.records import record
 from streamclf.spaces import FeatureSpace
+from streamclf.wording import counted
 
 log = logging.getLogger(__name__)
 
@@ -98,8 +99,8 @@ class CorpusStats:
         if report.skipped:
             log.warning("Skipped %s", report.describe_skipped())
         if self.unlabelled:
-            message = "Left out %s rows of the %s that have no label."
-            log.warning(message, f"{self.unlabelled:,}", what)
+            message = "Left out %s of the %s with no label."
+            log.warning(message, counted(self.unlabelled, "row"), what)
         if not self.rows:
             read = sum(block.read for block in self.blocks)
             cause = "check --label and --sample" if read else "it is empty"

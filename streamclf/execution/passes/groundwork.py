@@ -10,7 +10,12 @@ from streamclf.execution.passes.column_kinds import as_table, kinds_in_words, re
 from streamclf.execution.passes.dry_run import check_scratch_space
 from streamclf.execution.passes.first_pass import Scan, Scanner, scan
 from streamclf.execution.passes.fit_encoder import fit_encoder
-from streamclf.execution.passes.label_checks import check_classes, check_not_joined, check_one_form
+from streamclf.execution.passes.label_checks import (
+    check_classes,
+    check_new_labels,
+    check_not_joined,
+    check_one_form,
+)
 from streamclf.execution.passes.spec import FitSpec
 from streamclf.execution.runtime.blocks import sized
 from streamclf.execution.runtime.job import Job
@@ -74,6 +79,9 @@ def classes_of(first_pass: Scan, request: Request, spec: FitSpec) -> Classes:
         may_be_unique = spec.needs.stores_rows or bool(spec.classes) or has_just_begun
         may_be_unique |= ordered or stats.has_label_columns  # columns of 0 and 1 are no ids
         check_classes(classes, request.labels[0], may_be_unique=may_be_unique)
+        if spec.earlier and not (spec.incremental or ordered):
+            labels = sum(stats.label_rows.values())
+            check_new_labels(spec.classes, classes, labels, request.labels[0])
     return classes
 
 

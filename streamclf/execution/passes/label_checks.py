@@ -78,6 +78,13 @@ def _as_ids(different: int, labels: int, column: str) -> str | None:
     )
 
 
+def check_new_labels(known: Classes, classes: Classes, labels: int, column: str) -> None:
+    """Of a whole update or stream of so many `labels`. A few classes may have one row each."""
+    new = len(classes) - len(known)
+    if new > len(known) and (finding := _as_ids(new, labels, column)):
+        raise DataError(finding)
+
+
 def warn_of_ids(sample: Sequence[Labels], column: str, *, is_whole: bool) -> None:
     """For a dry run. Few of very many classes meet in a sample, but ids never do."""
     if any(own.has_columns or own.vector_length for own in sample):

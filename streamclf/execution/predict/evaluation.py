@@ -17,6 +17,7 @@ from streamclf.models.neighbors.evidence import Votes
 from streamclf.models.results import BatchPrediction
 from streamclf.readers.batch import Batch
 from streamclf.spelling import label_key
+from streamclf.wording import counted
 
 log = logging.getLogger(__name__)
 
@@ -95,14 +96,12 @@ def evaluate(inference: Inference, ks: Sequence[int], focus: Focus) -> list[Tall
     add_up = partial(_add_up, len(ks) or 1)
     [tallies] = add_up(inference.map("Evaluating", _Tallies(ks, focus), fold=add_up))
     if tallies[0].unlabelled:
-        log.warning("Left out %s rows that have no label.", f"{tallies[0].unlabelled:,}")
+        log.warning("Left out %s with no label.", counted(tallies[0].unlabelled, "row"))
     if not tallies[0].rows:
         raise DataError("There is no labelled row to evaluate on.")
     known = set(inference.model.classes.names)
     unknown = {label: rows for (label,), rows in tallies[0].truths.items() if label not in known}
     if unknown:
-        message = (
-            "Labels that were never trained on, such as %r, occur %s times and count as wrong."
-        )
-        log.warning(message, min(unknown), f"{sum(unknown.values()):,}")
+        message = "Labels that were never trained on, such as %r, occur %s and count as wrong."
+        log.warning(message, min(unknown), counted(sum(unknown.values()), "time"))
     return tallies

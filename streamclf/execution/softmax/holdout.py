@@ -27,6 +27,7 @@ from streamclf.models.linear.layout import MOST_EXACT_CLASSES
 from streamclf.models.model import Model
 from streamclf.options import SoftmaxOptions
 from streamclf.store.workspace import Files, Workspace
+from streamclf.wording import counted
 
 log = logging.getLogger(__name__)
 
@@ -134,8 +135,8 @@ def validation_holdout(
     job: Job, name: str, blocks: Sequence[MixedBlock], model: Model, packing: Packing
 ) -> Holdout:
     if unknown := sum(block.rows - block.held_rows for block in blocks):
-        message = "Left out %s validation rows with weight 0 or a label never trained on."
-        log.warning(message, f"{unknown:,}")
+        message = "Left out %s with weight 0 or a label never trained on."
+        log.warning(message, counted(unknown, "validation row"))
     if not (examples := held_out_examples(job, name, blocks)):
         raise DataError("The validation data has no label that the training data has.")
     examples = examples.unpacked(packing, np.argsort(examples.keys))
