@@ -82,6 +82,12 @@ def test_kinds(tmp_path, cells, kind):
     assert kind_of(table(tmp_path / "d.csv", cells)) == kind
 
 
+def test_lists_of_words_and_codes_are_no_vectors():
+    rows = [{"tags": [colour, "38"], "label": colour} for colour in ["blue", "red"] * 20]
+    model = sc.SoftmaxClassifier().fit(sc.read(rows, features="all"))
+    assert model.predict(rows[:2]).tolist() == ["blue", "red"]
+
+
 def test_typed_columns():
     days = pd.date_range("2024-01-01", periods=ROWS, freq="7h")
     frame = pd.DataFrame(

@@ -223,3 +223,17 @@ def test_blank_texts_are_not_every_row_s_neighbours():
         return pd.DataFrame({"x": stripe, "note": np.where(is_blank, "", notes)}), labels
 
     assert sc.KNeighborsClassifier().fit(*table(0)).score(*table(1)) > 0.75
+
+
+@pytest.mark.parametrize("hash_bits", [None, 24])
+def test_unknown_words_set_a_row_apart(hash_bits):
+    def table(*notes):
+        rows = [{"note": note, "shop": "a"} for note in notes]
+        return sc.read(rows, text="note", features="shop")
+
+    options = {"no_label": True, "ngrams": 1, "idf": "none", "hash_bits": hash_bits}
+    sc.KNeighborsClassifier(**options).fit(table("thanks", "!!!"), output="m")
+    queries = table("thanks", "thanks but bill me", "never seen", "")
+    distances, rows = sc.load("m").kneighbors(queries, k=2)
+    squares = np.take_along_axis(distances, np.argsort(rows), 1) ** 2
+    np.testing.assert_allclose(squares, [[0, 1], [0.5, 1], [1, 1], [1, 0]], atol=1e-5)

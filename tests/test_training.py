@@ -1,6 +1,7 @@
 """Softmax training as users meet it."""
 
 import logging
+import os
 
 import numpy as np
 import pytest
@@ -119,7 +120,8 @@ def test_ids_are_no_labels_in_an_update_or_a_stream(corpus):
     with pytest.raises(sc.DataError, match="unique ids"):
         sc.SoftmaxClassifier().fit(texts, ids, start_from=model)
     with pytest.raises(sc.DataError, match="unique ids"):
-        sc.SoftmaxClassifier(online=True).fit(texts, ids)
+        sc.SoftmaxClassifier(online=True, save_every=10).fit(texts, ids, output="live.model")
+    assert not os.path.exists("live.model")
     assert len(sc.SoftmaxClassifier().fit(texts[:5], ids[:5], start_from=model).classes_) == 7
 
 

@@ -104,6 +104,7 @@ class Encoder(ABC):
     kind: ClassVar[str]  # as stored, and as the `FeatureSpace` of its input has it
     unit_rows: ClassVar[bool] = False  # every row has length 1, or is empty
     sparse: bool
+    spare_columns: int = 0  # after its `width`: they stand for no feature, and only keep rows apart
     growth: float = 1  # memory that a byte of input takes, relative to words and pairs
 
     @classmethod

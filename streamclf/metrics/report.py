@@ -63,7 +63,7 @@ def _learning_curve(history: Sequence[Mapping[str, float]]) -> str:
 
 def _band(chart: Chart, xs: Array, shares: Array, counts: Array) -> str:
     """The intervals of shares of so many rows."""
-    lows, highs = np.transpose(list(map(of_share, shares, counts, strict=False)))
+    lows, highs = np.transpose(list(map(of_share, shares, counts, strict=True)))
     return chart.band(xs, lows, highs)
 
 

@@ -139,7 +139,7 @@ def _unpack(file: ArrayFile) -> Model:
     if meta["classifier"]:
         kind, own = _of_kind(CLASSIFIERS, "a classifier", meta["classifier"])
         classifier = kind.unpack(own, file, classes)
-        if classifier.shape != (encoder.width, len(classes)):
+        if classifier.shape != (encoder.width + encoder.spare_columns, len(classes)):
             raise ValueError("the classifier does not fit the features and classes")
     columns = unpack_columns(meta["columns"])
     return Model(encoder, classifier, classes, columns, meta["options"], meta["training"])

@@ -33,7 +33,7 @@ def index_rows(job: Job, ground: Groundwork, options: NeighborOptions) -> Model:
         raise OptionError("--metric manhattan needs dense rows of numbers.")
     facts = IndexFacts(
         metric=options.metric or ("cosine" if encoder.unit_rows else "euclidean"),
-        width=encoder.width,
+        width=encoder.width + encoder.spare_columns,
         sparse=encoder.sparse,
         unit_rows=encoder.unit_rows,
         id_type=max(scan.stats.id_types, default=None),  # text, unless all are integers

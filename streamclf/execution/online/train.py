@@ -17,7 +17,7 @@ from streamclf.execution.online.learner import DIVERGED, Learner, OnlineTraining
 from streamclf.execution.online.watching import CANNOT_LEARN_SORTED, LabelOrder, Progressive
 from streamclf.execution.passes.corpus_stats import BlockStats, CorpusStats
 from streamclf.execution.passes.groundwork import request_for
-from streamclf.execution.passes.label_checks import check_new_labels
+from streamclf.execution.passes.label_checks import new_ids
 from streamclf.execution.passes.spec import FitSpec
 from streamclf.execution.runtime.job import Job
 from streamclf.features.defaults import settled
@@ -182,7 +182,19 @@ class _Stream:
         if every and self._progress.rows // every > self._kept_at // every and self._may_save():
             self.save()
 
+    def _as_ids(self) -> str | None:
+        course, stats, model = self._course, self._stats, self._learner.model
+        if not model or stats.has_label_columns:
+            return None
+        labels = sum(stats.label_rows.values())
+        return new_ids(course.spec.classes, model.classes, labels, course.request.labels[0])
+
     def _may_save(self) -> bool:
+        if finding := self._as_ids():  # though so may be the first rows of very many classes
+            if not self._has_put_off:
+                log.warning("Nothing is saved until labels repeat. %s", finding)
+            self._has_put_off = True
+            return False
         if self._unseen and not self._has_put_off:
             message = "No row has had the field %r yet, so nothing is saved until one does."
             log.warning(message, self._unseen[0])
@@ -233,10 +245,8 @@ class _Stream:
         if self._dropped:
             log.warning("Left out the first %s rows, all of one label.", f"{self._dropped:,}")
         assert self._learner.model
-        if not self._stats.has_label_columns:
-            known, labels = self._course.spec.classes, sum(self._stats.label_rows.values())
-            column = self._course.request.labels[0]
-            check_new_labels(known, self._learner.model.classes, labels, column)
+        if finding := self._as_ids():
+            raise DataError(finding)
         if isinstance(named := self._course.options.class_weight, dict):
             numbers = self._learner.model.classes.numbers_of(list(named))
             for name in np.array(list(named))[numbers < 0].tolist():

@@ -154,7 +154,7 @@ def fit_encoder(
         spec.incremental,
         not spec.needs.classifies,
         classes,
-        finds_copies=spec.needs.keeps_single_terms and space == TEXT,
+        finds_copies=spec.needs.keeps_single_terms,
         may_lack_values=is_fold and space == TABLE,
     )
     totals = _CorpusTotals(job, scan, group, growth_of(spec.text))

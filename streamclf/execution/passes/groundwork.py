@@ -12,9 +12,9 @@ from streamclf.execution.passes.first_pass import Scan, Scanner, scan
 from streamclf.execution.passes.fit_encoder import fit_encoder
 from streamclf.execution.passes.label_checks import (
     check_classes,
-    check_new_labels,
     check_not_joined,
     check_one_form,
+    new_ids,
 )
 from streamclf.execution.passes.spec import FitSpec
 from streamclf.execution.runtime.blocks import sized
@@ -81,7 +81,8 @@ def classes_of(first_pass: Scan, request: Request, spec: FitSpec) -> Classes:
         check_classes(classes, request.labels[0], may_be_unique=may_be_unique)
         if spec.earlier and not (spec.incremental or ordered):
             labels = sum(stats.label_rows.values())
-            check_new_labels(spec.classes, classes, labels, request.labels[0])
+            if finding := new_ids(spec.classes, classes, labels, request.labels[0]):
+                raise DataError(finding)
     return classes
 
 

@@ -78,11 +78,10 @@ def _as_ids(different: int, labels: int, column: str) -> str | None:
     )
 
 
-def check_new_labels(known: Classes, classes: Classes, labels: int, column: str) -> None:
-    """Of a whole update or stream of so many `labels`. A few classes may have one row each."""
+def new_ids(known: Classes, classes: Classes, labels: int, column: str) -> str | None:
+    """The finding, if an update's or a stream's `labels` are ids. A few may each be a new class."""
     new = len(classes) - len(known)
-    if new > len(known) and (finding := _as_ids(new, labels, column)):
-        raise DataError(finding)
+    return _as_ids(new, labels, column) if new > len(known) else None
 
 
 def warn_of_ids(sample: Sequence[Labels], column: str, *, is_whole: bool) -> None:

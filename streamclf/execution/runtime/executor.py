@@ -40,4 +40,4 @@ def as_bag(tasks: Sequence[Task], items: Sequence[Any]) -> Any:
             return dask.delayed(partial(task), pure=False)(item)
         return dask.delayed(partial(task, item), pure=False)()
 
-    return db.from_delayed(list(map(call, tasks, items, strict=False)))
+    return db.from_delayed(list(map(call, tasks, items, strict=True)))

@@ -22,6 +22,7 @@ from streamclf.features.encoder import (
 from streamclf.features.numbers import NumberEncoder
 from streamclf.features.tables.prepared import (
     TableRows,
+    filling,
     only_columns,
     side_by_side,
     table_of_matrix,
@@ -38,7 +39,6 @@ from streamclf.spaces import FREE_TEXT, TABLE, TEXT, FeatureSpace, Kind
 lazy from streamclf.features.tables.fitting import fit_table
 
 _TEXT_WEIGHT = 2.0  # the length of a text's row. It says more than one category, whose term is 1
-_FACTS = "options", "columns", "groups", "parts", "documents", "purpose", "kept", "loose"
 _NO_NAMES: Arrays = {
     "columns": np.empty(0, np.int32),
     "lengths": np.empty(0, np.uint16),
@@ -68,6 +68,7 @@ class TableEncoder(Encoder):
     # uint32. The commonest columns must come first, and an update must add its new ones last.
     ranks: Array | None = None
     kept: Sequence[int] | None = None  # of the spills' columns, if some were left out since
+    fills_texts: bool = False  # to unit length; see `filling`
 
     kind = "table"
 
@@ -116,6 +117,10 @@ class TableEncoder(Encoder):
         return self.starts[-1]
 
     exported_width = width
+
+    @property
+    def spare_columns(self) -> int:  # type: ignore[override]
+        return 2 * len(self.texts) * self.fills_texts
 
     @property
     def input_width(self) -> int:
@@ -195,7 +200,7 @@ class TableEncoder(Encoder):
             parts.append(SparseRows(offsets_of(lengths), columns, values))
         return parts
 
-    def _joined(self, table: Table, texts: Sequence[Rows]) -> Rows:
+    def _joined(self, table: Table, texts: Sequence[Rows], *, are_new: bool) -> Rows:
         if not self.sparse:
             return self._scaled(table)
         parts = self._numbers_and_terms(table)
@@ -203,7 +208,12 @@ class TableEncoder(Encoder):
         for start, (offsets, columns, values) in zip(self.starts[2:], texts, strict=False):
             parts.append(SparseRows(offsets, columns + np.uint32(start), values * weight))
         rows = side_by_side(parts)
-        return rows if self.ranks is None else rows._replace(columns=self.ranks[rows.columns])
+        parts = [rows if self.ranks is None else rows._replace(columns=self.ranks[rows.columns])]
+        for number, own in enumerate(texts if self.fills_texts else ()):
+            has_unknown = table.codes_of(self.text_columns[number]) > 0
+            has_unknown &= are_new and self.texts[number].counts_unknown
+            parts.append(filling(SparseRows(*own), has_unknown, self.width + 2 * number, weight))
+        return side_by_side(parts)
 
     def encode(self, inputs: Inputs, space: FeatureSpace = TABLE) -> Rows:
         self.check(space)
@@ -214,7 +224,8 @@ class TableEncoder(Encoder):
             return inputs
         table = self.table_of(inputs)
         pairs = zip(self.texts, self.text_columns, strict=True)
-        return self._joined(table, [text.encode(texts_of(table, at)) for text, at in pairs])
+        texts = [text.encode(texts_of(table, at)) for text, at in pairs]
+        return self._joined(table, texts, are_new=True)
 
     def export(self, inputs: Inputs, space: FeatureSpace) -> SparseRows:
         return SparseRows(*self.encode(inputs, space))
@@ -237,7 +248,7 @@ class TableEncoder(Encoder):
             )
             names |= {f"text{number}/{name}": part for name, part in (own or _NO_NAMES).items()}
             texts.append(rows)
-        return self._joined(table, texts), names
+        return self._joined(table, texts, are_new=False), names
 
     def with_names(self, parts: Sequence[Arrays], each: MapFunction) -> Encoder:
         """Plain numbers end as they would have from a matrix."""
@@ -285,6 +296,7 @@ class TableEncoder(Encoder):
             "documents": self.documents,
             "purpose": self.purpose,
             "kept": self.kept,
+            "fills_texts": self.fills_texts,
             "loose": self.plan.loose,
         }
         packed["terms/"] = {}, self.terms.pack()
@@ -295,7 +307,8 @@ class TableEncoder(Encoder):
 
     @classmethod
     def unpack(cls, meta: Mapping[str, Any], arrays: Arrays) -> TableEncoder:
-        expect_only(meta, *_FACTS)
+        known = "options", "columns", "groups", "parts", "documents", "purpose", "kept"
+        expect_only(meta, *known, "loose", "fills_texts")
         options, parts = TextOptions.stored(meta["options"]), meta["parts"]
         names, kinds = (
             [own[0] for own in meta["columns"]],
@@ -309,7 +322,13 @@ class TableEncoder(Encoder):
         prefixes = [f"text{number}/" for number in range(kinds.count(FREE_TEXT))]
         texts = [TextEncoder.unpack(parts[own], _under(own, arrays)) for own in prefixes]
         terms, ranks = Terms.unpack(_under("terms/", arrays)), arrays.get("ranks")
-        facts = meta["documents"], meta["purpose"], ranks, meta["kept"]
+        facts = (
+            meta["documents"],
+            meta["purpose"],
+            ranks,
+            meta["kept"],
+            meta.get("fills_texts", False),
+        )
         encoder = cls(options, names, kinds, numbers, plan, terms, texts, *facts)
         if ranks is not None and not (
             ranks.shape == (encoder.width,)

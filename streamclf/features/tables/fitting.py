@@ -151,6 +151,8 @@ def _text_options(spec: EncoderSpec) -> TextOptions:
     text = spec.text
     if text.punctuation is None and may_add_terms(text) and not spec.for_distances:
         text = text.replace(punctuation=True)
+    if spec.finds_copies and not text.hash_bits:
+        text = text.replace(min_df=text.min_df or 1)
     return settled(text)
 
 
@@ -210,4 +212,5 @@ def fit_table(totals: Totals, spec: EncoderSpec, earlier: TableEncoder | None) -
         room -= text.width
     documents = totals.rows + outline.documents
     encoder = replace(outline, numbers=numbers, terms=terms, texts=texts, documents=documents)
+    encoder = replace(encoder, fills_texts=outline.purpose == "distances")
     return _in_order(encoder, earlier, sources)

@@ -12,7 +12,7 @@ from streamclf.features.tables.sample import Sample, are_whole, quantile_edges
 from streamclf.features.tables.screening import Screen
 from streamclf.features.tables.views import HALF_A_DIFFERENCE, Group, View, cells_of, for_kernels
 from streamclf.options import RowOptions
-from streamclf.spaces import BOOLEAN, CATEGORIES, CATEGORY, FREE_TEXT, VECTOR, Kind
+from streamclf.spaces import BOOLEAN, CATEGORIES, CATEGORY, VECTOR, Kind
 
 _MOST_NUMBERS = 128  # more are pixels or an embedding, whose columns mean little one by one
 _FEWEST_ROWS = 100  # for bins and pairs that nobody asked for
@@ -231,10 +231,8 @@ def can_have_pairs(kinds: Sequence[Kind], bins: int | None) -> bool:
 
 
 def groups_for_distances(kinds: Sequence[Kind]) -> dict[Group, float]:
-    """A blank text has a term. Without one, it would be nearer to every text than texts are."""
-    ways = {CATEGORY.name: "category", CATEGORIES.name: "category", FREE_TEXT.name: "gap"}
-    views = (View(at, ways[own.name]) for at, own in enumerate(kinds) if own.name in ways)
-    return {(view,): HALF_A_DIFFERENCE for view in views}
+    columns = [at for at, own in enumerate(kinds) if own.name in (CATEGORY.name, CATEGORIES.name)]
+    return {(View(column, "category"),): HALF_A_DIFFERENCE for column in columns}
 
 
 def choose_groups(

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamclf.arrays import Array, Lists, Rows, SparseRows, Strings, Table, offsets_of
+from streamclf.arrays import Array, Lists, Rows, SparseRows, Strings, Table, offsets_of, owners_of
 from streamclf.errors import DataError
 from streamclf.features.encoder import Arrays
 from streamclf.features.numbers import NumberRows
@@ -15,6 +15,7 @@ from streamclf.kernels.tables import fingerprint_texts, put_beside
 
 _SLACK = np.zeros(16, np.uint8)  # that a fingerprint may read past a text's end
 _FEW_ROWS = 16
+_ROUNDING = 2e-6  # in the squared length of a unit row
 
 
 def text_prints(table: Table) -> Array:
@@ -62,6 +63,18 @@ def side_by_side(parts: Sequence[SparseRows]) -> SparseRows:
     for part in parts:
         put_beside(part, ends, rows)
     return rows
+
+
+def filling(texts: SparseRows, has_unknown: Array, first: int, weight: np.float32) -> SparseRows:
+    """What the rows of a text column lack of unit length, in the column `first` or the next.
+
+    A shorter row, such as a blank text's, would be nearer to all texts than they are to each other.
+    The next column is for unknown terms, and no row of an index has it.
+    """
+    lack = 1 - np.bincount(owners_of(texts.offsets), texts.values**2, len(has_unknown))
+    is_short = lack > _ROUNDING
+    columns = (first + has_unknown[is_short]).astype(np.uint32)
+    return SparseRows(offsets_of(is_short), columns, np.sqrt(lack[is_short], dtype="f4") * weight)
 
 
 def _narrowed(numbers: Array) -> Array:

@@ -29,7 +29,7 @@ from streamclf.kernels import tables as kernels
 from streamclf.kernels.counting import Counts
 from streamclf.kernels.rows import take_strings
 from streamclf.kernels.text import weighing
-from streamclf.spaces import CATEGORIES, FREE_TEXT, Kind
+from streamclf.spaces import CATEGORIES, Kind
 
 _CELLS_AT_ONCE = 1 << 15  # rows times groups, which then stay in the processor's cache
 _LONGEST_NAME = 200  # bytes of a category's value
@@ -44,7 +44,6 @@ class Plan:
     lists: Sequence[int]  # the columns with a term for each item. They number on from the groups
     values: Array  # float32: of the terms of each group
     hash_bits: int | None
-    texts: Sequence[int]  # the columns of free text that have a term for a gap
     loose: Sequence[int] = ()  # the columns whose values are `respelled`
 
     @classmethod
@@ -54,9 +53,7 @@ class Plan:
         lists = [group for group in values if kinds[group[0].column] == CATEGORIES]
         groups = [group for group in values if group not in lists]
         in_order = np.array([values[group] for group in groups + lists], np.float32)
-        gaps = [view.column for view, *_ in groups if view.way == "gap"]
-        texts = [column for column in gaps if kinds[column] == FREE_TEXT]
-        return cls(groups, [group[0].column for group in lists], in_order, hash_bits, texts)
+        return cls(groups, [group[0].column for group in lists], in_order, hash_bits)
 
     @classmethod
     def stored(cls, groups: Sequence[Any], kinds: Sequence[Kind], hash_bits: int | None) -> Plan:
@@ -99,11 +96,7 @@ class Plan:
         (views, pairs), size = self._for_kernels, _CELLS_AT_ONCE // (len(self.groups) + 1) + 1
         for start in range(0, len(table.numbers), size):
             rows = slice(start, start + size)
-            numbers, own = table.numbers[rows], prints.take(table.codes[rows])
-            if self.texts and own.size:
-                numbers = numbers.astype(np.float64)
-                numbers[:, self.texts] = np.where(own[:, self.texts], 0, np.nan)
-            cells = cells_of(numbers, own, views)
+            cells = cells_of(table.numbers[rows], prints.take(table.codes[rows]), views)
             keys = np.empty((cells.shape[1], len(pairs)), np.uint64)
             kernels.find_keys(cells, pairs, 0, keys)
             yield rows, cells, keys

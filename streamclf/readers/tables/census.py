@@ -216,9 +216,6 @@ class Census:
         more = seen.strays - len(seen.places)
         places = "; ".join(seen.places) + (f"; and {more:,} more" if more else "")
         remedy = "Mend the row" + "s" * (seen.strays > 1) + ", or pass --skip-bad-rows" * may_skip
-        other = (
-            ""
-            if kind.name == VECTOR.name
-            else " If the column holds codes, name it with --categories."
+        raise DataError(
+            f"{places}. {remedy}. If the column holds codes, name it with --categories."
         )
-        raise DataError(f"{places}. {remedy}.{other}")

@@ -240,7 +240,7 @@ class Column:
         if not is_text(kind := lists.type.value_type):
             return lists if pa.types.is_integer(kind) or pa.types.is_floating(kind) else None
         first = lists.flatten()[:_TRIED_FIRST].cast(pa.large_string())
-        if 2 * numerals.parse_numbers(first)[1].sum() > len(first):
+        if 2 * numerals.parse_numbers(first)[1].sum() >= max(len(first), 1):
             return None
         with suppress(pa.ArrowInvalid):
             return lists.cast(pa.large_list(pa.float64()))
