@@ -74,7 +74,9 @@ def test_a_category_is_the_same_in_any_case(estimator, block_bytes):
     clean = pd.DataFrame({"city": cities, "tags": [["New"], ["Sale"]] * 200, "size": WEIGHTS})
     clean["label"] = cities.where(random.random(ROWS) < 0.7, "Oslo")
     is_typed = random.random(ROWS) < 0.4
-    typed = clean.assign(city=cities.mask(is_typed, cities.map(str.upper)))
+    typed = clean.assign(
+        city=cities.mask(is_typed, cities.map(str.upper).replace("OSLO", "Ｏｓｌｏ."))
+    )
     typed["tags"] = typed.tags.mask(is_typed, typed.tags.map(lambda tags: [tags[0].lower()]))
     models = [estimator().fit(sc.read(data, features="all")) for data in (clean, typed)]
     models[0].save("m")

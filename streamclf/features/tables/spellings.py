@@ -13,9 +13,9 @@ _SHUFFLES, _BEYOND_CHANCE = 20, 5  # the latter in standard deviations among the
 
 
 def respelled(table: Table, columns: Sequence[int]) -> Table:
-    """With those columns in upper case, which has only one sigma, and without leading zeros.
+    """With those columns in upper case and ordinary width, without a last period or leading zeros.
 
-    Spreadsheets and pandas turn the code 007 into 7.
+    Upper case has only one sigma. Spreadsheets and pandas turn the code 007 into 7.
     """
     if not columns:
         return table
@@ -25,7 +25,10 @@ def respelled(table: Table, columns: Sequence[int]) -> Table:
     if table.codes.size:
         chosen[table.codes[:, columns]] = True
     texts, mask = table.texts.to_arrow(), to_arrow(chosen)
-    values = pc.utf8_upper(texts.filter(mask))
+    values = texts.filter(mask)
+    if not pc.all(pc.string_is_ascii(values), min_count=0).as_py():
+        values = pc.utf8_normalize(values, "NFKD")
+    values = pc.ascii_rtrim(pc.utf8_upper(values), ".")
     if pc.any(pc.starts_with(values, "0")).as_py():
         values = pc.replace_substring_regex(values, r"^0+(\d+)$", r"\1")
     return table._replace(texts=Strings.from_arrow(pc.replace_with_mask(texts, mask, values)))
