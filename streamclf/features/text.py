@@ -81,6 +81,8 @@ class TextEncoder(Encoder):
     @classmethod
     def fit(cls, totals: Totals, spec: EncoderSpec, earlier: TextEncoder | None) -> Fitted:
         spec.rows.refuse("applies to numbers, and this is text", "scale")
+        if spec.finds_copies and not spec.text.hash_bits:
+            spec = spec._replace(text=spec.text.replace(min_df=spec.text.min_df or 1))
         spec = spec._replace(text=with_defaults(spec, totals))
         keys, frequency, sources, candidates, is_whole = choose_terms(totals, spec, earlier)
         documents = totals.rows + (earlier.documents if earlier else 0)

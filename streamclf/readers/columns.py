@@ -32,6 +32,7 @@ from streamclf.readers.numerals import (
     without_unit,
 )
 from streamclf.spaces import VECTOR, Kind
+from streamclf.wording import counted
 
 LARGEST_NUMBER = float(np.finfo(np.float32).max)
 _SKIPPABLE_WORDS = 20  # more of them, and no number, are not a few bad rows
@@ -246,7 +247,7 @@ def numbers_of_kind(cells: Cells, name: str, kind: Kind) -> Array:
     if np.isnan(numbers).all():
         return np.full((cells.rows, kind.width), np.nan)
     raise DataError(
-        f"{cells.place(0)}: column {name!r} holds {width:,} number{'s' * (width != 1)} in a row,"
+        f"{cells.place(0)}: column {name!r} holds {counted(width, 'number')} in a row,"
         f" and its kind in training was: {kind}."
     )
 

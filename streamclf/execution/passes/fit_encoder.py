@@ -142,11 +142,8 @@ def fit_encoder(
     if earlier:
         earlier.check(space)
     room = job.budget.max_features(spec.needs.weights_per_feature(classes))
-    text = spec.text
-    if spec.needs.keeps_single_terms and space == TEXT and not text.hash_bits:
-        text = text.replace(min_df=text.min_df or 1)
     wanted = EncoderSpec(
-        text,
+        spec.text,
         spec.rows,
         room,
         job.budget.total,

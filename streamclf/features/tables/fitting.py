@@ -151,8 +151,6 @@ def _text_options(spec: EncoderSpec) -> TextOptions:
     text = spec.text
     if text.punctuation is None and may_add_terms(text) and not spec.for_distances:
         text = text.replace(punctuation=True)
-    if spec.finds_copies and not text.hash_bits:
-        text = text.replace(min_df=text.min_df or 1)
     return settled(text)
 
 
